@@ -1,0 +1,1 @@
+//! Executes on this machine, confined.

@@ -1,0 +1,1 @@
+//! Decides what may run, be touched and be reached.

@@ -1,0 +1,1 @@
+//! OpenClaw's gateway wire protocol.
