@@ -1,1 +1,26 @@
-//! Turns a prompt into a stream of turn events.
+//! Turns a prompt into a stream of [`TurnEvent`]s, whoever does the thinking: claude, codex, any
+//! plain command-line program, or the embedded model loop.
+//!
+//! It knows nothing of channels, storage, policy or where a child runs. The caller supplies a
+//! [`Launcher`], starts an [`Agent`], and answers the events of each [`Turn`].
+
+mod agent;
+mod config;
+mod failure;
+mod launch;
+mod login;
+mod message;
+mod tool;
+mod turn;
+
+pub use agent::{Agent, AgentSpec, Runtime};
+pub use config::{
+    Api, CliSettings, Endpoint, ImageMode, InputMode, ModelSettings, OutputFormat, ProviderSettings, Secret,
+    SessionMode, SystemPromptWhen,
+};
+pub use failure::{Failure, FailureKind};
+pub use launch::{ChildIo, ChildSpec, Exit, Fresh, FreshFile, LaunchError, Launcher, Process};
+pub use login::{is_signed_in, login_command};
+pub use message::{AssistantMessage, Block, Image, Message, StopReason, ToolResultMessage, Usage, UserMessage};
+pub use tool::{Action, Permission, ToolCall, ToolOutput, ToolSpec};
+pub use turn::{Prompt, Turn, TurnEnd, TurnEvent};

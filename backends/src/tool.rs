@@ -1,0 +1,74 @@
+//! Tools: those that the caller offers, and those that a CLI runs itself.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+/// One of the caller's own tools.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// The JSON Schema of its arguments, an object.
+    pub schema: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ToolOutput {
+    pub text: String,
+    pub is_error: bool,
+}
+
+impl ToolOutput {
+    pub fn ok(text: impl Into<String>) -> Self {
+        Self { text: text.into(), is_error: false }
+    }
+
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { text: text.into(), is_error: true }
+    }
+}
+
+/// A call that a CLI wants to run itself. `name` and `input` are in the CLI's own terms.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    pub input: Value,
+    pub action: Action,
+}
+
+/// What a call would do, whichever CLI makes it. Paths are absolute but not resolved: they may hold
+/// `..` and symlinks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// `command` is a bash script.
+    Exec {
+        command: String,
+        cwd: PathBuf,
+    },
+    Read {
+        paths: Vec<PathBuf>,
+    },
+    /// Creates, changes, moves or deletes files. `preview` is the start of the new text or the diff.
+    Write {
+        paths: Vec<PathBuf>,
+        preview: String,
+    },
+    Fetch {
+        url: String,
+    },
+    /// A web search, run by the model's provider. Searching files is `Read`.
+    Search,
+    /// The agent's own notes and delegation, which touch nothing. A sub-agent's calls ask one by one.
+    Plan,
+    /// Anything else, and a known tool whose arguments cannot be read with certainty.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Permission {
+    Allow,
+    /// The model is told the reason.
+    Deny(String),
+}
