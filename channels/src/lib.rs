@@ -1,1 +1,14 @@
-//! Chat platforms.
+//! Chat platforms behind one contract: receive, format, send, show an approval card.
+//!
+//! It knows nothing of agents, storage, or who may talk and approve.
+
+mod contract;
+
+pub use async_trait::async_trait;
+pub use contract::*;
+
+/// The platforms that are built in.
+#[cfg(feature = "adapters")]
+pub const ADAPTERS: &[Adapter] = &[
+    // One line a platform.
+];

@@ -1,1 +1,3 @@
 //! Black-box suites that drive the built binaries.
+
+pub mod platforms;

@@ -1,0 +1,63 @@
+//! How an adapter is built from its account's settings.
+
+use std::{path::PathBuf, sync::Arc};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::Channel;
+
+/// A platform that channels can be built for.
+#[derive(Clone, Copy)]
+pub struct Adapter {
+    /// Its key under `channels`.
+    pub name: &'static str,
+    /// Checks the settings with [`Setup::parse`]. It opens no connection, since `config check` calls it too.
+    pub build: fn(&mut Setup) -> Result<Arc<dyn Channel>, ConfigError>,
+    /// Turns an entry of an allowlist, which has lost any `channel:` or `user:` prefix, into the form of
+    /// [`Sender::id`](super::Sender::id). For a name that anyone could take, it says what is expected instead.
+    pub sender_id: fn(&str) -> Result<String, String>,
+}
+
+/// One account's settings. It has no `Debug`, since it holds credentials.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Setup {
+    pub account: String,
+    /// The platform's own keys: those of `channels.NAME`, overridden by those of its `accounts.ID`.
+    /// The keys that all channels share are taken out, and secret references are resolved.
+    pub config: Value,
+    /// A private folder that outlives restarts. It exists by the time that `listen` is called.
+    pub state_dir: PathBuf,
+    /// How often to ping, or how long one poll lasts, where the platform leaves that to us.
+    pub ping_seconds: u64,
+    /// The paths in `config` that [`Setup::parse`] had no use for.
+    #[serde(skip)]
+    pub unknown: Vec<String>,
+}
+
+impl Setup {
+    pub fn parse<T: DeserializeOwned>(&mut self) -> Result<T, ConfigError> {
+        let mut ignored = |path: serde_ignored::Path| self.unknown.push(path.to_string().replace(".?", ""));
+        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&self.config, &mut ignored)).map_err(|e| {
+            let path = if e.path().iter().next().is_some() { e.path().to_string() } else { String::new() };
+            ConfigError::new(path, e.inner())
+        })
+    }
+}
+
+/// A wrong or missing setting.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{path}: {message}")]
+pub struct ConfigError {
+    /// Dotted keys. An adapter gives them from its account down, such as `botToken`.
+    pub path: String,
+    /// What is expected there.
+    pub message: String,
+}
+
+impl ConfigError {
+    pub fn new(path: impl Into<String>, message: impl std::fmt::Display) -> Self {
+        Self { path: path.into(), message: message.to_string() }
+    }
+}
