@@ -3,6 +3,8 @@
 //! It knows nothing of agents, storage, or who may talk and approve.
 
 mod contract;
+pub mod format;
+pub mod plugin;
 
 pub use async_trait::async_trait;
 pub use contract::*;
