@@ -1,0 +1,111 @@
+//! The Landlock rules: files, and where the kernel has them, TCP ports, signals and Unix sockets.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
+};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+
+use super::features::{ABI_SCOPES, ABI_TCP};
+use super::{mounts, open_real};
+use crate::error::{Error, Step};
+use crate::profile::{Cage, Reach};
+
+/// `/dev/tty` is the child's own terminal, if it has one.
+const DEVICES: &[&str] = &["/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero"];
+
+pub(super) fn ruleset(cage: &Cage, stdio: &[OwnedFd; 3]) -> Result<RulesetCreated, Error> {
+    let abi = ABI::from(cage.features.abi.cast_signed());
+    let ruleset = create(cage, abi).map_err(io::Error::other).step("create the Landlock rules")?;
+    let mut rules = Rules { ruleset, abi };
+    let read = AccessFs::from_read(abi);
+    let write = AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
+    let device = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev;
+
+    cage.grants.read.iter().try_for_each(|path| rules.grant(path, read))?;
+    cage.grants.list.iter().try_for_each(|path| rules.grant(path, AccessFs::ReadDir.into()))?;
+    cage.grants.write.iter().try_for_each(|path| rules.grant(path, write))?;
+    DEVICES.iter().try_for_each(|path| rules.grant(path.as_ref(), device))?;
+    // Landlock itself closes the environment, memory and descriptors of processes outside the sandbox.
+    rules.grant("/proc".as_ref(), read)?;
+    for folder in mounts::private_folders(cage) {
+        rules.grant(folder.as_ref(), write)?;
+    }
+    // In some containers this is a link into /dev/pts, and covered by that.
+    if cage.features.namespaces && !Path::new("/dev/ptmx").is_symlink() {
+        rules.grant("/dev/ptmx".as_ref(), device)?;
+    }
+    stdio.iter().try_for_each(|stream| rules.grant_stream(stream)).step("grant the standard streams")?;
+    Ok(rules.ruleset)
+}
+
+fn create(cage: &Cage, abi: ABI) -> Result<RulesetCreated, RulesetError> {
+    // The crate's default is to skip in silence whatever the kernel lacks.
+    let mut ruleset =
+        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessFs::from_all(abi))?;
+    if cage.features.abi >= ABI_SCOPES {
+        ruleset = ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
+    }
+    match &cage.reach {
+        Reach::Proxied { exit, publish } if !cage.features.namespaces => {
+            debug_assert!(cage.features.abi >= ABI_TCP);
+            let both = AccessNet::BindTcp | AccessNet::ConnectTcp;
+            let ruleset =
+                ruleset.handle_access(both)?.create()?.add_rule(NetPort::new(*exit, AccessNet::ConnectTcp))?;
+            publish.iter().try_fold(ruleset, |ruleset, &port| ruleset.add_rule(NetPort::new(port, both)))
+        }
+        _ => ruleset.create(),
+    }
+}
+
+pub(super) fn apply(ruleset: RulesetCreated) -> io::Result<()> {
+    match ruleset.restrict_self().map_err(io::Error::other)?.ruleset {
+        RulesetStatus::FullyEnforced => Ok(()),
+        _ => Err(io::Error::other("the kernel did not enforce them all")),
+    }
+}
+
+struct Rules {
+    ruleset: RulesetCreated,
+    abi: ABI,
+}
+
+impl Rules {
+    fn grant(&mut self, path: &Path, access: BitFlags<AccessFs>) -> Result<(), Error> {
+        let granted = match open_real(path) {
+            // What we cannot reach, the child could not either.
+            Err(Errno::ENOENT | Errno::EACCES) => Ok(()),
+            Err(errno) => Err(errno.into()),
+            Ok(file) => self.add(&file, access),
+        };
+        granted.map_err(|source| Error::Setup { step: format!("grant {}", path.display()), source })
+    }
+
+    /// Lets `/dev/stdout` and its like be reopened when they lead to a file or terminal. Pipes need no rule.
+    fn grant_stream(&mut self, stream: &OwnedFd) -> io::Result<()> {
+        let file = File::from(stream.try_clone()?);
+        if !(file.metadata()?.is_file() || file.is_terminal()) {
+            return Ok(());
+        }
+        let write = AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
+        let access = match OFlag::from_bits_truncate(fcntl(stream, FcntlArg::F_GETFL)?) & OFlag::O_ACCMODE {
+            OFlag::O_WRONLY => write,
+            OFlag::O_RDWR => write | AccessFs::ReadFile,
+            _ => AccessFs::ReadFile.into(),
+        };
+        // A file with no place in the tree, such as a memfd, takes no rule and needs none.
+        self.add(&file, access).or(Ok(()))
+    }
+
+    fn add(&mut self, file: &File, access: BitFlags<AccessFs>) -> io::Result<()> {
+        let possible =
+            if file.metadata()?.is_dir() { AccessFs::from_all(self.abi) } else { AccessFs::from_file(self.abi) };
+        (&mut self.ruleset).add_rule(PathBeneath::new(file, access & possible)).map(drop).map_err(io::Error::other)
+    }
+}
