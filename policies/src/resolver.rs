@@ -1,6 +1,6 @@
 //! The policy's only view of the file system.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 /// Answers questions about the machine on which a command or a file tool would run.
 ///
@@ -22,4 +22,22 @@ pub trait Resolver {
     /// Whether the agent could create or replace `path`: it lies in one of the sandbox's writable roots. The policy
     /// asks about a path and about its canonical form separately, so a comparison of prefixes is enough.
     fn is_agent_writable(&self, path: &Path) -> bool;
+}
+
+/// Removes `.` and `..` without looking at symlinks, as `cd` and most file tools do.
+pub(crate) fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            normal.pop();
+        } else {
+            normal.push(component);
+        }
+    }
+    normal
+}
+
+/// Replaces a leading `~` in a setting by the user's home.
+pub(crate) fn expand_home(setting: &str, home: &Path) -> PathBuf {
+    Path::new(setting).strip_prefix("~").map_or_else(|_| setting.into(), |rest| home.join(rest))
 }
