@@ -2,8 +2,11 @@
 //!
 //! It knows nothing of agents, storage, or who may talk and approve.
 
+pub mod config;
 mod contract;
 pub mod format;
+#[cfg(feature = "adapters")]
+mod irc;
 pub mod plugin;
 
 pub use async_trait::async_trait;
@@ -13,4 +16,5 @@ pub use contract::*;
 #[cfg(feature = "adapters")]
 pub const ADAPTERS: &[Adapter] = &[
     // One line a platform.
+    irc::ADAPTER,
 ];

@@ -1,0 +1,148 @@
+//! The shared keys of `channels`, read for stand-in adapters that take one token.
+
+use std::{path::Path, sync::Arc};
+
+use openclaw_channels::{config::*, *};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+struct Silent;
+
+#[async_trait]
+impl Channel for Silent {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
+
+    async fn listen(&self, _: Option<String>, _: Arc<dyn Inbox>) -> Error {
+        Error::permanent("not connected")
+    }
+
+    async fn perform(&self, _: Action) -> Result<Done, Error> {
+        Ok(Done::Ok)
+    }
+}
+
+fn load(channels: Value) -> Result<Loaded, Remark> {
+    #[derive(Deserialize)]
+    struct Keys {
+        token: Option<String>,
+    }
+    let adapter = |name| Adapter {
+        name,
+        build: |setup| match setup.parse::<Keys>()?.token {
+            Some(_) => Ok(Arc::new(Silent)),
+            None => Err(ConfigError::new("token", "expected a token")),
+        },
+        sender_id: |id| if id.starts_with('@') { Err("expected a number".into()) } else { Ok(id.into()) },
+    };
+    config::load(&channels, &["telegram", "discord", "slack"].map(adapter), Path::new("/state"))
+}
+
+fn settings(channel: &str, mut keys: Value) -> Settings {
+    keys["token"] = "t".into();
+    load(json!({ channel: keys })).expect("a valid config").accounts.remove(0).settings
+}
+
+fn place(guild: Option<&str>, id: &str, thread: Option<&str>) -> Message {
+    let chat = Chat { kind: ChatKind::Group, id: id.into(), thread: thread.map(String::from) };
+    Message { chat, guild: guild.map(String::from), ..Message::default() }
+}
+
+#[test]
+fn accounts_inherit_and_override() {
+    let loaded = load(json!({ "telegram": {
+        "token": "top", "allowFrom": [1, "tg:2", "telegram:user:3"], "defaultAccount": "work",
+        "accounts": { "work": { "token": "w", "allowFrom": [4] }, "old": { "token": "o", "enabled": false } },
+    }}));
+    let summary = |account: &Account| {
+        let token = account.setup.config["token"].clone();
+        json!([
+            account.setup.account,
+            account.is_default,
+            token,
+            account.settings.allow_from.0,
+            account.setup.state_dir
+        ])
+    };
+    assert_eq!(
+        loaded.unwrap().accounts.iter().map(summary).collect::<Value>(),
+        json!([
+            ["default", false, "top", ["1", "2", "3"], "/state/telegram/default"],
+            ["work", true, "w", ["4"], "/state/telegram/work"],
+        ])
+    );
+}
+
+#[test]
+fn both_generations_of_keys_mean_the_same() {
+    let old = json!({ "dm": { "policy": "allowlist", "allowFrom": ["U1"] }, "streaming": "off",
+                      "channels": { "C1": { "allow": false } } });
+    let new = json!({ "dmPolicy": "allowlist", "allowFrom": ["U1"], "streaming": { "mode": "off" },
+                      "channels": { "C1": { "enabled": false } } });
+    let read = settings("slack", old);
+    assert_eq!(read, settings("slack", new));
+    assert_eq!((read.dm_policy, read.preview_text), (DmPolicy::Allowlist, false));
+    assert_eq!(read.groups.rule(&place(None, "C1", None)).unwrap().enabled, Some(false));
+}
+
+#[test]
+fn a_wrong_value_comes_with_its_path() {
+    let cases = [
+        (json!({ "token": "t", "dmPolicy": "anyone" }), "channels.telegram.dmPolicy: unknown variant `anyone`"),
+        (json!({ "token": "t", "allowFrom": [1, 2.5] }), "channels.telegram.allowFrom.1: expected an id"),
+        (json!({ "token": 5, "accounts": { "a": {} } }), "channels.telegram.token: invalid type"),
+        (json!({ "accounts": { "a": {} } }), "channels.telegram.accounts.a.token: expected a token"),
+        (json!({ "accounts": { "../a": {} } }), "channels.telegram.accounts.../a: expected a name"),
+        (json!({ "token": "t", "defaultAccount": "b" }), "channels.telegram.defaultAccount: expected one of: default"),
+        (json!({ "groups": { "-1": { "requireMention": 1 } } }), "channels.telegram.groups.-1.requireMention: invalid"),
+        (json!({ "textChunkLimit": 0 }), "channels.telegram.textChunkLimit: expected 64 or more"),
+    ];
+    for (keys, expected) in cases {
+        let error = load(json!({ "telegram": keys })).unwrap_err().to_string();
+        assert!(error.starts_with(expected), "{error}");
+    }
+}
+
+#[test]
+fn what_is_not_understood_is_named_and_never_widens_access() {
+    let loaded = load(json!({
+        "telegram": { "token": "t", "colour": 1, "allowFrom": ["@alice", 7],
+                      "groups": { "-1": { "mood": 2, "tools": { "deny": ["exec"] } } } },
+        "signal": { "account": "+1" },
+    }))
+    .unwrap();
+    let unknown: Vec<_> = loaded.unknown.iter().map(|path| path.join(".")).collect();
+    assert_eq!(unknown, ["channels.telegram.colour", "channels.telegram.groups.-1.mood"]);
+    let warned: Vec<_> = loaded.warnings.iter().map(|remark| remark.path.join(".")).collect();
+    assert_eq!(warned, ["channels.telegram.allowFrom.0", "channels.telegram.groups.-1.tools", "channels.signal"]);
+    let settings = &loaded.accounts[0].settings;
+    assert_eq!(settings.allow_from.0, ["7"]);
+    assert_eq!(settings.groups.rule(&place(None, "-1", None)).unwrap().enabled, Some(false));
+}
+
+#[test]
+fn the_narrowest_group_rule_wins() {
+    let mention = |groups: &Groups, message| groups.rule(&message).map(|rule| rule.require_mention);
+    let topics = json!({ "groups": { "*": { "requireMention": false }, "-1": { "topics": { "9": { "requireMention": true } } } } });
+    let telegram = settings("telegram", topics).groups;
+    assert_eq!(mention(&telegram, place(None, "-1", None)), Some(Some(false)));
+    assert_eq!(mention(&telegram, place(None, "-1", Some("9"))), Some(Some(true)));
+
+    let guilds =
+        json!({ "guilds": { "1": { "roles": [5], "channels": { "10": { "requireMention": false } } }, "2": {} } });
+    let discord = settings("discord", guilds).groups;
+    assert_eq!(discord.rule(&place(Some("1"), "10", Some("77"))).unwrap().roles, Some(vec!["5".into()]));
+    assert_eq!(mention(&discord, place(Some("1"), "10", None)), Some(Some(false)));
+    assert_eq!(mention(&discord, place(Some("1"), "11", None)), None);
+    assert_eq!(mention(&discord, place(Some("2"), "11", None)), Some(None));
+    assert_eq!(mention(&discord, place(Some("3"), "10", None)), None);
+}
+
+#[test]
+fn a_plugin_gets_the_keys_that_are_not_shared() {
+    let loaded = load(json!({ "matrix": { "homeserver": "https://m.test", "dm": { "policy": "disabled" } } })).unwrap();
+    let account = &loaded.accounts[0];
+    assert_eq!(account.plugin.as_ref().unwrap().command, "openclaw-channel-matrix");
+    assert_eq!(account.setup.config, json!({ "homeserver": "https://m.test" }));
+}
