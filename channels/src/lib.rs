@@ -4,10 +4,18 @@
 
 pub mod config;
 mod contract;
+#[cfg(feature = "adapters")]
+mod discord;
 pub mod format;
 #[cfg(feature = "adapters")]
 mod irc;
 pub mod plugin;
+#[cfg(feature = "adapters")]
+mod slack;
+#[cfg(feature = "adapters")]
+mod telegram;
+#[cfg(feature = "adapters")]
+mod web;
 
 pub use async_trait::async_trait;
 pub use contract::*;
@@ -16,5 +24,8 @@ pub use contract::*;
 #[cfg(feature = "adapters")]
 pub const ADAPTERS: &[Adapter] = &[
     // One line a platform.
+    discord::ADAPTER,
     irc::ADAPTER,
+    slack::ADAPTER,
+    telegram::ADAPTER,
 ];
