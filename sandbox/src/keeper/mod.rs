@@ -97,6 +97,10 @@ pub(crate) enum Role {
     Outside(Pid),
 }
 
+/// What the child does to itself between `fork` and `exec`.
+pub(crate) trait BeforeExec: FnOnce() -> Result<(), Error> + Send + Sync + 'static {}
+impl<F: FnOnce() -> Result<(), Error> + Send + Sync + 'static> BeforeExec for F {}
+
 fn run(plan: &Plan, mut fds: Vec<OwnedFd>, lifeline: &OwnedFd) -> Result<bool, Error> {
     let lock = if fds.len() > 3 { fds.pop().map(File::from) } else { None };
     let stdio = <[OwnedFd; 3]>::try_from(fds).map_err(|_| io::ErrorKind::InvalidData).step("receive the streams")?;

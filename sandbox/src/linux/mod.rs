@@ -81,10 +81,7 @@ pub(crate) fn become_keeper() -> io::Result<()> {
 }
 
 /// The child's command, and what it does to itself just before `exec`.
-pub(crate) fn prepare(
-    plan: &Plan,
-    stdio: &[OwnedFd; 3],
-) -> Result<(Command, impl FnOnce() -> Result<(), Error> + Send + Sync + use<>), Error> {
+pub(crate) fn prepare(plan: &Plan, stdio: &[OwnedFd; 3]) -> Result<(Command, impl keeper::BeforeExec + use<>), Error> {
     // From here on the keeper holds the child's environment and the lifeline.
     prctl::set_dumpable(false).step("hide the keeper")?;
     let rules = match &plan.cage {

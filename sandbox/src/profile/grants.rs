@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Profile, system};
 use crate::error::Error;
-use crate::keeper;
+use crate::{keeper, os};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
@@ -27,7 +27,7 @@ impl Grants {
     pub fn of(profile: &Profile) -> Result<Self, Error> {
         let resolve = |paths: &[PathBuf]| paths.iter().map(|path| Route::to(path)).collect::<Result<Vec<_>, _>>();
         let protected = resolve(&profile.protected)?;
-        let binary = resolve(keeper::binary().as_slice())?;
+        let binary = resolve(&keeper::binary().into_iter().chain(os::running_binary().ok()).collect::<Vec<_>>())?;
         let write = resolve(&profile.write)?;
         let mut read = resolve(&profile.read)?;
         read.retain(Route::exists);

@@ -84,3 +84,32 @@ fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> {
         .filter(plain)
         .filter(|entry| entry.file_name().to_str().is_some())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+
+    #[test]
+    fn what_the_public_cannot_read_is_kept_back() {
+        let scratch = tempfile::tempdir().unwrap();
+        let at = |name: &str| scratch.path().join(name);
+        for (name, mode) in [("open/", 0o755), ("ssl/", 0o755), ("ssl/private/", 0o710), ("ssl/certs/", 0o755)] {
+            fs::create_dir(at(name)).unwrap();
+            fs::set_permissions(at(name), PermissionsExt::from_mode(mode)).unwrap();
+        }
+        for (name, mode) in [("passwd", 0o644), ("shadow", 0o640), ("ssl/private/key", 0o644), ("ours.json", 0o644)] {
+            fs::write(at(name), "").unwrap();
+            fs::set_permissions(at(name), PermissionsExt::from_mode(mode)).unwrap();
+        }
+        symlink("shadow", at("alias")).unwrap();
+
+        let (mut holes, mut grants) = (vec![at("ours.json")], Grants::default());
+        find_secrets(scratch.path(), &mut holes);
+        grant_around(scratch.path().into(), &holes, &mut grants);
+        grants.read.sort();
+        assert_eq!(grants.read, ["open", "passwd", "ssl/certs"].map(at));
+        assert_eq!(grants.list, ["ssl", ""].map(at));
+    }
+}
