@@ -1,1 +1,37 @@
-//! Executes on this machine, confined.
+//! Executes on this machine: agent processes, commands and file operations, each in a sandbox. Knows nothing of chat
+//! or models, and never decides whether something should run: it is handed what has been permitted.
+//!
+//! Call [`enter`] first, make one [`Machine`], and from it a [`Cell`] for each session.
+
+mod cell;
+mod error;
+mod exec;
+mod explain;
+mod files;
+mod launch;
+mod machine;
+mod network;
+mod paths;
+mod profile;
+mod settings;
+mod text;
+
+pub use async_trait::async_trait;
+pub use cell::{Cell, CellSpec};
+pub use error::Error;
+pub use exec::{ExecRequest, Plan, RunOutput, Widening};
+pub use files::{Edit, FileOp, Fresh, FreshFile, read_beneath};
+pub use launch::{AgentLaunch, Child, Process};
+pub use machine::{Machine, MachineSetup};
+pub use network::{CellNetwork, HostGate, ModelAccess};
+pub use openclaw_sandbox::egress::{ModelApi, Upstream, UpstreamError};
+pub use openclaw_sandbox::{Ceiling, Ending, Limits, Protection};
+pub use settings::{NetworkFallback, SandboxMode, SandboxSettings, WorkspaceAccess};
+pub use text::head_and_tail;
+
+/// Must be the first line of `main`, before any thread exists. If this process was started as a keeper or as the
+/// confined side of a file operation, it does that job and never returns.
+pub fn enter() {
+    openclaw_sandbox::keeper::enter();
+    files::enter();
+}

@@ -1,0 +1,154 @@
+//! One session's sandbox, and the one place where a child is started in it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use openclaw_policies::Resolver;
+use openclaw_sandbox::{Confinement, Launch, Network, NetworkGuard, Profile, Stdio};
+
+use crate::network::{Link, Refusals};
+use crate::paths::{absolute, find_program, follow, within};
+use crate::profile::{self, Grant, Layout};
+use crate::{CellNetwork, Error, Machine, NetworkFallback, SandboxSettings};
+
+/// All paths are absolute. The folders are made if they are missing, and none of them may lie inside another.
+#[derive(Clone)]
+pub struct CellSpec {
+    /// The agent's workspace, or a guest's scratch folder.
+    pub workspace: PathBuf,
+    /// The child's `HOME`, shared by an agent's sessions. With `workspaceAccess: "none"` the scratch folder is made
+    /// beside it.
+    pub home: PathBuf,
+    /// This session's own, for a CLI's files.
+    pub state: PathBuf,
+    /// The child's `TMPDIR`. If the path is too long to hold a socket, the child gets a short link to it.
+    pub temp: PathBuf,
+    /// Held while an agent process lives. Outside the folders above.
+    pub lane_lock: Option<PathBuf>,
+    pub settings: SandboxSettings,
+    /// Whether this is the agent's main session, which `mode: "non-main"` spares.
+    pub main_session: bool,
+    /// To read, such as skills. Unlike `settings.read`, these may lie inside a protected folder.
+    pub read: Vec<PathBuf>,
+    /// Kept out of reach, except one that is this cell's workspace too.
+    pub other_workspaces: Vec<PathBuf>,
+    /// Put in front of `PATH`, and made readable.
+    pub path_prepend: Vec<PathBuf>,
+    pub network: CellNetwork,
+}
+
+/// A handle to one session's sandbox. It holds no process or socket by itself.
+#[derive(Clone)]
+pub struct Cell(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub machine: Machine,
+    pub spec: CellSpec,
+    pub layout: Layout,
+    /// Since the last [`Cell::explain`], of agent processes.
+    pub refusals: Refusals,
+}
+
+/// A child to start inside the sandbox.
+pub(crate) struct Start<'a> {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    /// Wins over the cell's own variables.
+    pub env: &'a BTreeMap<String, String>,
+    pub cwd: &'a Path,
+    pub grants: Vec<Grant>,
+    /// `None` is no network at all.
+    pub link: Option<&'a Link>,
+    pub stdio: Stdio,
+    pub lane_lock: Option<PathBuf>,
+}
+
+impl Cell {
+    pub(crate) fn new(machine: Machine, spec: CellSpec) -> Result<Self, Error> {
+        if let Some(port) = spec.settings.ports.iter().find(|port| machine.0.gateway_port == Some(port.get())) {
+            let problem = format!("{port} is the gateway's own port; publish another");
+            return Err(Error::Setting { setting: "`sandbox.ports`", problem });
+        }
+        let layout = Layout::new(&machine, &spec)?;
+        let cell = Self(Arc::new(Shared { machine, spec, layout, refusals: Refusals::default() }));
+        cell.check(Vec::new())?;
+        Ok(cell)
+    }
+
+    /// The real path of the folder in which children start: the workspace, or the scratch folder in its place.
+    pub fn workspace(&self) -> &Path {
+        &self.0.layout.workspace
+    }
+
+    /// A path from a tool call as the cell's shell would take it: `~` is the private home, and a relative path starts
+    /// at the workspace. Links are not followed.
+    pub fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {
+        absolute(path.as_ref(), &self.0.layout.home, self.workspace())
+    }
+
+    /// The policy's view of this cell: its `PATH` and its writable folders.
+    pub fn resolver(&self) -> &(dyn Resolver + Send + Sync) {
+        &*self.0
+    }
+
+    /// Refuses what [`start`](Self::start) would refuse of these grants.
+    pub(crate) fn check(&self, grants: Vec<Grant>) -> Result<(), Error> {
+        let profile = self.0.layout.profile(&self.0.machine, &grants)?;
+        profile.check().map_err(|error| self.0.layout.blame(error, &grants))
+    }
+
+    pub(crate) async fn start(&self, start: Start<'_>) -> Result<openclaw_sandbox::Child, Error> {
+        let Shared { machine, layout, .. } = &*self.0;
+        let Start { program, args, env, cwd, grants, link, stdio, lane_lock } = start;
+        let confinement = self.confinement(layout.profile(machine, &grants)?, link)?;
+        let mut variables = profile::environment(self).await?;
+        variables.extend(link.into_iter().flat_map(Link::variables));
+        variables.extend(env.iter().map(|(name, value)| (name.into(), value.into())));
+        let launch = Launch { program, args, env: variables, cwd: cwd.into(), confinement, stdio, lane_lock };
+        openclaw_sandbox::spawn(launch).await.map_err(|error| layout.blame(error, &grants))
+    }
+
+    fn confinement(&self, profile: Profile, link: Option<&Link>) -> Result<Confinement, Error> {
+        let settings = &self.0.spec.settings;
+        let ceiling = settings.ceiling.unwrap_or_default();
+        let (fallback, may_be_unconfined) = (settings.network_fallback.unwrap_or_default(), settings.allow_unconfined);
+        let protection = self.0.machine.protection().under(ceiling);
+        if !protection.confines && may_be_unconfined == Some(true) {
+            return Ok(Confinement::Unconfined);
+        }
+        let network = match (link, protection.network, fallback) {
+            (None, ..) => Network::None,
+            (Some(_), NetworkGuard::PortOnly, NetworkFallback::Refuse) => {
+                let problem = "this machine can limit a program's network only by port, and the setting is \"refuse\". \
+                               Allow user namespaces, or set it to \"ports\"";
+                return Err(Error::Setting { setting: "`sandbox.networkFallback`", problem: problem.to_owned() });
+            }
+            (Some(_), NetworkGuard::Unavailable, NetworkFallback::Open) => Network::Open,
+            (Some(link), ..) => {
+                let published = settings.ports.iter().filter(|_| !self.is_guest());
+                Network::Proxied { door: link.door(), publish: published.map(|port| port.get()).collect() }
+            }
+        };
+        Ok(Confinement::Confined(Profile { network, limits: settings.limits, ceiling, ..profile }))
+    }
+
+    pub(crate) fn is_guest(&self) -> bool {
+        matches!(self.0.spec.network, CellNetwork::ModelOnly)
+    }
+}
+
+impl Resolver for Shared {
+    fn find_program(&self, name: &str) -> Option<PathBuf> {
+        find_program(name, &self.layout.path)
+    }
+
+    fn canonical(&self, path: &Path) -> Option<PathBuf> {
+        follow(path).ok().map(|followed| followed.real)
+    }
+
+    fn is_agent_writable(&self, path: &Path) -> bool {
+        within(path, &self.layout.writable)
+    }
+}

@@ -1,0 +1,145 @@
+//! Telling from a command's complaints what the sandbox stopped, and what would allow it.
+//!
+//! The kernel does not report its refusals to us, so this reads error messages. It only ever produces advice.
+
+use std::path::{Path, PathBuf};
+
+use crate::paths::{absolute, follow, is_program, within};
+use crate::profile::is_system;
+use crate::{Cell, WorkspaceAccess};
+
+const MAX_HINTS: usize = 5;
+/// Each complaint costs system calls, and a `find /` makes thousands.
+const MAX_COMPLAINTS: usize = 50;
+const MAX_LINE_BYTES: usize = 2000;
+/// Cargo names the path this many lines before the cause.
+const LOOK_BACK: usize = 3;
+
+const READ_ONLY: [&str; 2] = ["read-only file system", "erofs"];
+const DENIED: [&str; 3] = ["permission denied", "operation not permitted", "eacces"];
+const OFFLINE: [&str; 6] = [
+    "could not resolve host",
+    "network is unreachable",
+    "temporary failure in name resolution",
+    "nodename nor servname",
+    "eai_again",
+    "enetunreach",
+];
+
+impl Cell {
+    /// What the sandbox stopped, for the output of a command that an agent ran itself: the paths that `output`
+    /// complains about, and the connections refused to this cell's agents since the last call.
+    pub fn explain(&self, output: &str) -> Vec<String> {
+        [self.0.refusals.take(), self.hints(output, self.workspace())].concat()
+    }
+
+    pub(crate) fn hints(&self, output: &str, cwd: &Path) -> Vec<String> {
+        let lines: Vec<_> = output.lines().filter(|line| line.len() <= MAX_LINE_BYTES).collect();
+        let complaints = lines.iter().enumerate().filter(|(_, line)| mentions(line, &[&READ_ONLY, &DENIED, &OFFLINE]));
+        let mut hints = Vec::new();
+        for (index, line) in complaints.take(MAX_COMPLAINTS) {
+            let hint = if mentions(line, &[&OFFLINE]) {
+                Some(self.network_hint())
+            } else {
+                // A line that is nothing but the cause has its subject above it.
+                let above = if line.starts_with(char::is_whitespace) { index.saturating_sub(LOOK_BACK) } else { index };
+                let path = lines[above..=index].iter().rev().find_map(|line| path_in(line));
+                path.and_then(|path| self.hint_for_failure(line, &absolute(&path, &self.0.layout.home, cwd), false))
+            };
+            hints.extend(hint.filter(|hint| !hints.contains(hint)));
+        }
+        hints.truncate(MAX_HINTS);
+        hints
+    }
+
+    /// Advice for an error about `path`, unless the sandbox had no part in it.
+    pub(crate) fn hint_for_failure(&self, error: &str, path: &Path, writing: bool) -> Option<String> {
+        let (machine, layout) = (&self.0.machine, &self.0.layout);
+        let real = follow(path).ok()?.real;
+        if !mentions(error, &[&READ_ONLY, &DENIED]) || within(&real, &layout.writable) || real.starts_with("/proc") {
+            return None;
+        }
+        let shown = real.display();
+        if layout.access == WorkspaceAccess::Ro && real.starts_with(&layout.workspace) {
+            return Some("The workspace is read-only, by the setting `sandbox.workspaceAccess`.".to_owned());
+        }
+        if self.is_guest() {
+            return Some(format!("The sandbox keeps {shown} out of reach: this conversation has only its own folder."));
+        }
+        if layout.forbidden(machine).iter().any(|area| real.starts_with(area) || area.starts_with(&real)) {
+            return Some(format!(
+                "The sandbox keeps {shown} out of reach, and no setting opens all of it. A command that needs the \
+                 user's credentials can ask for them through the `exec` tool with `elevated: true`."
+            ));
+        }
+        let readable = is_system(&real) || within(&real, &layout.readable());
+        if !(writing || readable || !real.exists() || mentions(error, &[&READ_ONLY])) {
+            return Some(format!(
+                "The sandbox does not let this agent read {shown}. Ask for it once with the `exec` tool's `readPaths`, \
+                 or have it added to the setting `sandbox.read`."
+            ));
+        }
+        let in_shared_temp = real.parent().is_some_and(|folder| folder.ends_with("tmp"));
+        Some(format!(
+            "The sandbox does not let this agent write {shown}. {}Ask for its folder once with the `exec` tool's \
+             `writePaths`, or have that added to the setting `sandbox.write`.",
+            if in_shared_temp { "Temporary files belong in $TMPDIR. " } else { "" }
+        ))
+    }
+
+    fn network_hint(&self) -> String {
+        if self.is_guest() {
+            return "This conversation has no network.".to_owned();
+        }
+        "The sandbox has no direct network: only programs that use $HTTPS_PROXY get out, to the hosts in the setting \
+         `sandbox.hosts` or approved by a person. For another, such as ssh, use the `exec` tool with `elevated: true`."
+            .to_owned()
+    }
+}
+
+fn mentions(line: &str, lists: &[&[&str]]) -> bool {
+    let line = line.to_ascii_lowercase();
+    lists.iter().copied().flatten().any(|phrase| line.contains(phrase))
+}
+
+/// The path that an error message is about: the last quoted text, else the field before the cause, else the last
+/// absolute path.
+fn path_in(line: &str) -> Option<PathBuf> {
+    let quoted = [('\'', '\''), ('‘', '’'), ('`', '`'), ('"', '"')].into_iter().find_map(|(open, close)| {
+        let (before, _) = line.rsplit_once(close)?;
+        Some(before.rsplit_once(open)?.1)
+    });
+    let fields: Vec<_> = line.split(": ").collect();
+    let cause = fields.iter().position(|field| mentions(field, &[&READ_ONLY, &DENIED]));
+    // The first field is the name of the program that complains.
+    let field = cause.filter(|cause| *cause >= 2).map(|cause| fields[cause - 1]);
+    let field = field.filter(|field| field.starts_with('/') || !field.contains(' '));
+    let word = || {
+        let mut words = line.split_whitespace().map(|word| word.trim_matches([':', ',', '(', ')']));
+        words.rfind(|word| word.starts_with('/') && !is_program(word.as_ref()))
+    };
+    quoted.or(field).or_else(word).filter(|path| !path.is_empty() && !path.contains("://")).map(PathBuf::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_path_is_found_in_what_common_tools_print() {
+        for (line, path) in [
+            ("cat: /a/b c: Permission denied", Some("/a/b c")),
+            ("/bin/bash: line 1: ../out: Read-only file system", Some("../out")),
+            ("touch: cannot touch '/a/b': Permission denied", Some("/a/b")),
+            ("mkdir: cannot create directory ‘/a’: Read-only file system", Some("/a")),
+            ("PermissionError: [Errno 13] Permission denied: '/a/b'", Some("/a/b")),
+            ("Error: EACCES: permission denied, open '/a/b'", Some("/a/b")),
+            ("error: failed to read `/a/b`", Some("/a/b")),
+            ("go: open /a/b: permission denied", Some("/a/b")),
+            ("/bin/sh: Permission denied", None),
+            ("git@example.com: Permission denied (publickey).", None),
+        ] {
+            assert_eq!(path_in(line).as_deref(), path.map(Path::new), "{line}");
+        }
+    }
+}

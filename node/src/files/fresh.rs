@@ -1,0 +1,59 @@
+//! Resetting paths in a folder that an agent can write, before a child relies on them.
+
+use std::io::{self, Write};
+use std::path::{Component, Path, PathBuf};
+
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt};
+
+/// A path whose content must not be left to an earlier child, which could have rewritten it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FreshFile {
+    /// Under the cell's `state` folder: absolute, or relative to it. Missing folders on the way are made.
+    pub path: PathBuf,
+    pub content: Fresh,
+}
+
+/// What a [`FreshFile`] becomes. Whatever was there is replaced, never followed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fresh {
+    Absent,
+    /// A real folder. One that is already there keeps its content.
+    Folder,
+    File(Vec<u8>),
+    Link(PathBuf),
+}
+
+/// Makes `path`, relative to the trusted folder `root`, hold `content`. Blocks.
+pub(crate) fn refresh(root: &Path, path: &Path, content: &Fresh) -> io::Result<()> {
+    if !path.components().all(|component| matches!(component, Component::Normal(_))) {
+        return Err(io::Error::other(format!("it is not under {}", root.display())));
+    }
+    let Some((parents, name)) = path.parent().zip(path.file_name()) else {
+        return if *content == Fresh::Folder { Ok(()) } else { Err(io::ErrorKind::IsADirectory.into()) };
+    };
+    let mut dir = Dir::open_ambient_dir(root, ambient_authority())?;
+    for parent in parents {
+        replace(&dir, parent.as_ref(), &Fresh::Folder)?;
+        dir = dir.open_dir(parent)?;
+    }
+    replace(&dir, name.as_ref(), content)
+}
+
+fn replace(dir: &Dir, name: &Path, content: &Fresh) -> io::Result<()> {
+    match dir.symlink_metadata(name) {
+        Ok(found) if found.is_dir() && *content == Fresh::Folder => return Ok(()),
+        Ok(found) if found.is_dir() => dir.remove_dir_all(name)?,
+        Ok(_) => dir.remove_file(name)?,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(error) => return Err(error),
+    }
+    match content {
+        Fresh::Absent => Ok(()),
+        Fresh::Folder => dir.create_dir_with(name, DirBuilder::new().mode(0o700)),
+        Fresh::File(bytes) => {
+            dir.open_with(name, OpenOptions::new().write(true).create_new(true).mode(0o600))?.write_all(bytes)
+        }
+        Fresh::Link(target) => dir.symlink_contents(target, name),
+    }
+}

@@ -1,0 +1,130 @@
+//! The confined side of the file tools: this binary, run again inside the sandbox for one operation.
+
+use std::error::Error;
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::process::exit;
+use std::sync::OnceLock;
+
+use nix::fcntl::OFlag;
+
+use super::{FileOp, MAX_FILE_BYTES, edit};
+use crate::paths::follow;
+
+pub(super) const ARGUMENT: &str = "--confined-file-helper";
+const DEFAULT_LINES: usize = 2000;
+/// With the closing note, this stays under the 100,000 characters that a model is shown.
+const MAX_READ_BYTES: usize = 96_000;
+
+/// Noted at the start, since the system no longer tells once an upgrade has replaced the file.
+pub(super) static BINARY: OnceLock<Option<PathBuf>> = OnceLock::new();
+
+type Outcome = Result<String, Box<dyn Error>>;
+
+/// Takes over the process if it was started as the helper: a [`FileOp`] on stdin, a `Result` on stdout.
+pub(crate) fn enter() {
+    if std::env::args_os().nth(1).is_none_or(|argument| argument != ARGUMENT) {
+        BINARY.get_or_init(|| std::env::current_exe().ok());
+        return;
+    }
+    let outcome = serde_json::from_reader(io::stdin().lock()).map_err(Box::from).and_then(perform);
+    let reply = serde_json::to_vec(&outcome.map_err(|error| error.to_string())).unwrap_or_default();
+    let mut stdout = io::stdout();
+    exit(i32::from(stdout.write_all(&reply).and_then(|()| stdout.flush()).is_err()));
+}
+
+fn perform(op: FileOp) -> Outcome {
+    match op {
+        FileOp::Read { path, offset, limit } => read(&path, offset.unwrap_or(1).max(1), limit.unwrap_or(DEFAULT_LINES)),
+        FileOp::Write { path, content } => {
+            write(&path, &content)?;
+            Ok(format!("Wrote {} bytes to {}.", content.len(), path.display()))
+        }
+        FileOp::Edit { path, edits } => {
+            let file = open(&path, OpenOptions::new().read(true))?;
+            if file.metadata()?.len() > MAX_FILE_BYTES as u64 {
+                return Err(format!("it is over the limit of {} MiB; use a command", MAX_FILE_BYTES >> 20).into());
+            }
+            write(&path, &edit::apply(&io::read_to_string(file)?, &edits)?)?;
+            Ok(format!("Made {} replacement(s) in {}.", edits.len(), path.display()))
+        }
+    }
+}
+
+fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    let file = options.custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
+    match file.metadata()? {
+        found if found.is_file() => Ok(file),
+        found if found.is_dir() => Err(io::Error::other("it is a folder; list it with `ls`")),
+        _ => Err(io::Error::other("it is not a regular file")),
+    }
+}
+
+fn read(path: &Path, first: usize, limit: usize) -> Outcome {
+    let mut file = BufReader::new(open(path, OpenOptions::new().read(true))?);
+    if file.fill_buf()?.contains(&0) {
+        return Err("it is a binary file; inspect it with a command such as `file` or `od`".into());
+    }
+    for line in 1..first {
+        file.skip_until(b'\n')?;
+        if file.fill_buf()?.is_empty() {
+            return Err(format!("offset {first} is past its end, at line {line}").into());
+        }
+    }
+    let mut bytes = Vec::new();
+    file.take(MAX_READ_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+
+    let (mut lines, mut end) = (0, 0);
+    for line in bytes.split_inclusive(|byte| *byte == b'\n').take(limit.max(1)) {
+        if end + line.len() > MAX_READ_BYTES {
+            break;
+        }
+        (lines, end) = (lines + 1, end + line.len());
+    }
+    let next = first + lines.max(1);
+    let (shown, note) = match lines {
+        _ if end == bytes.len() => (end, String::new()),
+        0 => (MAX_READ_BYTES, format!("\n[Line {first} is cut at {MAX_READ_BYTES} bytes. Next: offset={next}.]")),
+        _ => (end, format!("\n[Lines {first}-{} are shown. Continue with offset={next}.]", next - 1)),
+    };
+    Ok(String::from_utf8_lossy(&bytes[..shown]).into_owned() + &note)
+}
+
+/// Replaces the file that `path` leads to, so that a link to it stays a link.
+fn write(path: &Path, content: &str) -> io::Result<()> {
+    let real = follow(path)?.real;
+    let folder = real.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    // A rename would also replace a file that is marked read-only.
+    let existing = match open(&real, OpenOptions::new().write(true)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        opened => Some(opened?),
+    };
+    fs::create_dir_all(folder)?;
+    let mode = Permissions::from_mode(if existing.is_some() { 0o600 } else { 0o666 });
+    let mut fresh = match (tempfile::Builder::new().permissions(mode).tempfile_in(folder), &existing) {
+        (Ok(fresh), _) => fresh,
+        // The grant is for this one file, so there is no room beside it.
+        (Err(error), Some(file)) if error.kind() == io::ErrorKind::PermissionDenied => {
+            file.set_len(0)?;
+            return fill(file, content);
+        }
+        (Err(error), _) if error.kind() == io::ErrorKind::PermissionDenied => {
+            return Err(nix::errno::Errno::EACCES.into());
+        }
+        (Err(error), _) => return Err(error),
+    };
+    if let Some(old) = existing.map(|file| file.metadata()).transpose()? {
+        // Only possible for a group that we are in; otherwise the file takes ours, as it would in an editor.
+        fchown(fresh.as_file(), None, Some(old.gid())).ok();
+        fresh.as_file().set_permissions(old.permissions())?;
+    }
+    fill(fresh.as_file_mut(), content)?;
+    fresh.persist(&real).map(drop).map_err(io::Error::from)
+}
+
+fn fill(mut file: &File, content: &str) -> io::Result<()> {
+    file.write_all(content.as_bytes())?;
+    file.sync_data()
+}

@@ -1,0 +1,98 @@
+//! Files in places that an agent controls. Whatever it has planted there, we reach no further than it could itself.
+
+mod beneath;
+mod edit;
+mod fresh;
+mod helper;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use openclaw_sandbox::Stdio;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
+
+use crate::cell::Start;
+use crate::profile::Grant;
+use crate::{Cell, Error};
+pub use beneath::read_beneath;
+pub use edit::Edit;
+pub(crate) use fresh::refresh;
+pub use fresh::{Fresh, FreshFile};
+pub(crate) use helper::enter;
+
+/// Of text to write, and of a file to edit.
+const MAX_FILE_BYTES: usize = 32 * 1024 * 1024;
+const MAX_REPLY_BYTES: u64 = 1024 * 1024;
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// A path is taken as [`Cell::absolute`] takes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum FileOp {
+    /// From line `offset`, counted from 1, at most `limit` lines (2,000 by default) and 96,000 bytes. If more follows,
+    /// a last line says how to go on.
+    Read { path: PathBuf, offset: Option<usize>, limit: Option<usize> },
+    /// Makes missing folders. The file is replaced in one step and keeps its mode.
+    Write { path: PathBuf, content: String },
+    /// Makes all of the replacements or none, and writes in the same way.
+    Edit { path: PathBuf, edits: Vec<Edit> },
+}
+
+impl Cell {
+    /// Does `op` in a confined child. Both the result and [`Error::File`] are text for a model.
+    pub async fn file(&self, mut op: FileOp) -> Result<String, Error> {
+        let (verb, path, size) = match &mut op {
+            FileOp::Read { path, .. } => ("read", path, 0),
+            FileOp::Write { path, content } => ("write", path, content.len()),
+            FileOp::Edit { path, edits } => {
+                ("edit", path, edits.iter().map(|e| e.old_text.len() + e.new_text.len()).sum())
+            }
+        };
+        *path = self.absolute(&path);
+        let path = path.clone();
+        let failure = |cause: String| Error::File(format!("Could not {verb} {}: {cause}.", path.display()));
+        if size > MAX_FILE_BYTES {
+            return Err(failure(format!("the text is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+
+        let binary =
+            helper::BINARY.get().cloned().flatten().ok_or_else(|| failure("our own binary is unknown".into()))?;
+        let start = Start {
+            grants: vec![Grant::ours(binary.clone(), false, "our own binary")],
+            program: binary,
+            args: vec![helper::ARGUMENT.into()],
+            env: &BTreeMap::new(),
+            cwd: self.workspace(),
+            link: None,
+            stdio: Stdio::Sockets,
+            lane_lock: None,
+        };
+        let child = self.start(start).await?;
+        match timeout(DEADLINE, exchange(child, &op)).await {
+            Ok(Ok(Ok(text))) => Ok(text),
+            Ok(Ok(Err(cause))) => {
+                let hint = self.hint_for_failure(&cause, &path, verb != "read");
+                Err(Error::File(format!(
+                    "{}{}",
+                    failure(cause),
+                    hint.map(|hint| format!(" {hint}")).unwrap_or_default()
+                )))
+            }
+            Ok(Err(error)) => Err(failure(format!("the process that was doing it ended early ({error})"))),
+            Err(_) => Err(failure(format!("it took more than {} s", DEADLINE.as_secs()))),
+        }
+    }
+}
+
+async fn exchange(mut child: openclaw_sandbox::Child, op: &FileOp) -> io::Result<Result<String, String>> {
+    let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+    stdin.write_all(&serde_json::to_vec(op)?).await?;
+    drop(stdin);
+    let mut reply = Vec::new();
+    stdout.take(MAX_REPLY_BYTES).read_to_end(&mut reply).await?;
+    Ok(serde_json::from_slice(&reply)?)
+}

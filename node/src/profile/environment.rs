@@ -1,0 +1,120 @@
+//! The variables that a confined child starts with. Nothing else of the user's environment gets in.
+
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use nix::unistd::geteuid;
+use openclaw_sandbox::{Confinement, Launch};
+use sha2::{Digest, Sha256};
+use tokio::io::AsyncReadExt;
+use tokio::time::timeout;
+
+use crate::files::refresh;
+use crate::paths::children;
+use crate::{Cell, Error, Fresh, Machine, read_beneath};
+
+const INHERITED: [&str; 8] = ["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "DEVELOPER_DIR"];
+/// A socket's path has 104 bytes at most, and programs add up to 50 to `TMPDIR`.
+const MAX_TEMP_BYTES: usize = 50;
+const GIT_IDENTITY_FILE: &str = ".gitconfig-identity";
+const GIT_DEADLINE: Duration = Duration::from_secs(10);
+const MAX_GIT_BYTES: usize = 4096;
+
+pub(crate) async fn environment(cell: &Cell) -> Result<Vec<(OsString, OsString)>, Error> {
+    let (machine, layout) = (&cell.0.machine, &cell.0.layout);
+    let temp = short(&cell.0.spec.temp);
+    let own: [(&str, OsString); 8] = [
+        ("HOME", layout.home.clone().into()),
+        ("PATH", search_path(&layout.path).into()),
+        ("SHELL", cell.shell()?.into()),
+        ("TMPDIR", temp.into()),
+        ("LANG", if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" }.into()),
+        ("TERM", "dumb".into()),
+        ("GIT_TERMINAL_PROMPT", "0".into()),
+        // In place of the system's, which may hold credentials. A repository's own name and email still win.
+        ("GIT_CONFIG_SYSTEM", git_config(cell).await?.into()),
+    ];
+    let inherited = machine.0.environment.iter().filter(|(name, _)| INHERITED.contains(&name.as_str()));
+    let found = inherited.chain(&machine.0.installed().variables).map(|(name, value)| (name.into(), value.into()));
+    Ok(own.into_iter().map(|(name, value)| (name.into(), value)).chain(found).collect())
+}
+
+pub(crate) fn search_path(folders: &[PathBuf]) -> String {
+    folders.iter().filter_map(|folder| folder.to_str()).collect::<Vec<_>>().join(":")
+}
+
+/// `temp`, or a link to it that is short enough and the same every time.
+fn short(temp: &Path) -> PathBuf {
+    let make_link = || {
+        let folder = PathBuf::from(format!("/tmp/claw-{}", geteuid()));
+        let link = folder.join(hex::encode(&Sha256::digest(temp.as_os_str().as_encoded_bytes())[..8]));
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        let found = folder.symlink_metadata()?;
+        if !found.is_dir() || found.uid() != geteuid().as_raw() || found.mode() & 0o077 != 0 {
+            return Err(io::Error::other(format!("{} is not ours alone", folder.display())));
+        }
+        match symlink(temp, &link) {
+            Ok(()) => children(&folder).filter(|old| !old.exists()).for_each(|old| drop(fs::remove_file(old))),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(error),
+        }
+        Ok(link)
+    };
+    if temp.as_os_str().len() <= MAX_TEMP_BYTES {
+        return temp.to_owned();
+    }
+    make_link().unwrap_or_else(|error| {
+        tracing::warn!("TMPDIR may be too long for sockets, as no short link to it could be made: {error}");
+        temp.to_owned()
+    })
+}
+
+async fn git_config(cell: &Cell) -> Result<PathBuf, Error> {
+    let (machine, home) = (&cell.0.machine, &cell.0.layout.home);
+    let identity = match cell.is_guest() {
+        true => "",
+        // A failure is not remembered, and must not keep anything else from starting.
+        false => machine.0.git_identity.get_or_try_init(|| git_identity(machine)).await.map_or("", String::as_str),
+    };
+    if identity.is_empty() {
+        return Ok("/dev/null".into());
+    }
+    // The cells of one agent share the file.
+    static WRITING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let (_writing, path) = (WRITING.lock(), home.join(GIT_IDENTITY_FILE));
+    if read_beneath(home, GIT_IDENTITY_FILE, 4 * MAX_GIT_BYTES).ok().flatten().as_deref() != Some(identity) {
+        refresh(home, GIT_IDENTITY_FILE.as_ref(), &Fresh::File(identity.into())).map_err(Error::at("write", &path))?;
+    }
+    Ok(path)
+}
+
+/// Asks git itself, which knows about includes and where the files are.
+async fn git_identity(machine: &Machine) -> io::Result<String> {
+    let (home, environment) = (&machine.0.user_home, machine.0.user_environment());
+    // On a Mac without the developer tools, running git opens a dialog.
+    let configured = [".gitconfig", ".config/git/config"].iter().any(|name| home.join(name).exists())
+        || ["GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME"].iter().any(|name| environment.contains_key(*name));
+    let Some(git) = machine.find_program("git").filter(|_| configured) else { return Ok(String::new()) };
+
+    let mut launch = Launch::new(git, "/", Confinement::Unconfined);
+    let keys = r"^(user\.name|user\.email|init\.defaultbranch)$";
+    launch.args = ["config", "--includes", "--null", "--get-regexp", keys].map(OsString::from).into();
+    launch.env = environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    launch.env.push(("HOME".into(), home.into()));
+    let mut child = openclaw_sandbox::spawn(launch).await.map_err(io::Error::other)?;
+    let mut stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_GIT_BYTES as u64);
+    let mut listing = String::new();
+    timeout(GIT_DEADLINE, stdout.read_to_string(&mut listing)).await??;
+
+    let entry = |entry: &str| {
+        let (key, value) = entry.split_once('\n')?;
+        let (section, name) = key.split_once('.')?;
+        let value = value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        Some(format!("[{section}]\n\t{name} = \"{value}\"\n"))
+    };
+    Ok(listing.split('\0').filter_map(entry).collect())
+}
