@@ -107,7 +107,7 @@ impl Config {
             .map(|entry| entry.split_once(' ').map_or((&**entry, None), |(name, key)| (name, Some(key))))
     }
 
-    /// The config's spelling of `channel`, which is the one that `groups` and bindings use.
+    /// The config's spelling of `channel`, if it is one to join.
     pub fn spelling(&self, channel: &str) -> Option<&str> {
         self.channels().map(|(name, _)| name).find(|name| name.eq_ignore_ascii_case(channel))
     }

@@ -22,7 +22,7 @@ pub fn message(line: &Line, me: &str, config: &Config) -> Option<Message> {
     };
     let (kind, id) = match line.param(0) {
         target if target.eq_ignore_ascii_case(me) => (ChatKind::Direct, sender.id.clone()),
-        target if line::is_channel(target) => (ChatKind::Group, config.spelling(target).unwrap_or(target).to_owned()),
+        target if line::is_channel(target) => (ChatKind::Group, target.to_ascii_lowercase()),
         // To a channel's operators, or to the whole network.
         _ => return None,
     };
@@ -83,7 +83,7 @@ mod tests {
     use super::*;
 
     fn heard(line: &str) -> Option<Message> {
-        message(&Line::parse(line), "claw", &serde_json::from_str(r##"{ "channels": ["#Room"] }"##).unwrap())
+        message(&Line::parse(line), "claw", &Config::default())
     }
 
     #[test]
@@ -98,8 +98,8 @@ mod tests {
             ("\x02a\x02 \x0304,12b\x03, \x03123 \x04ff00ffé", "a b, 3 é", false),
             ("\x01ACTION pokes claw\x01", "* al pokes claw", true),
         ] {
-            let message = heard(&format!(":al!a@host PRIVMSG #room :{typed}")).unwrap();
-            assert_eq!((&*message.text, message.mentioned, &*message.chat.id), (text, mentioned, "#Room"));
+            let message = heard(&format!(":al!a@host PRIVMSG #Room :{typed}")).unwrap();
+            assert_eq!((&*message.text, message.mentioned, &*message.chat.id), (text, mentioned, "#room"));
         }
     }
 
