@@ -5,6 +5,11 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
+use crate::claude::Claude;
+use crate::codex::Codex;
+use crate::embedded::Embedded;
+use crate::events::Events;
+use crate::plain::Plain;
 use crate::{CliSettings, Endpoint, Failure, FailureKind, Launcher, ToolSpec, Turn, TurnEnd, TurnEvent};
 
 /// Who runs the turn.
@@ -45,7 +50,8 @@ pub struct AgentSpec {
     pub model: Option<String>,
     /// The embedded loop's whole system prompt; a CLI adds it to its own.
     pub system_prompt: String,
-    /// The caller's tools. Calls arrive as [`TurnEvent::Tool`].
+    /// The caller's tools. Calls arrive as [`TurnEvent::Tool`]. To the model, claude names one
+    /// `mcp__openclaw__NAME` and codex `openclaw__NAME`; codex keeps those that its conversation began with.
     pub tools: Vec<ToolSpec>,
     pub cwd: PathBuf,
     /// This session's own folder, kept across restarts. The child can write to it but not replace it.
@@ -59,24 +65,71 @@ pub struct AgentSpec {
 }
 
 /// Dropping it, with any turn in progress, is the hard stop: its process tree ends.
-pub struct Agent {}
+pub struct Agent {
+    backend: Backend,
+    /// Still set at the next call if a turn's future was dropped, leaving a child in the middle of it.
+    mid_turn: bool,
+}
+
+enum Backend {
+    Claude(Claude),
+    Codex(Codex),
+    Plain(Box<Plain>),
+    Embedded(Embedded),
+}
 
 impl Agent {
-    /// Resolves when the agent is ready for a turn, or fails within a minute.
-    pub async fn start(_spec: AgentSpec, _launcher: Arc<dyn Launcher>) -> Result<Self, Failure> {
-        Err(Failure::new(FailureKind::Other, "No backend is available in this build."))
+    /// Resolves when the agent is ready for a turn, or fails after about a minute. A plain CLI is first
+    /// launched by a turn.
+    pub async fn start(spec: AgentSpec, launcher: Arc<dyn Launcher>) -> Result<Self, Failure> {
+        // Boxed, so that the embedded loop's callers do not carry the CLIs' large futures.
+        let backend = match &spec.runtime {
+            Runtime::Claude(settings) => Backend::Claude(Box::pin(Claude::start(&spec, settings, &*launcher)).await?),
+            Runtime::Codex(settings) => Backend::Codex(Box::pin(Codex::start(&spec, settings, &*launcher)).await?),
+            Runtime::Plain(settings) => Backend::Plain(Box::new(Plain::new(settings.clone(), spec, launcher)?)),
+            Runtime::Embedded => Backend::Embedded(Embedded::new(spec)?),
+        };
+        Ok(Self { backend, mid_turn: false })
     }
 
-    /// Runs one turn. The caller must keep receiving `events` while it awaits this. After a failure,
-    /// [`is_alive`](Self::is_alive) says whether the agent can take another.
-    pub async fn turn(&mut self, _turn: Turn, _events: mpsc::Sender<TurnEvent>) -> Result<TurnEnd, Failure> {
-        Err(Failure::new(FailureKind::Other, "No backend is available in this build."))
+    /// Runs one turn. The caller must keep receiving `events` while it awaits this. After a failure or an
+    /// interrupt, [`is_alive`](Self::is_alive) says whether the agent can take another.
+    pub async fn turn(&mut self, turn: Turn, events: mpsc::Sender<TurnEvent>) -> Result<TurnEnd, Failure> {
+        if self.mid_turn {
+            return Err(Failure::new(FailureKind::Crashed, "The agent was stopped in the middle of its last turn."));
+        }
+        if turn.interrupt.is_cancelled() {
+            return Ok(TurnEnd { interrupted: true, ..TurnEnd::default() });
+        }
+        let events = Events(events);
+        self.mid_turn = true;
+        let end = match &mut self.backend {
+            Backend::Claude(claude) => Box::pin(claude.turn(turn, &events)).await,
+            Backend::Codex(codex) => Box::pin(codex.turn(turn, &events)).await,
+            Backend::Plain(plain) => Box::pin(plain.turn(turn, &events)).await,
+            Backend::Embedded(embedded) => embedded.turn(turn, &events).await,
+        };
+        self.mid_turn = false;
+        end
     }
 
     pub fn is_alive(&self) -> bool {
-        false
+        match &self.backend {
+            _ if self.mid_turn => false,
+            Backend::Claude(Claude { child, .. }) | Backend::Codex(Codex { child, .. }) => child.is_alive(),
+            Backend::Plain(_) | Backend::Embedded(_) => true,
+        }
     }
 
     /// Ends the process tree, and resolves when it is gone.
-    pub async fn shutdown(self) {}
+    pub async fn shutdown(self) {
+        let child = match self.backend {
+            Backend::Claude(Claude { child, .. }) | Backend::Codex(Codex { child, .. }) => Some(child),
+            Backend::Plain(plain) => plain.child,
+            Backend::Embedded(_) => None,
+        };
+        if let Some(mut child) = child {
+            child.stop().await;
+        }
+    }
 }

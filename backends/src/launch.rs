@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::Secret;
+use crate::{CliSettings, Secret};
 
 /// Starts children for one agent. It sets `PATH`, `HOME`, `SHELL`, `TMPDIR`, the proxy variables and
 /// the working folder, and lets the child use the agent's `cwd` and `state_dir`.
@@ -32,6 +32,26 @@ pub struct ChildSpec {
     pub fresh_files: Vec<FreshFile>,
 }
 
+impl ChildSpec {
+    /// The program and variables that the config gives. A backend sets its own on top.
+    pub(crate) fn configured(settings: &CliSettings, default_program: &str) -> Self {
+        let program = settings.command.as_deref().unwrap_or(default_program).to_owned();
+        Self { program, env: settings.env.clone(), ..Self::default() }
+    }
+
+    pub(crate) fn add_args(&mut self, args: impl IntoIterator<Item: Into<String>>) {
+        self.args.extend(args.into_iter().map(Into::into));
+    }
+
+    pub(crate) fn set(&mut self, variable: &str, value: impl Into<Secret>) {
+        self.env.insert(variable.to_owned(), value.into());
+    }
+
+    pub(crate) fn fresh(&mut self, path: PathBuf, content: Fresh) {
+        self.fresh_files.push(FreshFile { path, content });
+    }
+}
+
 /// A path whose content must not be left to an earlier child, which could have rewritten it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FreshFile {
@@ -45,6 +65,8 @@ pub enum Fresh {
     /// A real folder. One that is already there keeps its content.
     Folder,
     File(Vec<u8>),
+    /// A file that the child can execute.
+    Script(Vec<u8>),
     Link(PathBuf),
 }
 
@@ -60,12 +82,12 @@ impl FreshFile {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(error),
         }
+        let create = |mode| OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
         match &self.content {
             Fresh::Absent => Ok(()),
             Fresh::Folder => DirBuilder::new().recursive(true).mode(0o700).create(path),
-            Fresh::File(bytes) => {
-                OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?.write_all(bytes)
-            }
+            Fresh::File(bytes) => create(0o600)?.write_all(bytes),
+            Fresh::Script(bytes) => create(0o700)?.write_all(bytes),
             Fresh::Link(target) => symlink(target, path),
         }
     }

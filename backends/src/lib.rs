@@ -5,11 +5,19 @@
 //! [`Launcher`], starts an [`Agent`], and answers the events of each [`Turn`].
 
 mod agent;
+mod child;
+mod claude;
+mod codex;
 mod config;
+mod embedded;
+mod events;
 mod failure;
+mod json;
 mod launch;
 mod login;
 mod message;
+mod plain;
+mod recorder;
 mod tool;
 mod turn;
 

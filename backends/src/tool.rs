@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::failure::excerpt;
+
 /// One of the caller's own tools.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ToolSpec {
@@ -26,6 +28,10 @@ impl ToolOutput {
 
     pub fn error(text: impl Into<String>) -> Self {
         Self { text: text.into(), is_error: true }
+    }
+
+    pub(crate) fn unknown_tool(name: &str) -> Self {
+        Self::error(format!("There is no tool named {name:?}."))
     }
 }
 
@@ -64,6 +70,12 @@ pub enum Action {
     Plan,
     /// Anything else, and a known tool whose arguments cannot be read with certainty.
     Unknown,
+}
+
+impl Action {
+    pub(crate) fn write(paths: Vec<PathBuf>, change: &str) -> Self {
+        Self::Write { paths, preview: excerpt(change, 4000) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -53,7 +53,8 @@ pub enum TurnEvent {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TurnEnd {
-    /// The last thing the assistant said, which may be nothing.
+    /// The reply, which may be empty: the last thing that the assistant said, after any earlier answer
+    /// that it finished before taking up a steered prompt.
     pub text: String,
     pub usage: Usage,
     pub interrupted: bool,

@@ -60,6 +60,7 @@ pub enum Api {
     GithubCopilot,
     BedrockConverseStream,
     Ollama,
+    PiMessages,
 }
 
 impl fmt::Display for Api {
@@ -81,6 +82,26 @@ pub struct Endpoint {
     /// How long the provider may stay silent during one request.
     pub timeout: Option<Duration>,
     pub max_tokens: Option<NonZeroU32>,
+}
+
+impl Endpoint {
+    /// The address as Anthropic's clients want it: they add `/v1` themselves.
+    pub(crate) fn anthropic_base_url(&self) -> &str {
+        self.base_url.strip_suffix("/v1").unwrap_or(&self.base_url)
+    }
+
+    /// Fails unless this is the one format that `program` speaks.
+    pub(crate) fn require(&self, api: Api, program: &str) -> Result<(), Failure> {
+        if self.api == api {
+            return Ok(());
+        }
+        let message = format!(
+            "{program} speaks only {api}, and this model's provider uses {}. Change the provider's api, or the \
+             model's agentRuntime.",
+            self.api
+        );
+        Err(Failure::new(FailureKind::Config, message))
+    }
 }
 
 impl ProviderSettings {

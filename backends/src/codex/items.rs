@@ -1,0 +1,99 @@
+//! codex's tool items: what each would do, and how it reads in a transcript.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::TOOL_PREFIX;
+use crate::json::Fields;
+use crate::{Action, ToolCall, ToolOutput};
+
+const COMMAND: &str = "exec_command";
+const PATCH: &str = "apply_patch";
+const SYSTEM_FOLDERS: [&str; 5] =
+    ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
+
+/// The name and arguments of an item that is a tool call.
+pub(super) fn call(item: &Value) -> Option<(&str, Value)> {
+    match item.text("type") {
+        "commandExecution" => Some((COMMAND, json!({"command": script(item.text("command")), "cwd": item["cwd"]}))),
+        "fileChange" => Some((PATCH, json!({"changes": item["changes"]}))),
+        "dynamicToolCall" => Some((item.text("tool").trim_start_matches(TOOL_PREFIX), item["arguments"].clone())),
+        _ => None,
+    }
+}
+
+pub(super) fn output(item: &Value) -> ToolOutput {
+    let text = match item.text("type") {
+        "commandExecution" => item.text("aggregatedOutput").to_owned(),
+        _ => item.block_text("contentItems"),
+    };
+    let is_error = item["status"] != "completed" || item["success"] == false;
+    ToolOutput { text: if text.is_empty() { format!("({})", item.text("status")) } else { text }, is_error }
+}
+
+pub(super) fn command_request(params: &Value) -> ToolCall {
+    let cwd = PathBuf::from(params.text("cwd"));
+    // The other kinds feed a running program or open the network, which no command line describes.
+    let is_plain = matches!(params.text("kind"), "" | "command") && params["networkApprovalContext"].is_null();
+    let action = match params["command"].as_str() {
+        Some(command) if is_plain && cwd.is_absolute() => Action::Exec { command: script(command), cwd },
+        _ => Action::Unknown,
+    };
+    let id = params.first_text(&["approvalId", "itemId"]).unwrap_or_default().to_owned();
+    ToolCall {
+        id,
+        name: COMMAND.to_owned(),
+        input: json!({"command": params["command"], "cwd": params["cwd"]}),
+        action,
+    }
+}
+
+/// The request names no files: `changes` come from the item that announced it.
+pub(super) fn patch_request(params: &Value, changes: Value) -> ToolCall {
+    let input = json!({"changes": changes});
+    let (mut paths, mut diff) = (Vec::new(), String::new());
+    for change in input.list("changes") {
+        paths.push(PathBuf::from(change.text("path")));
+        paths.extend(change["kind"]["move_path"].as_str().map(PathBuf::from));
+        diff += &format!("{} {}\n{}", change["kind"].text("type"), change.text("path"), change.text("diff"));
+    }
+    let is_known = !paths.is_empty() && paths.iter().all(|path| path.is_absolute()) && params["grantRoot"].is_null();
+    let action = if is_known { Action::write(paths, &diff) } else { Action::Unknown };
+    ToolCall { id: params.text("itemId").to_owned(), name: PATCH.to_owned(), input, action }
+}
+
+/// Takes the script out of `/bin/bash -c SCRIPT`. The model can name another shell, which might read
+/// the script differently or be a program of its own making; that command is judged whole.
+fn script(command: &str) -> String {
+    let is_system_bash =
+        |shell: &str| SYSTEM_FOLDERS.iter().any(|folder| Path::new(folder).join("bash") == Path::new(shell));
+    match shlex::split(command).as_deref() {
+        Some([shell, flag, script]) if flag == "-c" && is_system_bash(shell) => script.clone(),
+        _ => command.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_system_bash_is_unwrapped() {
+        assert_eq!(script(r#"/bin/bash -c "echo 'a b' \"c\"""#), r#"echo 'a b' "c""#);
+        for whole in
+            ["/w/bash -c ls", "/bin/zsh -c ls", "/bin/bash -lc ls", "/bin/bash -c ls extra", "/bin/bash -c 'ls"]
+        {
+            assert_eq!(script(whole), whole);
+        }
+    }
+
+    #[test]
+    fn a_request_that_does_not_say_what_it_does_is_unknown() {
+        assert_eq!(patch_request(&json!({"itemId": "i"}), Value::Null).action, Action::Unknown);
+        assert_eq!(
+            command_request(&json!({"kind": "writeStdin", "command": "ls", "cwd": "/w"})).action,
+            Action::Unknown
+        );
+    }
+}
