@@ -46,6 +46,9 @@ pub(super) fn build(spec: &AgentSpec, settings: &CliSettings) -> Result<ChildSpe
     child.add_args(["app-server", "--strict-config"]);
     child.add_args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
 
+    // zsh reads a start-up file even for `-c`.
+    child.set("ZDOTDIR", "/dev/null");
+
     let home = spec.state_dir.join("codex");
     child.set(LOGIN.home_variable, home.to_string_lossy());
     child.fresh(home.clone(), Fresh::Folder);

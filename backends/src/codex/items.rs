@@ -1,17 +1,16 @@
 //! codex's tool items: what each would do, and how it reads in a transcript.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
 use super::TOOL_PREFIX;
+use super::shell::script;
 use crate::json::Fields;
 use crate::{Action, ToolCall, ToolOutput};
 
 const COMMAND: &str = "exec_command";
 const PATCH: &str = "apply_patch";
-const SYSTEM_FOLDERS: [&str; 5] =
-    ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
 
 /// The name and arguments of an item that is a tool call.
 pub(super) fn call(item: &Value) -> Option<(&str, Value)> {
@@ -63,30 +62,9 @@ pub(super) fn patch_request(params: &Value, changes: Value) -> ToolCall {
     ToolCall { id: params.text("itemId").to_owned(), name: PATCH.to_owned(), input, action }
 }
 
-/// Takes the script out of `/bin/bash -c SCRIPT`. The model can name another shell, which might read
-/// the script differently or be a program of its own making; that command is judged whole.
-fn script(command: &str) -> String {
-    let is_system_bash =
-        |shell: &str| SYSTEM_FOLDERS.iter().any(|folder| Path::new(folder).join("bash") == Path::new(shell));
-    match shlex::split(command).as_deref() {
-        Some([shell, flag, script]) if flag == "-c" && is_system_bash(shell) => script.clone(),
-        _ => command.to_owned(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_the_system_bash_is_unwrapped() {
-        assert_eq!(script(r#"/bin/bash -c "echo 'a b' \"c\"""#), r#"echo 'a b' "c""#);
-        for whole in
-            ["/w/bash -c ls", "/bin/zsh -c ls", "/bin/bash -lc ls", "/bin/bash -c ls extra", "/bin/bash -c 'ls"]
-        {
-            assert_eq!(script(whole), whole);
-        }
-    }
 
     #[test]
     fn a_request_that_does_not_say_what_it_does_is_unknown() {

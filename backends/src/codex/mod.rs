@@ -3,6 +3,7 @@
 mod command;
 mod errors;
 mod items;
+mod shell;
 mod turn;
 
 use std::time::Duration;

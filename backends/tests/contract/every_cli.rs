@@ -263,14 +263,20 @@ async fn a_lost_conversation_is_told_apart(mut rig: Rig) {
     let mut agent = rig.start().await;
     let conversation = say(&mut agent, "hello").await.1.conversation.unwrap();
     agent.shutdown().await;
-    let empty =
-        std::process::Command::new("find").arg(rig.path("state")).args(["-name", "*.jsonl", "-delete"]).status();
-    assert!(empty.unwrap().success());
-    for handle in [&conversation, "6f1d0d5e-3f0a-4a52-9d0e-2f6a5b1c7e11", "--not-an-id"] {
+    let assert_lost = async |rig: &mut Rig, handle: &str| {
         rig.spec.resume = Some(handle.to_owned());
         let failure = rig.start_failure().await;
         assert_eq!(failure.kind, FailureKind::ResumeLost, "{handle}: {failure}");
+    };
+    for damage in ["echo junk > \"$0\"", ": > \"$0\"", "rm \"$0\""] {
+        let each_transcript = ["-name", "*.jsonl", "-exec", "sh", "-c", damage, "{}", ";"];
+        assert!(
+            std::process::Command::new("find").arg(rig.path("state")).args(each_transcript).status().unwrap().success()
+        );
+        assert_lost(&mut rig, &conversation).await;
     }
+    assert_lost(&mut rig, "6f1d0d5e-3f0a-4a52-9d0e-2f6a5b1c7e11").await;
+    assert_lost(&mut rig, "--not-an-id").await;
 }
 
 async fn model_errors_are_classified(mut rig: Rig) {
@@ -309,4 +315,37 @@ async fn settings_that_cannot_work_fail_at_once(mut rig: Rig) {
     rig.spec.endpoint.as_mut().unwrap().api = Api::Ollama;
     let failure = rig.start_failure().await;
     assert!(failure.kind == FailureKind::Config && failure.message.contains("uses ollama"), "{failure}");
+}
+
+#[tokio::test]
+#[ignore = "takes 31 minutes"]
+async fn a_person_or_a_tool_may_take_over_half_an_hour() {
+    let wait = async |name: &str, text: &str, expected: &str| {
+        let rig = peer!(name);
+        let mut agent = rig.start().await;
+        let (sender, mut events) = tokio::sync::mpsc::channel(4);
+        let answer_late = async {
+            while let Some(event) = events.recv().await {
+                if matches!(event, TurnEvent::Permission { .. } | TurnEvent::Tool { .. }) {
+                    let before = rig.last_request().await;
+                    tokio::time::sleep(std::time::Duration::from_secs(31 * 60)).await;
+                    assert!(rig.last_request().await == before, "{name} called the model while it waited");
+                }
+                match event {
+                    TurnEvent::Permission { reply, .. } => reply.send(Permission::Allow).unwrap(),
+                    TurnEvent::Tool { reply, .. } => reply.send(ToolOutput::ok("pong")).unwrap(),
+                    _ => {}
+                }
+            }
+        };
+        let (end, ()) = tokio::join!(agent.turn(turn(text), sender), answer_late);
+        assert!(end.as_ref().unwrap().text.contains(expected), "{name}: {end:?}");
+    };
+    let (tool, command) = ("CALL: openclaw__exec {}", "RUN: echo $((6 * 7))nd");
+    tokio::join!(
+        wait("claude", tool, "pong"),
+        wait("claude", command, "42nd"),
+        wait("codex", tool, "pong"),
+        wait("codex", command, "42nd")
+    );
 }
