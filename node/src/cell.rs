@@ -32,7 +32,7 @@ pub struct CellSpec {
     pub main_session: bool,
     /// To read, such as skills. Unlike `settings.read`, these may lie inside a protected folder.
     pub read: Vec<PathBuf>,
-    /// Kept out of reach, except one that is this cell's workspace too.
+    /// Kept out of reach, except one that is this cell's workspace too. For a guest, list the agent's own as well.
     pub other_workspaces: Vec<PathBuf>,
     /// Put in front of `PATH`, and made readable.
     pub path_prepend: Vec<PathBuf>,
@@ -107,7 +107,15 @@ impl Cell {
         variables.extend(link.into_iter().flat_map(Link::variables));
         variables.extend(env.iter().map(|(name, value)| (name.into(), value.into())));
         let launch = Launch { program, args, env: variables, cwd: cwd.into(), confinement, stdio, lane_lock };
-        openclaw_sandbox::spawn(launch).await.map_err(|error| layout.blame(error, &grants))
+        let child = openclaw_sandbox::spawn(launch).await.map_err(|error| layout.blame(error, &grants))?;
+        if let Some((link, namespace)) = link.zip(child.namespace()) {
+            link.proxy.attach(namespace, &self.published_ports());
+        }
+        Ok(child)
+    }
+
+    fn published_ports(&self) -> Vec<u16> {
+        self.0.spec.settings.ports.iter().filter(|_| !self.is_guest()).map(|port| port.get()).collect()
     }
 
     fn confinement(&self, profile: Profile, link: Option<&Link>) -> Result<Confinement, Error> {
@@ -126,10 +134,7 @@ impl Cell {
                 return Err(Error::Setting { setting: "`sandbox.networkFallback`", problem: problem.to_owned() });
             }
             (Some(_), NetworkGuard::Unavailable, NetworkFallback::Open) => Network::Open,
-            (Some(link), ..) => {
-                let published = settings.ports.iter().filter(|_| !self.is_guest());
-                Network::Proxied { door: link.door(), publish: published.map(|port| port.get()).collect() }
-            }
+            (Some(link), ..) => Network::Proxied { door: link.door(), publish: self.published_ports() },
         };
         Ok(Confinement::Confined(Profile { network, limits: settings.limits, ceiling, ..profile }))
     }

@@ -4,6 +4,9 @@
 
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, access};
+
 use crate::paths::{absolute, follow, is_program, within};
 use crate::profile::is_system;
 use crate::{Cell, WorkspaceAccess};
@@ -25,6 +28,11 @@ const OFFLINE: [&str; 6] = [
     "eai_again",
     "enetunreach",
 ];
+const NO_LOCAL_SERVER: [&str; 4] =
+    ["failed to connect to localhost", "failed to connect to 127.0.0.1", "econnrefused 127.0.0.1", "econnrefused ::1"];
+const OWN_LOOPBACK: &str = "In the sandbox, localhost has only the servers that this same command or agent started. \
+                            An HTTP server of the user's needs an entry such as \"localhost:8080\" in the setting \
+                            `sandbox.hosts`.";
 
 impl Cell {
     /// What the sandbox stopped, for the output of a command that an agent ran itself: the paths that `output`
@@ -35,11 +43,16 @@ impl Cell {
 
     pub(crate) fn hints(&self, output: &str, cwd: &Path) -> Vec<String> {
         let lines: Vec<_> = output.lines().filter(|line| line.len() <= MAX_LINE_BYTES).collect();
-        let complaints = lines.iter().enumerate().filter(|(_, line)| mentions(line, &[&READ_ONLY, &DENIED, &OFFLINE]));
+        let complaints = lines
+            .iter()
+            .enumerate()
+            .filter(|(_, line)| mentions(line, &[&READ_ONLY, &DENIED, &OFFLINE, &NO_LOCAL_SERVER]));
         let mut hints = Vec::new();
         for (index, line) in complaints.take(MAX_COMPLAINTS) {
             let hint = if mentions(line, &[&OFFLINE]) {
                 Some(self.network_hint())
+            } else if mentions(line, &[&NO_LOCAL_SERVER]) {
+                Some(if self.is_guest() { self.network_hint() } else { OWN_LOOPBACK.to_owned() })
             } else {
                 // A line that is nothing but the cause has its subject above it.
                 let above = if line.starts_with(char::is_whitespace) { index.saturating_sub(LOOK_BACK) } else { index };
@@ -72,11 +85,14 @@ impl Cell {
                  user's credentials can ask for them through the `exec` tool with `elevated: true`."
             ));
         }
+        if access(&real, AccessFlags::R_OK) == Err(Errno::EACCES) {
+            return None;
+        }
         let readable = is_system(&real) || within(&real, &layout.readable());
         if !(writing || readable || !real.exists() || mentions(error, &[&READ_ONLY])) {
             return Some(format!(
                 "The sandbox does not let this agent read {shown}. Ask for it once with the `exec` tool's `readPaths`, \
-                 or have it added to the setting `sandbox.read`."
+                 or have it added to the setting `sandbox.read`. To change it, use `writePaths` or `sandbox.write`."
             ));
         }
         let in_shared_temp = real.parent().is_some_and(|folder| folder.ends_with("tmp"));

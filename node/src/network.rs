@@ -53,7 +53,7 @@ pub(crate) struct Link {
     door: Door,
     url: String,
     bypass: String,
-    _proxy: Proxy,
+    pub proxy: Proxy,
 }
 
 impl Link {
@@ -117,7 +117,7 @@ impl Cell {
         let (door, url, bypass) = (exit.door(), token.proxy_url(exit.port()), bypass(&rules, &entries, exit.port()));
         let network = self.0.spec.network.clone();
         let judge = Arc::new(HostJudge { rules, network, refusals, questions: Mutex::default() });
-        Ok(Link { door, url, bypass, _proxy: self.0.machine.0.egress.serve(exit, ProxySpec { token, judge, model }) })
+        Ok(Link { door, url, bypass, proxy: self.0.machine.0.egress.serve(exit, ProxySpec { token, judge, model }) })
     }
 }
 
@@ -126,7 +126,7 @@ fn no_proxy(source: std::io::Error) -> Error {
 }
 
 /// `NO_PROXY`. A child's loopback is its own, except under a name by which the rules open a port of this machine's:
-/// that takes the proxy, and the variable cannot say "but for this port".
+/// that takes the proxy, and the variable cannot say "but for this port". The proxy then finds the child's servers.
 fn bypass(rules: &HostRules, entries: &[String], own_port: u16) -> String {
     let ports = entries.iter().map(|entry| entry.rsplit(':').next().and_then(|port| port.parse().ok()).unwrap_or(80));
     let is_opened = |host: &str| ports.clone().any(|port| rules.check_name(host, port).decision == Decision::Allow);

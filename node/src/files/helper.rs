@@ -1,9 +1,10 @@
 //! The confined side of the file tools: this binary, run again inside the sandbox for one operation.
 
 use std::error::Error;
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File, OpenOptions};
+use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::process::exit;
 use std::sync::OnceLock;
@@ -102,18 +103,15 @@ fn write(path: &Path, content: &str) -> io::Result<()> {
         opened => Some(opened?),
     };
     fs::create_dir_all(folder)?;
-    let mode = Permissions::from_mode(if existing.is_some() { 0o600 } else { 0o666 });
-    let mut fresh = match (tempfile::Builder::new().permissions(mode).tempfile_in(folder), &existing) {
-        (Ok(fresh), _) => fresh,
+    let mode = if existing.is_some() { 0o600 } else { 0o666 };
+    let create = |path: &Path| OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
+    let mut fresh = match (tempfile::Builder::new().make_in(folder, create), &existing) {
         // The grant is for this one file, so there is no room beside it.
-        (Err(error), Some(file)) if error.kind() == io::ErrorKind::PermissionDenied => {
+        (Err(error), Some(file)) if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem) => {
             file.set_len(0)?;
             return fill(file, content);
         }
-        (Err(error), _) if error.kind() == io::ErrorKind::PermissionDenied => {
-            return Err(nix::errno::Errno::EACCES.into());
-        }
-        (Err(error), _) => return Err(error),
+        (fresh, _) => fresh?,
     };
     if let Some(old) = existing.map(|file| file.metadata()).transpose()? {
         // Only possible for a group that we are in; otherwise the file takes ours, as it would in an editor.

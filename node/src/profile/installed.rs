@@ -37,9 +37,13 @@ impl Installed {
                 found.add(toolchain, &root);
             }
         }
-        // An SDK under /opt, say. A prefix in the user's home could be a project, so only known ones count there.
+        // An SDK under /opt, say. In a home or a hidden folder, what lies beside `bin` could be anything.
+        let is_hidden = |path: &Path| path.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
         for folder in user_path.iter().filter(|folder| folder.ends_with("bin") && !folder.starts_with(home)) {
-            found.read.extend(folder.parent().map(|prefix| expand(prefix, PREFIX_PARTS)).unwrap_or_default());
+            match folder.parent().filter(|prefix| *prefix != root && !is_hidden(prefix)) {
+                Some(prefix) => found.read.extend(expand(prefix, PREFIX_PARTS)),
+                None => found.read.push(folder.clone()),
+            }
         }
         found.read.sort();
         found.read.dedup();

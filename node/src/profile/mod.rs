@@ -150,7 +150,9 @@ impl Layout {
         let user_keys = machine.0.user_keys().iter().map(|path| real(path)).collect::<Result<Vec<_>, _>>()?;
         let credentials = &machine.0.installed().left_out;
         let protected = [&machine.0.protected()[..], &self.hidden].concat();
-        let mut profile = Profile { read: self.toolchains.clone(), protected, ..Profile::default() };
+        let mut profile = Profile { protected, ..Profile::default() };
+        // A secret may have been named since the toolchains were looked at.
+        self.toolchains.iter().for_each(|tree| installed::carve(tree.clone(), &forbidden, &mut profile.read));
         let mut named = Vec::new();
         for grant in self.grants.iter().chain(extra) {
             let path = real(&grant.path)?;

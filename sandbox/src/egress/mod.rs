@@ -1,16 +1,14 @@
 //! A confined child's only way out: an HTTP proxy of its own, and a fixed route to its model that keeps the real
-//! key on this side.
+//! key on this side. Also the only way in: ports published on the host's loopback.
 //!
 //! Which hosts are allowed is the caller's business, through [`Judge`].
 
-// I use your `Exit` and your publishing (mine is gone). One more wish: `Exit::connect_inside(&self, port: u16) ->
-// io::Result<TcpStream>` (pub(crate)), a connection to the loopback of the newest namespace behind this exit, Err if there
-// is none: a child with a `localhost:8080` entry sends all loopback to the proxy and must still reach its own servers.
 mod dial;
 mod http;
 mod idle;
 mod model;
 mod proxy;
+mod publish;
 mod target;
 mod token;
 mod upstream;
@@ -73,12 +71,13 @@ impl fmt::Display for Refusal {
 pub struct Egress {
     gateway_port: Option<u16>,
     clients: Arc<upstream::Clients>,
+    published: Arc<publish::Ports>,
 }
 
 impl Egress {
     /// No proxy connects to `gateway_port` on any address of this machine, whatever its judge says.
     pub fn new(gateway_port: Option<u16>) -> Self {
-        Self { gateway_port, clients: Arc::default() }
+        Self { gateway_port, clients: Arc::default(), published: Arc::default() }
     }
 
     /// Serves one child at `exit` until the returned handle is dropped.

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::Ipv4Addr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use base64::Engine;
@@ -22,8 +22,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::dial::{DialError, connect, dial};
 use super::http::{BoxError, Reply, reply, root_cause, strip_hop_by_hop, whole};
 use super::idle::{IdleLimited, relay};
+use super::publish::Member;
 use super::{Egress, Judge, ModelRoute, Target, Token};
-use crate::Exit;
+use crate::{Exit, Namespace};
 
 /// Also the life of an unused keep-alive connection, so it outlasts the pools of common clients (90 s at most).
 const HEAD_DEADLINE: Duration = Duration::from_secs(120);
@@ -41,6 +42,7 @@ pub struct ProxySpec {
 
 /// A running proxy. Dropping it cuts every connection and answers no more, which revokes the token and the model key.
 pub struct Proxy {
+    shared: Arc<Shared>,
     _stop: DropGuard,
 }
 
@@ -48,6 +50,7 @@ struct Shared {
     egress: Egress,
     spec: ProxySpec,
     exit: Arc<Exit>,
+    inside: OnceLock<Namespace>,
     stop: CancellationToken,
 }
 
@@ -57,9 +60,22 @@ type Slot = Arc<OwnedSemaphorePermit>;
 impl Proxy {
     pub(super) fn start(egress: Egress, exit: Arc<Exit>, spec: ProxySpec) -> Self {
         let stop = CancellationToken::new();
-        let shared = Arc::new(Shared { egress, spec, exit, stop: stop.clone() });
+        let shared = Arc::new(Shared { egress, spec, exit, inside: OnceLock::new(), stop: stop.clone() });
         shared.spawn(shared.clone().listen());
-        Self { _stop: stop.drop_guard() }
+        Self { shared, _stop: stop.drop_guard() }
+    }
+
+    /// Call when the child has started, if it has a namespace. Its servers on `ports` then appear on the host's
+    /// loopback, and it reaches all of its own servers even if it sends every request to the proxy.
+    pub fn attach(&self, namespace: Namespace, ports: &[u16]) {
+        let member = Member { namespace: namespace.clone(), left: self.shared.stop.clone() };
+        self.shared.inside.get_or_init(|| namespace);
+        for &port in ports {
+            // The user's own server may have the port. That is no reason to keep an agent from working.
+            if let Err(error) = self.shared.egress.published.join(port, member.clone()) {
+                tracing::warn!("port {port} in `sandbox.ports` is not published: {error}");
+            }
+        }
     }
 }
 
@@ -161,6 +177,12 @@ impl Shared {
         // A client that ignores NO_PROXY asks the proxy for the model route, which is the proxy.
         if target.is_loopback() && target.port == self.exit.port() {
             return connect(vec![Ipv4Addr::LOCALHOST.into()], target.port).await.map_err(DialError::Failed);
+        }
+        // The child's own loopback comes first, as it would without a proxy.
+        if let Some(inside) = self.inside.get().filter(|_| target.is_loopback())
+            && let Ok(stream) = inside.connect(target.port).await
+        {
+            return stream.set_nodelay(true).map(|()| stream).map_err(DialError::Failed);
         }
         dial(target, &*self.spec.judge, self.egress.gateway_port).await
     }
