@@ -1,5 +1,14 @@
 //! Chat platforms, real or fake, as their users see them. One suite runs over all of them.
 
+pub mod discord;
+mod fake;
+pub mod slack;
+pub mod telegram;
+
+pub mod irc;
+pub mod matrix;
+pub mod servers;
+
 pub use async_trait::async_trait;
 use serde_json::Value;
 

@@ -1,0 +1,138 @@
+//! What is particular to Slack, against its fake.
+
+use openclaw_channels::{Action, Chat, ChatKind, Done, ErrorKind};
+use openclaw_tests::platforms::{
+    Fault, Place, Platform, Say,
+    User::{Alice, Bob},
+    slack::{APP_TOKEN, Slack, TEAM, THREAD},
+};
+use serde_json::json;
+
+use crate::bare::{Bare, plain};
+
+fn channel(slack: &Slack) -> Chat {
+    Chat { kind: ChatKind::Channel, id: slack.group_id(), thread: None }
+}
+
+#[tokio::test]
+async fn an_envelope_is_acknowledged_only_once_it_is_stored() {
+    let slack = Slack::start().await;
+    let mut bot = Bare::started(&slack, json!({})).await;
+    bot.heard.log().refuse = true;
+    let id = slack.say(Alice, Place::Direct(Alice), "a && b > c".into()).await;
+    assert_eq!(bot.ended().await.message, "the disk is full");
+    bot.start().await.unwrap();
+    let heard = bot.message().await;
+    assert_eq!((heard.id, &*heard.text, &*heard.sender.name), (id, "a && b > c", "Alice"));
+    assert_eq!((heard.chat.kind, heard.team.as_deref()), (ChatKind::Direct, Some(TEAM)));
+    slack.drained().await;
+}
+
+#[tokio::test]
+async fn a_refresh_loses_nothing_and_is_no_failure() {
+    let slack = Slack::start().await;
+    let bot = Bare::started(&slack, json!({})).await;
+    for round in 1..=2 {
+        // A command is never sent again, so it arrives only if the old connection is still read.
+        slack.refresh();
+        slack.command(Alice, Place::Group, "/openclaw", "status");
+        assert_eq!(bot.message().await.text, "/status");
+        bot.settle().await;
+        slack.say(Alice, Place::Group, "after".into()).await;
+        assert_eq!(bot.message().await.text, "after");
+        assert_eq!((slack.connections(), slack.violations()), (round + 1, vec![]));
+    }
+}
+
+#[tokio::test]
+async fn a_mention_is_heard_once_and_a_reply_is_a_thread() {
+    let slack = Slack::start().await;
+    let bot = Bare::started(&slack, json!({})).await;
+    slack.say(Alice, Place::Thread, Say { mention: true, .."hello".into() }).await;
+    let heard = bot.message().await;
+    assert_eq!((&*heard.text, heard.mentioned), ("hello", true));
+    assert_eq!(heard.chat, Chat { thread: Some(THREAD.into()), ..channel(&slack) });
+    bot.send(&heard.chat, "in the thread", "a").await.unwrap();
+    assert_eq!(slack.shown(Place::Thread).await[0].text, "in the thread");
+
+    let root = bot.send(&channel(&slack), "in the channel", "b").await.unwrap();
+    slack.say(Bob, Place::Group, Say { reply_to: Some(root.clone()), .."thanks".into() }).await;
+    let heard = bot.message().await;
+    let quote = heard.quote.unwrap();
+    assert_eq!((heard.chat.thread, quote.id, quote.from_self), (Some(root.clone()), root, true));
+}
+
+#[tokio::test]
+async fn slash_commands_are_spelled_as_ours() {
+    let slack = Slack::start().await;
+    let bot = Bare::started(&slack, json!({ "slashCommand": { "name": "claw" } })).await;
+    for (command, text, meant) in [
+        ("/claw", "approve a1 deny", "/approve a1 deny"),
+        ("/claw", "/new", "/new"),
+        ("/claw", "", "/help"),
+        ("/steer", "a < b", "/steer a < b"),
+    ] {
+        slack.command(Alice, Place::Direct(Alice), command, text);
+        let heard = bot.message().await;
+        assert_eq!((&*heard.text, heard.chat.kind), (meant, ChatKind::Direct));
+    }
+}
+
+#[tokio::test]
+async fn plain_text_stays_as_it_is_and_pings_nobody() {
+    let slack = Slack::start().await;
+    let bot = Bare::started(&slack, json!({})).await;
+    let (chat, text) = (channel(&slack), "<!channel> @here *a* &amp;");
+    let message = bot.send(&chat, &"<".repeat(3000), "a").await.unwrap();
+    assert_eq!(slack.shown(Place::Group).await[0].text, "<".repeat(3000));
+    bot.perform(Action::Edit { chat: chat.clone(), message: message.clone(), text: plain(text) }).await.unwrap();
+    assert_eq!(slack.shown(Place::Group).await[0].text, text);
+    for emoji in ["👍", "👍", ":tada:"] {
+        bot.perform(Action::React { chat: chat.clone(), message: message.clone(), emoji: emoji.into() }).await.unwrap();
+    }
+    assert_eq!(slack.reactions(&message), ["👍", "🎉"]);
+    assert_eq!(slack.violations(), [""; 0]);
+}
+
+#[tokio::test]
+async fn history_is_the_newest_of_a_channel_or_a_thread() {
+    let slack = Slack::start().await;
+    let bot = Bare::started(&slack, json!({})).await;
+    for (place, thread) in [(Place::Group, None), (Place::Thread, Some(THREAD.into()))] {
+        for number in 0..40 {
+            slack.say(Alice, place, format!("{place:?} {number}").as_str().into()).await;
+        }
+        let history = Action::History { chat: Chat { thread, ..channel(&slack) }, limit: 20 };
+        let Ok(Done::History { messages }) = bot.perform(history).await else { panic!("no history") };
+        assert!(messages.into_iter().map(|message| message.text).eq((20..40).map(|n| format!("{place:?} {n}"))));
+    }
+}
+
+#[tokio::test]
+async fn the_token_is_not_sent_to_where_a_remote_file_is() {
+    let (slack, stranger) = (Slack::start().await, Slack::start().await);
+    let bot = Bare::started(&slack, json!({})).await;
+    // Any request to this address would be listed as a violation.
+    let url = format!("{}/no.method", stranger.config()["apiRoot"].as_str().unwrap());
+    slack.share_remote_file(Alice, "read this", &url);
+    let attachment = bot.message().await.attachments.remove(0);
+    let error = bot.perform(Action::Download { attachment, limit: 1000 }).await.unwrap_err();
+    assert_eq!((&*error.message, stranger.violations()), ("the file is not on Slack's servers", vec![]));
+}
+
+#[tokio::test]
+async fn a_wrong_token_or_a_missing_scope_is_named() {
+    let slack = Slack::start().await;
+    for (extra, cause) in [
+        (json!({ "botToken": APP_TOKEN }), "botToken: expected the token that starts with xoxb-"),
+        (json!({ "botToken": "xoxb-wrong" }), "set botToken"),
+        (json!({ "appToken": "xapp-wrong" }), "set appToken"),
+        (json!({ "mode": "http" }), "Socket Mode"),
+    ] {
+        let error = Bare::new(&slack, extra).start().await.unwrap_err().message;
+        assert!(error.contains(cause), "{error}");
+    }
+    slack.inject(Fault::MissingIntent).await;
+    let error = Bare::new(&slack, json!({})).start().await.unwrap_err();
+    assert_eq!((error.kind, error.message.contains("connections:write")), (ErrorKind::MissingIntent, true));
+}

@@ -1,0 +1,201 @@
+//! What is particular to Telegram, against its fake.
+
+use openclaw_channels::{Action, Chat, ChatKind, Done, ErrorKind, File, Outgoing, Text};
+use openclaw_tests::platforms::{
+    Fault, Place, Platform, Say, SharedFile,
+    User::{Alice, Bob},
+    servers::Port,
+    telegram::{BOT_NAME, TOKEN, TOPIC, Telegram},
+};
+use serde_json::{Value, json};
+
+use crate::bare::{Bare, plain};
+
+const SECRET: &str = "dummy-webhook_secret";
+
+fn group(telegram: &Telegram) -> Chat {
+    Chat { kind: ChatKind::Group, id: telegram.group_id(), thread: None }
+}
+
+fn webhook(port: &Port) -> Value {
+    let port = port.number;
+    let url = format!("http://127.0.0.1:{port}/telegram-webhook");
+    json!({ "webhookUrl": url, "webhookPort": port, "webhookSecret": SECRET })
+}
+
+#[tokio::test]
+async fn an_update_is_confirmed_only_once_it_is_stored() {
+    let port = Port::reserve();
+    for extra in [json!({}), webhook(&port)] {
+        let telegram = Telegram::start().await;
+        let mut bot = Bare::started(&telegram, extra).await;
+        bot.heard.log().refuse = true;
+        telegram.say(Alice, Place::Direct(Alice), "one".into()).await;
+        assert_eq!(bot.ended().await.message, "the disk is full");
+        bot.start().await.unwrap();
+        assert_eq!(bot.message().await.text, "one");
+        telegram.drained().await;
+
+        bot.start().await.unwrap();
+        telegram.send_update(json!({ "message": { "chat": "of a shape that is not known" } }));
+        telegram.say(Alice, Place::Direct(Alice), "two".into()).await;
+        assert_eq!(bot.message().await.text, "two");
+        assert_eq!(telegram.violations(), [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn another_bots_cursor_discards_nothing() {
+    let telegram = Telegram::start().await;
+    telegram.say(Alice, Place::Direct(Alice), "waiting".into()).await;
+    let mut bot = Bare::new(&telegram, json!({}));
+    bot.heard.log().cursor = Some("123:5".into());
+    bot.start().await.unwrap();
+    assert_eq!(bot.message().await.text, "waiting");
+}
+
+#[tokio::test]
+async fn the_webhook_hears_only_those_who_know_its_secret() {
+    let port = Port::reserve();
+    let telegram = Telegram::start().await;
+    let bot = Bare::started(&telegram, webhook(&port)).await;
+    let url = telegram.webhook().await;
+    let from = json!({ "id": 5, "is_bot": false, "first_name": "A" });
+    let message = json!({ "message_id": 1, "chat": { "id": 5, "type": "private" }, "from": from, "text": "unsigned" });
+    let client = reqwest::Client::new();
+    let post = |url: &str| client.post(url).json(&json!({ "update_id": 1, "message": message }));
+    let header = "X-Telegram-Bot-Api-Secret-Token";
+    for (request, status) in [
+        (post(&url), 401),
+        (post(&url).header(header, ""), 401),
+        (post(&url).header(header, &SECRET[1..]), 401),
+        (post(&format!("{url}/other")).header(header, SECRET), 404),
+    ] {
+        assert_eq!(request.send().await.unwrap().status(), status);
+    }
+    telegram.say(Alice, Place::Direct(Alice), "signed".into()).await;
+    assert_eq!(bot.message().await.text, "signed");
+}
+
+#[tokio::test]
+async fn a_webhook_that_telegram_cannot_reach_is_reported() {
+    let port = Port::reserve();
+    let telegram = Telegram::start().await;
+    let mut config = webhook(&port);
+    config["webhookPath"] = "/elsewhere".into();
+    let bot = Bare::started(&telegram, config).await;
+    telegram.say(Alice, Place::Direct(Alice), "hello".into()).await;
+    let cause = bot.ended().await.message;
+    assert!(cause.contains("webhookUrl") && cause.contains("404"), "{cause}");
+}
+
+#[tokio::test]
+async fn a_second_program_with_the_token_is_a_conflict() {
+    let port = Port::reserve();
+    let telegram = Telegram::start().await;
+    let polling = Bare::started(&telegram, json!({})).await;
+    let hooked = Bare::started(&telegram, webhook(&port)).await;
+    let error = polling.ended().await;
+    assert_eq!((error.kind, error.message.contains("409")), (ErrorKind::Conflict, true));
+
+    // Polling removes the webhook that was left behind.
+    let polling = Bare::started(&telegram, json!({})).await;
+    assert_eq!(hooked.ended().await.kind, ErrorKind::Conflict);
+    telegram.say(Alice, Place::Direct(Alice), "hello".into()).await;
+    assert_eq!(polling.message().await.text, "hello");
+}
+
+#[tokio::test]
+async fn a_forum_topic_is_a_thread_and_a_chain_of_replies_is_not() {
+    let telegram = Telegram::start().await;
+    let bot = Bare::started(&telegram, json!({})).await;
+    telegram.say(Alice, Place::Thread, format!("/new@{BOT_NAME} now").as_str().into()).await;
+    let heard = bot.message().await;
+    assert_eq!((&*heard.text, heard.mentioned, heard.quote), ("/new now", true, None));
+    assert_eq!(heard.chat, Chat { thread: Some(TOPIC.to_string()), ..group(&telegram) });
+    bot.perform(Action::Typing { chat: heard.chat.clone() }).await.unwrap();
+    bot.send(&heard.chat, "in the topic", "a").await.unwrap();
+    assert!(telegram.saw_typing(Place::Thread).await);
+    assert_eq!(telegram.shown(Place::Thread).await[0].text, "in the topic");
+
+    let general = Chat { thread: Some("1".into()), ..group(&telegram) };
+    let reply_to = Some(bot.send(&general, "in General", "b").await.unwrap());
+    telegram.say(Bob, Place::Group, Say { reply_to, .."thanks".into() }).await;
+    let heard = bot.message().await;
+    assert_eq!((heard.chat, heard.quote.unwrap().from_self), (group(&telegram), true));
+    assert_eq!(telegram.violations(), [""; 0]);
+}
+
+#[tokio::test]
+async fn pictures_travel_as_photos_where_they_can() {
+    let telegram = Telegram::start().await;
+    let bot = Bare::started(&telegram, json!({})).await;
+    let file = Some(SharedFile { name: "a.jpg".into(), mime: "image/jpeg".into(), bytes: vec![7; 100] });
+    telegram.say(Alice, Place::Group, Say { file, mention: true, .."look".into() }).await;
+    let heard = bot.message().await;
+    assert_eq!((&*heard.text, heard.mentioned), ("look", true));
+    let download = |limit| bot.perform(Action::Download { attachment: heard.attachments[0].clone(), limit });
+    assert!(matches!(download(100).await, Ok(Done::File { file }) if file.bytes == [7; 100]));
+    assert_eq!(download(99).await.unwrap_err().kind, ErrorKind::Permanent);
+
+    for bytes in [&b"\x89PNG"[..], b"no picture"] {
+        let file = File { name: "b.png".into(), mime: "image/png".into(), bytes: bytes.into() };
+        bot.perform(Action::Upload { chat: heard.chat.clone(), file, key: "a".into() }).await.unwrap();
+    }
+    let kinds: Vec<_> = telegram.shown(Place::Group).await.into_iter().map(|shown| shown.source).collect();
+    assert_eq!(kinds, ["photo", "document"]);
+}
+
+#[tokio::test]
+async fn each_refusal_says_what_to_do_next() {
+    let telegram = Telegram::start().await;
+    let bot = Bare::started(&telegram, json!({})).await;
+    let chat = group(&telegram);
+    let message = bot.send(&chat, "1 < 2", "a").await.unwrap();
+    let unchanged = Action::Edit { chat: chat.clone(), message: message.clone(), text: plain("1 < 2") };
+    assert_eq!(bot.perform(unchanged).await, Ok(Done::Ok));
+    bot.perform(Action::React { chat: chat.clone(), message: message.clone(), emoji: "❤️".into() }).await.unwrap();
+    assert_eq!(telegram.reactions(&message), ["❤"]);
+
+    let text = Text { formatted: Some("<b>open".into()), ..plain("open") };
+    let unclosed = Action::Send(Outgoing { chat: chat.clone(), text, ..Outgoing::default() });
+    assert_eq!(bot.perform(unclosed).await.unwrap_err().kind, ErrorKind::Formatting);
+    assert_eq!(bot.send(&chat, &"😀".repeat(2049), "b").await.unwrap_err().kind, ErrorKind::Permanent);
+    assert_eq!(telegram.violations().len(), 2);
+    for (fault, kind) in [
+        (Fault::RefuseSend, ErrorKind::Permanent),
+        (Fault::FailSends, ErrorKind::Passing),
+        (Fault::RateLimit { seconds: 7 }, ErrorKind::RateLimited { wait_ms: 7000 }),
+        (Fault::Revoke, ErrorKind::Revoked),
+    ] {
+        telegram.inject(fault).await;
+        assert_eq!(bot.send(&chat, "hi", "c").await.unwrap_err().kind, kind);
+    }
+}
+
+#[tokio::test]
+async fn no_error_holds_the_token() {
+    let port = Port::reserve();
+    let telegram = Telegram::start().await;
+    let nobody = format!("http://127.0.0.1:{}", port.number);
+    for (extra, cause) in [
+        (json!({ "apiRoot": nobody }), "cannot reach 127.0.0.1"),
+        (json!({ "proxy": nobody }), "cannot reach 127.0.0.1"),
+        (json!({ "apiRoot": format!("{nobody}/bot{TOKEN}") }), "apiRoot: expected"),
+        (json!({ "botToken": format!("bot {TOKEN}") }), "botToken: expected"),
+        (json!({ "botToken": format!("{TOKEN}x") }), "revoked"),
+        (json!({ "botToken": null }), "botToken: expected"),
+        (json!({ "webhookUrl": nobody }), "webhookSecret: expected"),
+    ] {
+        let error = Bare::new(&telegram, extra).start().await.unwrap_err().message;
+        assert!(error.contains(cause) && !error.contains("dummy-telegram"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn the_token_may_be_in_a_file() {
+    let (telegram, file) = (Telegram::start().await, tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, format!("{TOKEN}\n")).unwrap();
+    Bare::started(&telegram, json!({ "botToken": null, "tokenFile": file.path() })).await;
+    assert_eq!(telegram.connections(), 1);
+}
