@@ -132,10 +132,9 @@ impl Run<'_> {
             _ => self.events.activity(),
         }
         // claude stores the prompt before it says that it is calling the model.
-        if frame["status"] == "requesting" || frame["type"] == "assistant" {
-            if let Some(id) = self.claude.unannounced.take() {
-                self.events.send(TurnEvent::Conversation(id)).await;
-            }
+        let is_stored = frame["status"] == "requesting" || frame["type"] == "assistant";
+        if let Some(id) = self.claude.unannounced.take_if(|_| is_stored) {
+            self.events.send(TurnEvent::Conversation(id)).await;
         }
     }
 
