@@ -79,9 +79,16 @@ impl Cell {
         if self.is_guest() {
             return Some(format!("The sandbox keeps {shown} out of reach: this conversation has only its own folder."));
         }
-        if layout.forbidden(machine).iter().any(|area| real.starts_with(area) || area.starts_with(&real)) {
+        let forbidden = layout.forbidden(machine);
+        if forbidden.iter().any(|area| area.starts_with(&real) && *area != real) {
             return Some(format!(
-                "The sandbox keeps {shown} out of reach, and no setting opens all of it. A command that needs the \
+                "The sandbox never opens all of {shown}. Ask for a folder in it with the `exec` tool's `readPaths` or \
+                 `writePaths`, or have that added to the setting `sandbox.read` or `sandbox.write`."
+            ));
+        }
+        if within(&real, &forbidden) {
+            return Some(format!(
+                "The sandbox keeps {shown} out of reach, and no setting opens it. A command that needs the \
                  user's credentials can ask for them through the `exec` tool with `elevated: true`."
             ));
         }

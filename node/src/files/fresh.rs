@@ -6,6 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt};
 
+const MAX_DEPTH: usize = 100;
+
 /// A path whose content must not be left to an earlier child, which could have rewritten it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FreshFile {
@@ -43,7 +45,7 @@ pub(crate) fn refresh(root: &Path, path: &Path, content: &Fresh) -> io::Result<(
 fn replace(dir: &Dir, name: &Path, content: &Fresh) -> io::Result<()> {
     match dir.symlink_metadata(name) {
         Ok(found) if found.is_dir() && *content == Fresh::Folder => return Ok(()),
-        Ok(found) if found.is_dir() => dir.remove_dir_all(name)?,
+        Ok(found) if found.is_dir() => remove_folder(dir, name, MAX_DEPTH)?,
         Ok(_) => dir.remove_file(name)?,
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => return Err(error),
@@ -56,4 +58,20 @@ fn replace(dir: &Dir, name: &Path, content: &Fresh) -> io::Result<()> {
         }
         Fresh::Link(target) => dir.symlink_contents(target, name),
     }
+}
+
+/// `remove_dir_all` recurses as deep as the agent cared to nest, and our stack is the supervisor's.
+fn remove_folder(parent: &Dir, name: &Path, depth: usize) -> io::Result<()> {
+    let too_deep =
+        || io::Error::other(format!("it holds folders nested more than {MAX_DEPTH} deep; remove it by hand"));
+    let (depth, dir) = (depth.checked_sub(1).ok_or_else(too_deep)?, parent.open_dir(name)?);
+    for entry in dir.entries()? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            remove_folder(&dir, entry.file_name().as_ref(), depth)?;
+        } else {
+            entry.remove_file()?;
+        }
+    }
+    parent.remove_dir(name)
 }

@@ -5,6 +5,7 @@ use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use nix::unistd::geteuid;
@@ -27,7 +28,7 @@ const MAX_GIT_BYTES: usize = 4096;
 pub(crate) async fn environment(cell: &Cell) -> Result<Vec<(OsString, OsString)>, Error> {
     let (machine, layout) = (&cell.0.machine, &cell.0.layout);
     let temp = short(&cell.0.spec.temp);
-    let own: [(&str, OsString); 8] = [
+    let own: [(&str, OsString); 10] = [
         ("HOME", layout.home.clone().into()),
         ("PATH", search_path(&layout.path).into()),
         ("SHELL", cell.shell()?.into()),
@@ -35,8 +36,11 @@ pub(crate) async fn environment(cell: &Cell) -> Result<Vec<(OsString, OsString)>
         ("LANG", if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" }.into()),
         ("TERM", "dumb".into()),
         ("GIT_TERMINAL_PROMPT", "0".into()),
+        // A look for updates would ask a person about a host that the work does not need.
+        ("NPM_CONFIG_UPDATE_NOTIFIER", "false".into()),
+        ("PIP_DISABLE_PIP_VERSION_CHECK", "1".into()),
         // In place of the system's, which may hold credentials. A repository's own name and email still win.
-        ("GIT_CONFIG_SYSTEM", git_config(cell).await?.into()),
+        ("GIT_CONFIG_SYSTEM", git_config(cell).await.unwrap_or_else(|| "/dev/null".into()).into()),
     ];
     let inherited = machine.0.environment.iter().filter(|(name, _)| INHERITED.contains(&name.as_str()));
     let found = inherited.chain(&machine.0.installed().variables).map(|(name, value)| (name.into(), value.into()));
@@ -73,23 +77,22 @@ fn short(temp: &Path) -> PathBuf {
     })
 }
 
-async fn git_config(cell: &Cell) -> Result<PathBuf, Error> {
-    let (machine, home) = (&cell.0.machine, &cell.0.layout.home);
-    let identity = match cell.is_guest() {
-        true => "",
-        // A failure is not remembered, and must not keep anything else from starting.
-        false => machine.0.git_identity.get_or_try_init(|| git_identity(machine)).await.map_or("", String::as_str),
-    };
-    if identity.is_empty() {
-        return Ok("/dev/null".into());
-    }
+/// A file with the user's name and email. Without them only a commit fails, so no trouble here stops a child.
+async fn git_config(cell: &Cell) -> Option<PathBuf> {
     // The cells of one agent share the file.
-    static WRITING: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let (_writing, path) = (WRITING.lock(), home.join(GIT_IDENTITY_FILE));
-    if read_beneath(home, GIT_IDENTITY_FILE, 4 * MAX_GIT_BYTES).ok().flatten().as_deref() != Some(identity) {
-        refresh(home, GIT_IDENTITY_FILE.as_ref(), &Fresh::File(identity.into())).map_err(Error::at("write", &path))?;
+    static WRITING: Mutex<()> = Mutex::new(());
+    let (machine, home) = (&cell.0.machine, &cell.0.layout.home);
+    if cell.is_guest() {
+        return None;
     }
-    Ok(path)
+    let warn = |error: &io::Error| tracing::warn!("git in the sandbox will not have the user's name: {error}");
+    let identity = machine.0.git_identity.get_or_try_init(|| git_identity(machine)).await;
+    let identity = identity.inspect_err(warn).ok().filter(|identity| !identity.is_empty())?;
+    let _writing = WRITING.lock();
+    if read_beneath(home, GIT_IDENTITY_FILE, identity.len() + 1).ok().flatten().as_ref() != Some(identity) {
+        refresh(home, GIT_IDENTITY_FILE.as_ref(), &Fresh::File(identity.clone().into())).inspect_err(warn).ok()?;
+    }
+    Some(home.join(GIT_IDENTITY_FILE))
 }
 
 /// Asks git itself, which knows about includes and where the files are.

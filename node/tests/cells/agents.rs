@@ -91,7 +91,8 @@ async fn fresh_files_replace_what_was_planted() {
     let (cell, state, notes) = (world.cell(), world.spec(json!({})).state, world.home.join("notes"));
     let (shown, target) = (state.display(), notes.display());
     let plant = format!("cd {shown}; ln -s {target} folder; ln -s {target} rules; ln -s {target}/diary config");
-    output(&cell, &format!("{plant}; mkdir kept locked; touch kept/history locked/rule")).await;
+    output(&cell, &format!("{plant}; mkdir kept locked; touch kept/history locked/rule; ln -s {target} locked/link"))
+        .await;
     let fresh = |path: PathBuf, content| FreshFile { path, content };
     let fresh_files = vec![
         fresh(state.join("folder/diary"), Fresh::File(b"one ".into())),
@@ -107,7 +108,8 @@ async fn fresh_files_replace_what_was_planted() {
         "one two config folder kept link kept/history\n"
     );
 
-    for path in [notes.join("diary"), "../temp/x".into()] {
+    fs::create_dir_all(state.join("deep/".repeat(150))).unwrap();
+    for path in [notes.join("diary"), "../temp/x".into(), "deep".into()] {
         let launch = AgentLaunch { fresh_files: vec![fresh(path, Fresh::Absent)], ..script("true") };
         assert!(cell.launch(launch).await.is_err());
     }

@@ -29,6 +29,7 @@ async fn keys_state_and_other_workspaces_are_closed() {
         assert_ne!(run(&cell, &format!("ln {home}/{path} hard")).await.exit_code, Some(0));
     }
     blocked(&cell, &format!("cat {home}/notes/diary"), "`sandbox.read`").await;
+    blocked(&cell, &format!("ls {home}"), "Ask for a folder in it").await;
     blocked(&cell, &format!("touch {home}/notes/new"), "`sandbox.write`").await;
     assert!(!output(&cell, "env").await.contains("SECRET"));
     assert_eq!(fs::metadata(cell.absolute("~")).unwrap().permissions().mode() & 0o777, 0o700);

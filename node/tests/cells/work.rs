@@ -35,7 +35,8 @@ async fn python_node_and_cc_work() {
         "python3 -c 'import getpass, ssl, sqlite3, tempfile; tempfile.TemporaryFile(); getpass.getuser(); print(6*7)'";
     let node = "node -e 'os.cpus(); console.log(String(child_process.execSync(\"printf 42\")))'";
     let cc = "printf '#include <stdio.h>\\nint main(){puts(\"42\");}' > a.c && cc a.c -o a && ./a";
-    for command in [python, node, cc, "echo 42 > /dev/stderr", "cat <(echo 42)", "$SHELL -c 'echo ${BASH:+42}'"] {
+    let npm = r#"echo '{"scripts": {"answer": "echo 42"}}' > package.json && npm run -s answer"#;
+    for command in [python, node, npm, cc, "echo 42 > /dev/stderr", "cat <(echo 42)", "$SHELL -c 'echo ${BASH:+42}'"] {
         assert_eq!(output(&cell, command).await, "42\n", "{command}");
     }
 }
