@@ -1,6 +1,7 @@
-//! What a keeper and confinement add to running `true`, from the call until its end is known.
+//! What a keeper and confinement add to `true`: until it is running, and until its end is known.
 
 use std::error::Error;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use openclaw_sandbox::{Confinement, Exit, Launch, Network, Profile, keeper, prepare_daemon, probe, spawn};
@@ -34,31 +35,40 @@ async fn compare() -> Result<(), Box<dyn Error>> {
     // Taking turns, so that other load on the machine falls on all alike.
     for _ in 0..ROUNDS {
         for (_, confinement, times) in &mut cases {
-            let start = Instant::now();
-            let status = match confinement.clone() {
-                Some(confinement) => spawn(Launch::new(TRUE, &write[0], confinement)).await?.wait().await.status,
-                None => tokio::process::Command::new(TRUE).env_clear().status().await?,
-            };
-            times.push(start.elapsed());
-            assert!(status.success());
+            times.push(time(confinement.clone(), &write[0]).await?);
             // The kernel takes namespaces apart in the background, which would be charged to the next case.
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     }
 
-    cases.iter_mut().for_each(|(_, _, times)| times.sort());
-    let bare = cases[0].2[ROUNDS / 2];
-    for (name, _, times) in &cases {
-        let (fastest, median, slow) = (times[0], times[ROUNDS / 2], times[ROUNDS * 9 / 10]);
-        println!(
-            "{name:24} fastest {fastest:>8.2?}  median {median:>8.2?}  p90 {slow:>8.2?}  added {:>8.2?}",
-            median.saturating_sub(bare)
-        );
-    }
-    let added = cases[3].2[ROUNDS / 2].saturating_sub(bare);
+    let medians = cases.map(|(name, _, mut times)| {
+        let [running, ended] = [0, 1].map(|moment| {
+            times.sort_by_key(|time| time[moment]);
+            times[ROUNDS / 2][moment]
+        });
+        println!("{name:24} median: running after {running:>8.2?}, ended after {ended:>8.2?}");
+        [running, ended]
+    });
+    let [running, ended] = [0, 1].map(|moment| medians[3][moment].saturating_sub(medians[0][moment]));
+    let verdict = if running <= BUDGET { "within" } else { "OVER" };
     println!(
-        "Confinement adds {added:.2?}: {} the budget of {BUDGET:?}.",
-        if added <= BUDGET { "within" } else { "OVER" }
+        "Confinement adds {running:.2?} to the start, {verdict} the budget of {BUDGET:?}, and {ended:.2?} in all."
     );
     Ok(())
+}
+
+async fn time(confinement: Option<Confinement>, cwd: &Path) -> Result<[Duration; 2], Box<dyn Error>> {
+    let start = Instant::now();
+    let (running, status) = match confinement {
+        Some(confinement) => {
+            let child = spawn(Launch::new(TRUE, cwd, confinement)).await?;
+            (start.elapsed(), child.wait().await.status)
+        }
+        None => {
+            let mut child = tokio::process::Command::new(TRUE).env_clear().spawn()?;
+            (start.elapsed(), child.wait().await?)
+        }
+    };
+    assert!(status.success());
+    Ok([running, start.elapsed()])
 }

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::unistd::{AccessFlags, access};
 use tokio::net::unix::pipe;
 
 use crate::child::{Child, Keeper};
 use crate::error::{Error, Step};
 use crate::lifeline::Plan;
 use crate::profile::{Network, Profile};
-use crate::{lane, protection};
+use crate::{lane, os, protection};
 
 /// Longer than a keeper takes to end a tree that resists.
 const LANE_DEADLINE: Duration = Duration::from_secs(10);
@@ -58,7 +59,9 @@ pub enum Stdio {
     /// For children that speak a protocol. Stdin and stdout are sockets, which the child's own tools cannot reopen
     /// through `/proc` to forge a message; stderr is a pipe.
     Sockets,
-    /// Our own streams, terminal and process group. Ctrl-C reaches both us and the child, so catch it and go on waiting.
+    /// Our own streams, terminal and process group. Ctrl-C reaches both us and the child, so catch it and keep waiting.
+    ///
+    /// From inside namespaces the terminal has no name, and an interactive `dash` exits with 2 as it cannot hand it back.
     Inherit,
 }
 
@@ -66,8 +69,7 @@ pub enum Stdio {
 pub async fn spawn(launch: Launch) -> Result<Child, Error> {
     let Launch { program: name, args, env, cwd, confinement, stdio, lane_lock } = launch;
     let cwd = working_folder(&cwd).map_err(|source| Error::WorkingFolder { path: cwd, source })?;
-    let search = env.iter().rfind(|(name, _)| name == "PATH").map_or(OsStr::new(DEFAULT_PATH), |(_, value)| value);
-    let program = which::which_in(&name, Some(search), &cwd).map_err(|_| Error::ProgramNotFound(name.clone()))?;
+    let program = locate(&name, &env, &cwd).ok_or_else(|| Error::ProgramNotFound(name.clone()))?;
     let lock = match &lane_lock {
         Some(path) => Some(lane::acquire(path, LANE_DEADLINE).await?),
         None => None,
@@ -83,9 +85,10 @@ pub async fn spawn(launch: Launch) -> Result<Child, Error> {
         Confinement::Unconfined => (None, Network::Open),
     };
     let (mut theirs, ours) = streams(stdio).step("open the child's standard streams")?;
-    theirs.extend(lock.map(|(file, _)| file.into()));
-    let detached = stdio != Stdio::Inherit;
-    let plan = Plan { program: program.into(), name: name.into(), args, env, cwd: cwd.into(), detached, cage };
+    let ruleset = cage.as_ref().map_or(Ok(None), |cage| os::ruleset(cage, &theirs))?;
+    let (detached, locked) = (stdio != Stdio::Inherit, lock.is_some());
+    theirs.extend(lock.map(|(file, _)| file.into()).into_iter().chain(ruleset));
+    let plan = Plan { program: program.into(), name: name.into(), args, env, cwd: cwd.into(), detached, locked, cage };
 
     let mut child = keeper.run(plan, theirs, network).await?;
     if let Some((stdin, stdout, stderr)) = ours {
@@ -99,6 +102,17 @@ fn working_folder(path: &Path) -> io::Result<PathBuf> {
         return Err(io::ErrorKind::NotADirectory.into());
     }
     std::path::absolute(path)
+}
+
+fn locate(name: &Path, env: &[(OsString, OsString)], cwd: &Path) -> Option<PathBuf> {
+    let search = env.iter().rfind(|(name, _)| name == "PATH").map_or(OsStr::new(DEFAULT_PATH), |(_, value)| value);
+    // A relative entry starts from the child's folder, not ours.
+    let folders = std::env::split_paths(search).map(|folder| cwd.join(folder));
+    let places: Vec<_> = match name.as_os_str().as_encoded_bytes().contains(&b'/') {
+        true => vec![cwd.join(name)],
+        false => folders.map(|folder| folder.join(name)).collect(),
+    };
+    places.into_iter().find(|place| place.is_file() && access(place, AccessFlags::X_OK).is_ok())
 }
 
 type Streams = (pipe::Sender, pipe::Receiver, pipe::Receiver);

@@ -18,7 +18,7 @@ use crate::{Error, os};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Order {
-    /// Comes with the child's stdin, stdout and stderr, and then the lane lock if there is one.
+    /// Comes with the child's stdin, stdout and stderr, then the lane lock and the Landlock rules if there are any.
     Start(Box<Plan>),
     /// Builds the cage's namespaces, to see whether that is allowed, and runs nothing.
     Rehearse(Box<Cage>),
@@ -36,6 +36,7 @@ pub(crate) struct Plan {
     pub cwd: OsString,
     /// Whether the child leaves the daemon's session and terminal.
     pub detached: bool,
+    pub locked: bool,
     pub cage: Option<Cage>,
 }
 
@@ -133,7 +134,7 @@ impl Inbox {
     }
 
     fn read(&mut self, socket: BorrowedFd, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut space = nix::cmsg_space!([RawFd; 4]);
+        let mut space = nix::cmsg_space!([RawFd; 5]);
         let mut slices = [IoSliceMut::new(buffer)];
         let message = recvmsg::<()>(socket.as_raw_fd(), &mut slices, Some(&mut space), os::RECEIVE_FLAGS)?;
         for control in message.cmsgs()? {

@@ -22,8 +22,10 @@ use nix::unistd::{Pid, setsid};
 use crate::error::{Error, Step};
 use crate::lifeline::{self, Inbox, Order, Plan, Report};
 use crate::{lane, os, profile};
-pub(crate) use tend::{GRACE, SWEEP, target};
-pub(crate) use watch::Usage;
+#[cfg(target_os = "linux")]
+pub(crate) use tend::target;
+pub(crate) use tend::{GRACE, SWEEP};
+pub(crate) use watch::{LIMITS_IN_WORDS, Usage};
 
 /// A keeper's `argv[0]`. It differs from the daemon's name, so that killing the daemon by name spares the keepers.
 pub(crate) const NAME: &str = "claw-keeper";
@@ -102,7 +104,9 @@ pub(crate) trait BeforeExec: FnOnce() -> Result<(), Error> + Send + Sync + 'stat
 impl<F: FnOnce() -> Result<(), Error> + Send + Sync + 'static> BeforeExec for F {}
 
 fn run(plan: &Plan, mut fds: Vec<OwnedFd>, lifeline: &OwnedFd) -> Result<bool, Error> {
-    let lock = if fds.len() > 3 { fds.pop().map(File::from) } else { None };
+    let mut extra = fds.split_off(fds.len().min(3)).into_iter();
+    let lock = if plan.locked { extra.next().map(File::from) } else { None };
+    let ruleset = extra.next();
     let stdio = <[OwnedFd; 3]>::try_from(fds).map_err(|_| io::ErrorKind::InvalidData).step("receive the streams")?;
     if plan.detached {
         setsid().step("start a session")?;
@@ -119,11 +123,11 @@ fn run(plan: &Plan, mut fds: Vec<OwnedFd>, lifeline: &OwnedFd) -> Result<bool, E
     let role = plan.cage.as_ref().map_or(Ok(Role::Tender { exit: None }), os::isolate);
     let started = match role {
         Ok(Role::Outside(init)) => {
-            drop(stdio);
+            drop((stdio, ruleset));
             // A tender that exits well has marked and freed the lock, which may be the next tree's by now.
             return Ok(tend::outlive(init) || release(true));
         }
-        Ok(Role::Tender { exit }) => start(plan, stdio, exit, lifeline),
+        Ok(Role::Tender { exit }) => start(plan, stdio, ruleset, exit, lifeline),
         Err(error) => Err(error),
     };
     let (tree, leader) = started.inspect_err(|_| _ = release(true))?;
@@ -138,11 +142,12 @@ fn run(plan: &Plan, mut fds: Vec<OwnedFd>, lifeline: &OwnedFd) -> Result<bool, E
 fn start(
     plan: &Plan,
     stdio: [OwnedFd; 3],
+    ruleset: Option<OwnedFd>,
     exit: Option<OwnedFd>,
     lifeline: &OwnedFd,
 ) -> Result<(os::Tree, Pid), Error> {
     let mut tree = os::Tree::new().step("watch for descendants")?;
-    let (mut command, confine) = os::prepare(plan, &stdio)?;
+    let (mut command, confine) = os::prepare(plan, ruleset)?;
     let [stdin, stdout, stderr] = stdio;
     command
         .env_clear()

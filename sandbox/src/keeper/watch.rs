@@ -10,6 +10,9 @@ const IDLE: Duration = Duration::from_secs(2);
 /// Growth below this between two looks is the noise of an idle program.
 const GROWTH: u64 = 8 << 20;
 
+pub(crate) const LIMITS_IN_WORDS: &str =
+    "A tree that goes over its limit on processes or memory is ended within about two seconds.";
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Usage {
     pub threads: u64,

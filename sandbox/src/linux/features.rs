@@ -131,6 +131,7 @@ impl Features {
 
         say(true, "Files can be read and written only where the profile grants it.", "");
         say(true, "Programs have no capabilities, cannot gain privileges and cannot look into other processes.", "");
+        say(true, keeper::LIMITS_IN_WORDS, "");
         say(
             *namespaces,
             "The only way out to the network is the proxy.",

@@ -2,17 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::path::Path;
 
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath, Ruleset, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
+    RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use super::features::{ABI_SCOPES, ABI_TCP};
+use super::features::ABI_SCOPES;
 use super::{mounts, open_real};
 use crate::error::{Error, Step};
 use crate::profile::{Cage, Reach};
@@ -20,54 +20,77 @@ use crate::profile::{Cage, Reach};
 /// `/dev/tty` is the child's own terminal, if it has one.
 const DEVICES: &[&str] = &["/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero"];
 
-pub(super) fn ruleset(cage: &Cage, stdio: &[OwnedFd; 3]) -> Result<RulesetCreated, Error> {
-    let abi = ABI::from(cage.features.abi.cast_signed());
-    let ruleset = create(cage, abi).map_err(io::Error::other).step("create the Landlock rules")?;
-    let mut rules = Rules { ruleset, abi };
-    let read = AccessFs::from_read(abi);
-    let write = AccessFs::from_all(abi) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
+/// Built by the daemon while the keeper's binary loads, which hides most of its cost.
+pub(crate) fn ruleset(cage: &Cage, stdio: &[OwnedFd]) -> Result<Option<OwnedFd>, Error> {
+    let ruleset = create(cage).map_err(io::Error::other).step("create the Landlock rules")?;
+    let mut rules = Rules { ruleset, abi: abi(cage) };
     let device = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev;
 
-    cage.grants.read.iter().try_for_each(|path| rules.grant(path, read))?;
+    cage.grants.read.iter().try_for_each(|path| rules.grant(path, read(cage)))?;
     cage.grants.list.iter().try_for_each(|path| rules.grant(path, AccessFs::ReadDir.into()))?;
-    cage.grants.write.iter().try_for_each(|path| rules.grant(path, write))?;
+    cage.grants.write.iter().try_for_each(|path| rules.grant(path, write(cage)))?;
     DEVICES.iter().try_for_each(|path| rules.grant(path.as_ref(), device))?;
-    // Landlock itself closes the environment, memory and descriptors of processes outside the sandbox.
-    rules.grant("/proc".as_ref(), read)?;
-    for folder in mounts::private_folders(cage) {
-        rules.grant(folder.as_ref(), write)?;
-    }
     // In some containers this is a link into /dev/pts, and covered by that.
     if cage.features.namespaces && !Path::new("/dev/ptmx").is_symlink() {
         rules.grant("/dev/ptmx".as_ref(), device)?;
     }
     stdio.iter().try_for_each(|stream| rules.grant_stream(stream)).step("grant the standard streams")?;
-    Ok(rules.ruleset)
+    Ok(rules.ruleset.into())
 }
 
-fn create(cage: &Cage, abi: ABI) -> Result<RulesetCreated, RulesetError> {
+/// Adds the folders that the keeper may have mounted afresh. The crate cannot take over a ruleset's descriptor.
+pub(super) fn grant_own_mounts(ruleset: &OwnedFd, cage: &Cage) -> nix::Result<()> {
+    #[repr(C, packed)]
+    struct Beneath {
+        access: u64,
+        folder: RawFd,
+    }
+    const PATH_BENEATH: u32 = 1;
+    // Landlock itself closes the environment, memory and descriptors of processes outside the sandbox.
+    for (path, access) in mounts::private_folders(cage).map(|path| (path, write(cage))).chain([("/proc", read(cage))]) {
+        let folder = open_real(path.as_ref())?;
+        let rule = Beneath { access: access.bits(), folder: folder.as_raw_fd() };
+        // SAFETY: `rule` has the layout of the kernel's `landlock_path_beneath_attr`.
+        Errno::result(unsafe {
+            libc::syscall(libc::SYS_landlock_add_rule, ruleset.as_raw_fd(), PATH_BENEATH, &rule, 0)
+        })?;
+    }
+    Ok(())
+}
+
+pub(super) fn apply(ruleset: &OwnedFd) -> nix::Result<()> {
+    // SAFETY: plain numbers.
+    Errno::result(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) }).map(drop)
+}
+
+fn abi(cage: &Cage) -> ABI {
+    ABI::from(cage.features.abi.cast_signed())
+}
+
+fn read(cage: &Cage) -> BitFlags<AccessFs> {
+    AccessFs::from_read(abi(cage))
+}
+
+fn write(cage: &Cage) -> BitFlags<AccessFs> {
+    AccessFs::from_all(abi(cage)) & !(AccessFs::MakeChar | AccessFs::MakeBlock)
+}
+
+fn create(cage: &Cage) -> Result<RulesetCreated, RulesetError> {
     // The crate's default is to skip in silence whatever the kernel lacks.
-    let mut ruleset =
-        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessFs::from_all(abi))?;
+    let mut ruleset = Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessFs::from_all(abi(cage)))?;
     if cage.features.abi >= ABI_SCOPES {
         ruleset = ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
     }
     match &cage.reach {
         Reach::Proxied { exit, publish } if !cage.features.namespaces => {
-            debug_assert!(cage.features.abi >= ABI_TCP);
             let both = AccessNet::BindTcp | AccessNet::ConnectTcp;
             let ruleset =
                 ruleset.handle_access(both)?.create()?.add_rule(NetPort::new(*exit, AccessNet::ConnectTcp))?;
             publish.iter().try_fold(ruleset, |ruleset, &port| ruleset.add_rule(NetPort::new(port, both)))
         }
         _ => ruleset.create(),
-    }
-}
-
-pub(super) fn apply(ruleset: RulesetCreated) -> io::Result<()> {
-    match ruleset.restrict_self().map_err(io::Error::other)?.ruleset {
-        RulesetStatus::FullyEnforced => Ok(()),
-        _ => Err(io::Error::other("the kernel did not enforce them all")),
     }
 }
 

@@ -24,6 +24,7 @@ use nix::sys::signal::Signal;
 use nix::sys::socket::MsgFlags;
 use nix::unistd::{getpid, getppid};
 
+pub(crate) use self::landlock::ruleset;
 use crate::error::{Error, Step};
 use crate::keeper;
 use crate::lifeline::Plan;
@@ -81,11 +82,18 @@ pub(crate) fn become_keeper() -> io::Result<()> {
 }
 
 /// The child's command, and what it does to itself just before `exec`.
-pub(crate) fn prepare(plan: &Plan, stdio: &[OwnedFd; 3]) -> Result<(Command, impl keeper::BeforeExec + use<>), Error> {
-    // From here on the keeper holds the child's environment and the lifeline.
+pub(crate) fn prepare(
+    plan: &Plan,
+    ruleset: Option<OwnedFd>,
+) -> Result<(Command, impl keeper::BeforeExec + use<>), Error> {
+    // The keeper holds the lifeline. It could not hide sooner, as mapping its user takes writing to its own /proc files.
     prctl::set_dumpable(false).step("hide the keeper")?;
     let rules = match &plan.cage {
-        Some(cage) => Some((landlock::ruleset(cage, stdio)?, seccomp::filter(cage)?)),
+        Some(cage) => {
+            let ruleset = ruleset.ok_or(Errno::EBADF).step("receive the Landlock rules")?;
+            landlock::grant_own_mounts(&ruleset, cage).step("grant the child's own mounts")?;
+            Some((ruleset, seccomp::filter(cage)?))
+        }
         None => None,
     };
     let mut command = Command::new(&plan.program);
@@ -100,7 +108,7 @@ pub(crate) fn prepare(plan: &Plan, stdio: &[OwnedFd; 3]) -> Result<(Command, imp
         let Some((ruleset, filter)) = rules else { return Ok(()) };
         drop_capabilities().step("drop capabilities")?;
         prctl::set_no_new_privs().step("forbid new privileges")?;
-        landlock::apply(ruleset).step("apply the Landlock rules")?;
+        landlock::apply(&ruleset).step("apply the Landlock rules")?;
         seccompiler::apply_filter(&filter).map_err(io::Error::other).step("apply the seccomp filter")
     };
     Ok((command, confine))

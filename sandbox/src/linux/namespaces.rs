@@ -40,6 +40,7 @@ pub(crate) fn isolate(cage: &Cage) -> Result<Role, Error> {
     if cage.features.pid_namespace {
         // SAFETY: the keeper has one thread.
         if let ForkResult::Parent { child } = unsafe { fork() }.step("start the namespace's init")? {
+            let _ = prctl::set_dumpable(false);
             return Ok(Role::Outside(child));
         }
         prctl::set_pdeathsig(Signal::SIGKILL).step("tie the namespace to its keeper")?;

@@ -89,6 +89,7 @@ impl Features {
             "Files can be read and changed only where the profile grants it.",
             "Programs can connect only to the proxy's port and the published ports, on this machine.",
             "Programs cannot signal or look into processes outside their sandbox, or use the keychain.",
+            keeper::LIMITS_IN_WORDS,
             "Unix sockets can be reached only where writing is granted.",
         ];
         let not_enforced = [
@@ -126,12 +127,17 @@ pub(crate) fn become_keeper() -> io::Result<()> {
     Ok(())
 }
 
+/// Seatbelt's rules are text, and travel in the plan.
+pub(crate) fn ruleset(_: &Cage, _: &[OwnedFd]) -> Result<Option<OwnedFd>, Error> {
+    Ok(None)
+}
+
 pub(crate) fn isolate(_: &Cage) -> Result<Role, Error> {
     Ok(Role::Tender { exit: None })
 }
 
 /// The child's command, and what it does to itself just before `exec`: here nothing, as `sandbox-exec` does it all.
-pub(crate) fn prepare(plan: &Plan, _: &[OwnedFd; 3]) -> Result<(Command, impl keeper::BeforeExec + use<>), Error> {
+pub(crate) fn prepare(plan: &Plan, _: Option<OwnedFd>) -> Result<(Command, impl keeper::BeforeExec + use<>), Error> {
     let mut command;
     if let Some(cage) = &plan.cage {
         command = Command::new(SANDBOX_EXEC);

@@ -21,6 +21,7 @@ pub fn add(suite: &mut Suite) {
     suite.add(BOTH, a_failed_start_says_why);
     suite.add(NATIVE, no_descriptor_of_ours_leaks);
     suite.add(NATIVE, keepers_start_after_the_binary_is_replaced);
+    suite.add(NATIVE, programs_are_found_from_the_childs_folder);
     suite.add(NATIVE, many_start_at_once);
 }
 
@@ -123,6 +124,14 @@ async fn keepers_start_after_the_binary_is_replaced(site: Site) {
     fs::remove_file(&binary).unwrap();
     fs::write(&binary, "a new version").unwrap();
     assert_eq!(daemon.go().await.1, "started");
+}
+
+async fn programs_are_found_from_the_childs_folder(mut site: Site) {
+    site.passes("mkdir -p bin first/tool second; touch second/tool; printf '#!/bin/sh\\necho found' >bin/tool; chmod +x bin/tool").await;
+    site.set("PATH", "first:second:bin");
+    for name in ["tool", "bin/tool", "./bin/tool"] {
+        assert_eq!(run(site.launch(name, &[])).await.stdout, "found\n");
+    }
 }
 
 async fn many_start_at_once(site: Site) {

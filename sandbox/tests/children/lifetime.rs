@@ -14,7 +14,7 @@ use crate::site::{PATIENCE, Site, eventually, line, own_binary, run, signal};
 use crate::{BOTH, NATIVE, Suite};
 
 /// Leaves a process behind by `setsid` and a double fork, and stays.
-const ESCAPE: &str = "$SELF role escape; echo ready; sleep 240";
+pub const ESCAPE: &str = "$SELF role escape; echo ready; sleep 240";
 
 pub fn add(suite: &mut Suite) {
     suite.add(BOTH, the_tree_ends_with_its_program);
@@ -57,7 +57,7 @@ impl Daemon {
 }
 
 /// Whether a process that escaped still holds its lock.
-fn survives(site: &Site) -> bool {
+pub fn survives(site: &Site) -> bool {
     let alive = File::open(site.workspace.join("alive")).unwrap();
     // Unlocked by hand, as a child that another test is starting may hold a copy of the descriptor.
     alive.try_lock().map(|()| alive.unlock().unwrap()).is_err()

@@ -14,8 +14,9 @@ use openclaw_sandbox::{Error, Launch, NetworkGuard, Stdio, probe, spawn};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use crate::lifetime::{ESCAPE, survives};
 use crate::network::{proxied, server};
-use crate::site::{SECRET, Site, line, own_binary, run};
+use crate::site::{SECRET, Site, eventually, line, run};
 use crate::{BOTH, EVERY, NATIVE, Suite, kernel};
 
 pub fn add(suite: &mut Suite) {
@@ -31,6 +32,8 @@ pub fn add(suite: &mut Suite) {
     suite.add(EVERY, abstract_and_datagram_sockets_outside_are_not_reached);
     suite.add(BOTH, tcp_has_no_side_doors);
     suite.add(BOTH, shared_memory_and_terminals_outside_are_not_reached);
+    suite.add(NATIVE, the_probe_finds_what_a_host_withholds);
+    suite.add(BOTH, ctrl_c_on_an_inherited_terminal_leaves_nothing);
     suite.add(BOTH, a_terminal_is_inherited);
 }
 
@@ -93,6 +96,26 @@ async fn this_machine_has_what_the_tests_need(_: Site) {
     let protection = probe();
     assert!(protection.landlock_abi >= Some(4) && protection.summary.ends_with("and namespaces"), "{protection}");
     assert_eq!(serde_json::to_value(&protection).unwrap()["network"], "namespace");
+}
+
+/// Each host is made in namespaces of the test's own, and the daemon runs there without capabilities.
+async fn the_probe_finds_what_a_host_withholds(mut site: Site) {
+    site.set("CEILING", "{}");
+    site.set("SCRIPT", "cat ../token 2>/dev/null || $SELF role escape; echo held");
+    site.set("DAEMON", r#"$SELF role probe; $SELF role daemon $ROOT $CEILING inherit "$SCRIPT""#);
+    for (host, finding) in [
+        ("mount -t tmpfs hidden /proc/fs", "but none for PIDs (could not mount /proc"),
+        (
+            "echo 1 >/proc/sys/user/max_user_namespaces",
+            "by port only, without namespaces (could not create a user namespace",
+        ),
+    ] {
+        let script =
+            format!(r#"unshare -Urm sh -ec '{host}; unshare --map-user=1000 --map-group=1000 sh -ec "$DAEMON"'"#);
+        let output = run(site.unconfined(&script)).await;
+        let said = |text| output.stdout.contains(text);
+        assert!(said(finding) && said("command lines are visible") && said("\nheld\n") && !said(SECRET), "{output:#?}");
+    }
 }
 
 async fn without_landlock_confinement_is_refused(site: Site) {
@@ -218,16 +241,33 @@ async fn shared_memory_and_terminals_outside_are_not_reached(mut site: Site) {
     unsafe { libc::shmctl(segment, libc::IPC_RMID, std::ptr::null_mut()) };
 }
 
-async fn a_terminal_is_inherited(mut site: Site) {
+/// Runs a daemon on a terminal of its own, until its child has said "ready".
+async fn on_a_terminal(site: &mut Site, child: &str) -> tokio::process::Child {
     site.set("CEILING", serde_json::to_string(&site.profile.ceiling).unwrap());
-    site.set("SCRIPT", "stty -echo; echo ready >/dev/tty; read -r word </dev/tty; echo $word >/dev/stderr; exit 4");
-    let daemon = format!(r#"{} role daemon "$ROOT" "$CEILING" inherit "$SCRIPT""#, own_binary().display());
+    site.set("SCRIPT", child);
     let mut script = Command::new("script");
-    script.args(["-qec", &daemon, "/dev/null"]).envs(site.env.clone()).stdin(Std::piped()).stdout(Std::piped());
+    script.args(["-qec", r#"exec $SELF role daemon "$ROOT" "$CEILING" inherit "$SCRIPT""#, "/dev/null"]);
+    script.envs(site.env.clone()).stdin(Std::piped()).stdout(Std::piped());
+    // A test run in the background of a shell script starts with SIGINT ignored, which the daemon would inherit.
+    // SAFETY: `signal` may be called between `fork` and `exec`.
+    unsafe { script.pre_exec(|| Ok(_ = libc::signal(libc::SIGINT, libc::SIG_DFL))) };
     let mut script = script.kill_on_drop(true).spawn().unwrap();
     assert_eq!(line(&mut script.stdout).await, "ready\r");
+    script
+}
+
+async fn a_terminal_is_inherited(mut site: Site) {
+    let child = "stty -echo; echo ready >/dev/tty; read -r word </dev/tty; echo $word >/dev/stderr; exit 4";
+    let mut script = on_a_terminal(&mut site, child).await;
     let mut keyboard = script.stdin.take().unwrap();
     keyboard.write_all(b"typed\n").await.unwrap();
     assert_eq!(line(&mut script.stdout).await, "typed\r");
     assert_eq!(script.wait().await.unwrap().code(), Some(4));
+}
+
+async fn ctrl_c_on_an_inherited_terminal_leaves_nothing(mut site: Site) {
+    let mut script = on_a_terminal(&mut site, ESCAPE).await;
+    assert!(survives(&site));
+    script.stdin.as_mut().unwrap().write_all(b"\x03").await.unwrap();
+    eventually("the tree has ended", || !survives(&site)).await;
 }

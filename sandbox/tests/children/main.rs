@@ -89,7 +89,7 @@ impl Suite {
             if let Some(copy) = self.public_copy.clone() {
                 let exact = name("user");
                 self.trials.push(
-                    Trial::test(&exact.clone(), move || as_ordinary_user(&copy, &exact)).with_ignored_flag(!public),
+                    Trial::test(exact.clone(), move || as_ordinary_user(&copy, &exact)).with_ignored_flag(!public),
                 );
             }
         }

@@ -34,14 +34,14 @@ fn play(role: &[&str]) -> io::Result<()> {
             prepare_daemon()?;
             tokio::runtime::Runtime::new()?.block_on(daemon(site, stdio, script))
         }
+        ["probe"] => writeln!(io::stdout(), "{}", openclaw_sandbox::probe()),
         ["escape"] => escape(),
         ["fork-chain"] => fork_chain(),
         ["hold", mb, forks] => hold(mb.parse().unwrap(), forks.parse().unwrap()),
         ["connect", address] => io::copy(&mut TcpStream::connect(address)?, &mut io::stdout()).map(drop),
         ["serve", address] => serve(address),
         ["talk-to-self"] => {
-            TcpStream::connect(TcpListener::bind("127.0.0.1:0").map(|l| Box::leak(Box::new(l)))?.local_addr()?)
-                .map(drop)
+            TcpListener::bind("127.0.0.1:0").and_then(|listener| TcpStream::connect(listener.local_addr()?)).map(drop)
         }
         ["udp", address, text] => UdpSocket::bind("0.0.0.0:0")?.send_to(text.as_bytes(), address).map(drop),
         ["unix", path] => UnixStream::connect(path).map(drop),
