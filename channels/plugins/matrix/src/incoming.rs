@@ -78,7 +78,9 @@ async fn sender(room: &Room, user: &UserId) -> Result<Sender, Error> {
 
 async fn quote(room: &Room, id: &EventId) -> Result<Quote, Error> {
     let quote = Quote { id: id.to_string(), ..Quote::default() };
-    let Some(quoted) = RoomEvent::fetch(room, id).await?.map(RoomEvent::edited) else { return Ok(quote) };
+    // Anyone can name an event that the homeserver fails on, and that must not hold up the channel.
+    let Ok(Some(quoted)) = RoomEvent::fetch(room, id).await else { return Ok(quote) };
+    let quoted = quoted.edited();
     Ok(Quote {
         from_self: quoted.sender == room.own_user_id(),
         author: sender(room, &quoted.sender).await?.name,
@@ -126,4 +128,36 @@ fn without_address<'a>(text: &'a str, me: &Sender) -> &'a str {
     let rest = spellings.iter().filter_map(|spelling| text.strip_prefix(spelling));
     let mut rest = rest.map(|rest| rest.strip_prefix([':', ',']).unwrap_or(rest));
     rest.find(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace)).map_or(text, str::trim_start)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const ME: &str = "@claw:example.org";
+
+    #[test]
+    fn a_mention_is_found_in_each_spelling_and_nowhere_else() {
+        let link = "<a href=\"https://matrix.to/#/%40claw%3Aexample.org\">Claw</a>";
+        for (content, text, expected) in [
+            (json!({ "m.mentions": { "user_ids": [ME] } }), "Claw: hi", true),
+            (json!({}), "ask @claw:example.org.", true),
+            (json!({ "formatted_body": link }), "Claw", true),
+            (json!({ "formatted_body": format!("<mx-reply>{link}</mx-reply>hi") }), "hi", false),
+            (json!({ "m.mentions": { "room": true } }), "@claw:example.org.uk Claw", false),
+        ] {
+            assert_eq!(mentions(&content, text, ME), expected, "{content} {text}");
+        }
+    }
+
+    #[test]
+    fn only_a_leading_address_is_taken_off() {
+        let me = Sender { id: ME.into(), name: "Claw".into(), ..Sender::default() };
+        for address in ["Claw:", "@Claw", "@claw:example.org:", "[Claw](https://matrix.to/#/@claw:example.org),"] {
+            assert_eq!(without_address(&format!("{address} /stop"), &me), "/stop");
+        }
+        assert_eq!(without_address("Claws are sharp, Claw", &me), "Claws are sharp, Claw");
+    }
 }

@@ -5,6 +5,7 @@ use std::{
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use matrix_sdk::{
@@ -49,15 +50,15 @@ pub async fn connect(config: Arc<Config>, state: &Path) -> Result<Bot, Error> {
         Some(token) => with_token(&http, &config, token.expose_secret()).await?,
         None => with_password(&http, &config, &saved).await?,
     };
-    let published = published_key(&http, &session).await?;
+    let published = published(&http, &session).await?;
     let store = store_of(state, &session);
     // The homeserver drops a device's keys when it is logged out, and the SDK would never publish them again.
-    if published.is_none() && store.exists() {
+    if published.key.is_none() && store.exists() {
         std::fs::remove_dir_all(&store).map_err(unwritable)?;
     }
     let device = session.device_id.clone();
     let client = open(&http, &config, &store, session).await?;
-    if published.is_some() && published != client.encryption().ed25519_key().await {
+    if published.key.is_some() && published.key != client.encryption().ed25519_key().await {
         if config.access_token.is_none() && config.device_id.is_none() {
             std::fs::remove_file(&saved).map_err(unwritable)?;
             return Err(Error::passing(format_args!("the keys of device {device} are lost; a new device comes next")));
@@ -68,8 +69,8 @@ pub async fn connect(config: Arc<Config>, state: &Path) -> Result<Bot, Error> {
         );
         return Err(Error::new(ErrorKind::Conflict, message));
     }
-    if config.encryption() {
-        cross_sign(&client, &config).await?;
+    if config.encryption() && !published.cross_signed {
+        cross_sign(&client, &config, published.has_identity).await?;
     }
     Ok(Bot { client, http, config, opening: Default::default() })
 }
@@ -135,12 +136,25 @@ fn save(session: &Session, path: &Path) -> io::Result<()> {
     std::fs::rename(draft, path)
 }
 
-/// The signing key that other people's clients know this device by.
-async fn published_key(http: &Http, session: &Session) -> Result<Option<String>, Error> {
+/// What other people's clients know of this device.
+struct Published {
+    key: Option<String>,
+    /// The account has cross-signing keys.
+    has_identity: bool,
+    cross_signed: bool,
+}
+
+async fn published(http: &Http, session: &Session) -> Result<Published, Error> {
     let (user, device) = (session.user_id.as_str(), session.device_id.as_str());
     let query = http.post("/v3/keys/query", &json!({ "device_keys": { user: [device] } }));
     let keys: Value = http::json(query.bearer_auth(&session.access_token)).await?.map_err(|e| refused(&e))?;
-    Ok(keys["device_keys"][user][device]["keys"][format!("ed25519:{device}")].as_str().map(str::to_owned))
+    let ours = &keys["device_keys"][user][device];
+    let mut signers = keys["self_signing_keys"][user]["keys"].as_object().into_iter().flat_map(|keys| keys.keys());
+    Ok(Published {
+        key: ours["keys"][format!("ed25519:{device}")].as_str().map(str::to_owned),
+        has_identity: keys["master_keys"][user].is_object(),
+        cross_signed: signers.any(|signer| ours["signatures"][user][signer].is_string()),
+    })
 }
 
 fn store_of(state: &Path, session: &Session) -> PathBuf {
@@ -165,24 +179,23 @@ async fn open(http: &Http, config: &Config, store: &Path, session: Session) -> R
 }
 
 /// Has the account vouch for this device. Clients warn of one that it does not, and some keep their keys from it.
-async fn cross_sign(client: &Client, config: &Config) -> Result<(), Error> {
+async fn cross_sign(client: &Client, config: &Config, has_identity: bool) -> Result<(), Error> {
     let encryption = client.encryption();
-    let signed = async || {
-        let device = encryption.get_own_device().await.map_err(sdk)?;
-        Ok::<_, Error>(device.is_some_and(|device| device.is_cross_signed_by_owner()))
-    };
-    if let Err(error) = encryption.bootstrap_cross_signing_if_needed(None).await {
-        eprintln!("cannot set up cross-signing: {error}");
+    match &config.recovery_key {
+        _ if !has_identity => {
+            if let Err(error) = encryption.bootstrap_cross_signing(None).await {
+                eprintln!("cannot set up cross-signing, so this device shows as unverified: {error}");
+            }
+        }
+        Some(key) => {
+            // The signature needs the device's keys to be published, which a sync does.
+            crate::sync::once(client, Duration::ZERO).await?;
+            let failed = |e| Error::passing(format_args!("cannot verify this device; check `recoveryKey`: {e}"));
+            encryption.recovery().recover(key.expose_secret()).await.map_err(failed)?;
+        }
+        None => eprintln!("this device shows as unverified; `recoveryKey` lets it sign itself"),
     }
-    if signed().await? {
-        return Ok(());
-    }
-    let Some(key) = &config.recovery_key else {
-        eprintln!("this device may show as unverified; `recoveryKey` lets it sign itself");
-        return Ok(());
-    };
-    let failed = |e| Error::passing(format_args!("cannot verify this device; check `recoveryKey`: {e}"));
-    encryption.recovery().recover(key.expose_secret()).await.map_err(failed)
+    Ok(())
 }
 
 fn unwritable(error: io::Error) -> Error {

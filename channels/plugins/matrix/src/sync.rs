@@ -10,7 +10,7 @@ use std::{
 };
 
 use matrix_sdk::{
-    Room,
+    Client, Room,
     config::SyncSettings,
     ruma::{
         OwnedEventId, OwnedRoomId,
@@ -60,7 +60,7 @@ pub async fn run(bot: &Bot, cursor: Option<String>, inbox: &dyn Inbox, poll: Dur
     let user = bot.client.user_id().map(ToString::to_string).unwrap_or_default();
     let cursor =
         cursor.and_then(|text| serde_json::from_str::<Cursor>(&text).ok()).filter(|cursor| cursor.user == user);
-    let first = sync(bot, Duration::ZERO).await?;
+    let first = once(&bot.client, Duration::ZERO).await?;
     let resumes = cursor.is_some();
     // The first start ever begins here: what was said before is not for us.
     let cursor = cursor.unwrap_or_else(|| Cursor { user, token: first.next_batch.clone(), locked: Vec::new() });
@@ -78,16 +78,16 @@ pub async fn run(bot: &Bot, cursor: Option<String>, inbox: &dyn Inbox, poll: Dur
     loop {
         inbox.alive();
         bot.answer_invitations(&mut settled).await;
-        reader.take(sync(bot, poll).await?).await?;
+        reader.take(once(&bot.client, poll).await?).await?;
     }
 }
 
-async fn sync(bot: &Bot, wait: Duration) -> Result<SyncResponse, Error> {
+pub async fn once(client: &Client, wait: Duration) -> Result<SyncResponse, Error> {
     let mut filter = FilterDefinition::default();
     filter.presence = Filter::ignore_all();
     filter.room.ephemeral = RoomEventFilter::ignore_all();
     filter.room.state.lazy_load_options = LazyLoadOptions::Enabled { include_redundant_members: false };
-    bot.client.sync_once(SyncSettings::new().filter(filter.into()).timeout(wait)).await.map_err(sdk)
+    client.sync_once(SyncSettings::new().filter(filter.into()).timeout(wait)).await.map_err(sdk)
 }
 
 impl Reader<'_> {
