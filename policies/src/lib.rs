@@ -4,16 +4,21 @@
 //! and every answer is a [`Verdict`] that names its rule.
 
 mod approvals;
+mod arg;
 mod command;
 pub mod display;
 pub mod files;
 mod glob;
 mod grant;
 pub mod hosts;
+mod obstacle;
+mod plan;
+mod programs;
 mod resolver;
 pub mod scopes;
 pub mod senders;
 mod settings;
+mod shell;
 pub mod tools;
 mod verdict;
 

@@ -28,13 +28,17 @@ const GROUPS: &[(&str, &[&str])] = &[
 const ALIASES: &[(&str, &str)] =
     &[("bash", "exec"), ("apply-patch", "apply_patch"), ("automations", "cron"), ("image", "view_image")];
 
-pub(super) const OWNER_ONLY: &[&str] = &["cron", "gateway", "plugins", "openclaw", "nodes", "computer", "terminal"];
+#[rustfmt::skip]
+pub(super) const OWNER_ONLY: &[&str] = &[
+    "cron", "gateway", "plugins", "openclaw", "nodes", "computer", "screen", "terminal", "portal", "sessions",
+    "conversations_list", "conversations_send", "conversations_turn",
+];
 
 /// A subagent reports to its parent, and neither speaks nor administers for it.
 #[rustfmt::skip]
 pub(super) const NOT_FOR_SUBAGENTS: &[&str] = &[
     "gateway", "plugins", "openclaw", "cron", "agents_list", "session_status", "message", "sessions_send",
-    "conversations_*",
+    "conversations_*", "progress_card",
 ];
 
 /// A subagent at the greatest depth has no children to start or manage.
