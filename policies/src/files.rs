@@ -17,7 +17,7 @@ const PROTECTED: &[&str] = &[
     ".vscode", ".idea", ".zed", ".devcontainer",
     ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile", ".zshrc", ".zshenv",
     ".zprofile", ".zlogin", ".config/fish", ".envrc", ".ssh", ".ripgreprc",
-    ".cargo/config", ".cargo/config.toml", ".npmrc", ".yarnrc", ".yarnrc.yml",
+    ".cargo/config", ".cargo/config.toml", "rust-toolchain", "rust-toolchain.toml", ".npmrc", ".yarnrc", ".yarnrc.yml",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

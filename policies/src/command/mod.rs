@@ -81,10 +81,14 @@ impl CommandPolicy {
         let listed = || self.by_allowlist(&plan, resolver);
         let verdict = match (ruled, self.security, self.ask) {
             (Some(denied), ..) if denied.decision == Decision::Deny => denied,
-            (ruled, Security::Allowlist, Ask::Off) => match listed() {
-                missed if missed.decision == Decision::Ask => missed.without_asking(),
-                allowed => ruled.unwrap_or(allowed),
-            },
+            (ruled, Security::Allowlist, Ask::Off) => {
+                match listed() {
+                    missed if missed.decision == Decision::Ask => missed.without_asking(),
+                    allowed => ruled.map_or(allowed, |ruled| {
+                        if ruled.rule == Rule::AlwaysAsk { ruled } else { ruled.without_asking() }
+                    }),
+                }
+            }
             (Some(ruled), ..) => ruled,
             (None, _, Ask::Always) => Verdict::new(Decision::Ask, Rule::Ask, None, "tools.exec.ask is always".into()),
             (None, Security::Full, _) => Verdict::allow(Rule::Security, "tools.exec.security is full"),

@@ -15,6 +15,7 @@ impl Tracer<'_> {
         match name.value().unwrap_or_default() {
             "echo" | "pwd" | "true" | "false" | ":" | "type" | "exit" | "return" | "break" | "continue" | "shift" => {}
             "cd" | "pushd" | "popd" => {
+                self.afford(64);
                 let target = match args {
                     [to] if name.text != "popd" && to.known && !to.shape.dash => self.state.folders.enter(&to.text),
                     _ => Folders::Unknown,

@@ -35,7 +35,7 @@ impl Program {
 impl Tracer<'_> {
     pub(super) fn find(&mut self, name: &str, context: Context) -> Option<Rc<Program>> {
         let program = if name.contains('/') && !name.starts_with('/') {
-            let Some(folder) = self.state.folders.only(self.resolver) else {
+            let Some(folder) = self.afford(64).then(|| self.state.folders.only(self.resolver)).flatten() else {
                 let problem = "is relative to a folder that is not known; use `cd FOLDER && ...`, or a full path";
                 self.block(Obstacle::new(Rule::Expansion, name, problem));
                 return None;

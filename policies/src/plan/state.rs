@@ -1,44 +1,46 @@
 //! What the shell may have been told by the commands so far. It only ever widens, so it holds on every path.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use crate::Resolver;
 use crate::arg::Shape;
 use crate::resolver::normalize;
 
 const MAX_FOLDERS: usize = 8;
-const MAX_VARIABLES: usize = 64;
+const MAX_PATH_BYTES: usize = 1024;
+const MAX_VARIABLES: usize = 32;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct State {
     pub folders: Folders,
     /// Variables that are sure to be set, oldest first.
-    pub variables: Vec<(String, Shape)>,
+    pub variables: Vec<(Rc<str>, Shape)>,
 }
 
 /// Where a command may run.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Folders {
-    OneOf(Vec<PathBuf>),
+    OneOf(Rc<Vec<PathBuf>>),
     Unknown,
 }
 
 impl State {
     pub fn new(cwd: &Path) -> Self {
-        let folders = if cwd.is_absolute() { Folders::OneOf(vec![cwd.to_owned()]) } else { Folders::Unknown };
-        Self { folders, variables: ["HOME", "PWD"].map(|name| (name.to_owned(), Shape::ABSOLUTE_PATH)).into() }
+        let folders = if cwd.is_absolute() { Folders::OneOf(vec![cwd.to_owned()].into()) } else { Folders::Unknown };
+        Self { folders, variables: ["HOME", "PWD"].map(|name| (name.into(), Shape::ABSOLUTE_PATH)).into() }
     }
 
     pub fn shape(&self, name: &str) -> Shape {
-        self.variables.iter().find(|(set, _)| set == name).map_or(Shape::ANY, |(_, shape)| *shape)
+        self.variables.iter().find(|(set, _)| **set == *name).map_or(Shape::ANY, |(_, shape)| *shape)
     }
 
     /// Notes a value that `name` may have. With `surely`, it is now known to be set.
     pub fn widen(&mut self, name: &str, shape: Shape, surely: bool) {
-        if let Some((_, known)) = self.variables.iter_mut().find(|(set, _)| set == name) {
+        if let Some((_, known)) = self.variables.iter_mut().find(|(set, _)| **set == *name) {
             *known = known.or(shape);
         } else if surely && self.variables.len() < MAX_VARIABLES {
-            self.variables.push((name.to_owned(), shape));
+            self.variables.push((name.into(), shape));
         }
     }
 }
@@ -54,9 +56,12 @@ impl Folders {
 
     pub(super) fn add(&mut self, other: &Self) {
         if let (Self::OneOf(folders), Self::OneOf(others)) = (&mut *self, other) {
-            for other in others {
+            if Rc::ptr_eq(folders, others) {
+                return;
+            }
+            for other in others.iter() {
                 if !folders.contains(other) {
-                    folders.push(other.clone());
+                    Rc::make_mut(folders).push(other.clone());
                 }
             }
             if folders.len() <= MAX_FOLDERS {
@@ -70,16 +75,15 @@ impl Folders {
     pub(super) fn enter(&self, target: &str) -> Self {
         let starts = match self {
             _ if target.starts_with('/') => &[PathBuf::new()][..],
-            Self::OneOf(folders) => folders,
+            Self::OneOf(folders) => &folders[..],
             Self::Unknown => return Self::Unknown,
         };
-        let mut reached = Self::OneOf(Vec::new());
+        let mut reached = Self::OneOf(Rc::default());
         for joined in starts.iter().map(|start| start.join(target)) {
-            // No kernel takes a longer path.
-            if joined.as_os_str().len() > 4096 {
+            if joined.as_os_str().len() > MAX_PATH_BYTES {
                 return Self::Unknown;
             }
-            reached.add(&Self::OneOf(vec![normalize(&joined), joined]));
+            reached.add(&Self::OneOf(vec![normalize(&joined), joined].into()));
         }
         reached
     }

@@ -139,10 +139,15 @@ fn braces(text: &str) -> Shape {
         return Shape::ANY;
     };
     let choice = |choice: &str| if choice.starts_with(['*', '?', '[', '~']) { Shape::ANY } else { Shape::of(choice) };
-    let choices = if inside.contains(',') { inside.split(",") } else { inside.split("..") };
+    let is_bound = |bound: &str| bound.len() == 1 || bound.parse::<u64>().is_ok();
+    let choices = match inside.split_once("..") {
+        _ if inside.contains(',') => inside.split(","),
+        Some((from, to)) if is_bound(from) && is_bound(to) => inside.split(".."),
+        // Bash looks on for a later `}`, as in `{a},-x}`.
+        _ => return Shape::ANY,
+    };
     let shape = choices.map(choice).reduce(Shape::or).unwrap_or(Shape::ANY);
-    let is_count =
-        !shape.text && !shape.empty && after.is_empty() && (inside.contains(',') || inside.matches("..").count() == 1);
+    let is_count = !shape.text && !shape.empty && after.is_empty();
     match (shape.empty, is_count) {
         (true, _) => Shape::ANY,
         (_, true) => shape,

@@ -1,6 +1,6 @@
 //! Finds what makes an awk program run another (`system`, pipes, gawk's `@`) or write a file (`print >`).
 
-use super::Deed;
+use super::scripts::Deed;
 
 /// What a `/` would mean at this point.
 #[derive(Clone, Copy, PartialEq)]

@@ -67,12 +67,12 @@ impl Call<'_> {
 
     /// `xargs` puts its input in place of a marker, or else at the end.
     fn add_input(&mut self, parsed: &Parsed, argv: &mut Vec<Arg>) {
-        for found in parsed.with(Effect::Marker) {
-            match found.value.as_ref().map_or(Some("{}"), Arg::value).filter(|marker| !marker.is_empty()) {
+        for (n, found) in parsed.with(Effect::Marker).enumerate() {
+            match found.value.as_ref().map_or(Some("{}"), Arg::value).filter(|marker| n == 0 && !marker.is_empty()) {
                 Some(marker) => {
                     argv.iter_mut().for_each(|arg| *arg = arg.filled(marker, Shape::ANY, found.name == "-J"))
                 }
-                None => self.hides(Rule::Expansion, &found.name, "gives {} a marker that is not known"),
+                None => self.hides(Rule::Expansion, &found.name, "gives {} a second marker, or one that is not known"),
             }
         }
         if !parsed.has(Effect::Marker)

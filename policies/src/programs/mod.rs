@@ -4,6 +4,7 @@ mod awk;
 mod find;
 mod launch;
 mod options;
+mod scripts;
 mod sed;
 mod table;
 
@@ -45,14 +46,6 @@ pub(crate) struct Reading {
     pub grant_prefix: Option<usize>,
     pub launches: Vec<Launch>,
     pub obstacles: Vec<Obstacle>,
-}
-
-/// What a sed or awk script does besides printing.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Deed {
-    Nothing,
-    Writes,
-    Runs,
 }
 
 pub(crate) fn is_listed(name: &str) -> bool {
@@ -240,48 +233,6 @@ impl Call<'_> {
             self.reading.not_read_only = self.reading.subcommands.last().cloned().or(first);
         }
         self.reading.read_only = is_shipped && self.reading.not_read_only.is_none() && !self.reading.needs_arguments;
-    }
-
-    /// sed and awk take their script from options, or else from the first operand.
-    fn script(&mut self, parsed: &Parsed) {
-        let first = parsed.operands.first().map(|at| (*at, &self.args[*at]));
-        let mut pieces: Vec<&Arg> = parsed.with(Effect::Code).filter_map(|found| found.value.as_ref()).collect();
-        let scan = if self.spec.runs == Runs::Sed { sed::scan } else { awk::scan };
-        // Without GNU's reordering of options, an operand that comes before `-e` is the script.
-        let early = first.filter(|(at, _)| parsed.with(Effect::Code).next().is_some_and(|code| *at < code.at));
-        let as_script = early.and_then(|(_, arg)| scan(arg.value()?));
-        if pieces.is_empty() {
-            pieces.extend(first.map(|(_, arg)| arg));
-        }
-        if let Some(piece) = pieces.iter().find(|piece| !piece.known) {
-            return self.hides(
-                Rule::Expansion,
-                piece.word(),
-                "makes the script of {} unknown; write it out in single quotes",
-            );
-        }
-        let script = pieces.iter().map(|piece| piece.word()).collect::<Vec<_>>().join("\n");
-        match scan(&script).map(|deed| deed.max(as_script.unwrap_or(Deed::Nothing))) {
-            None => self.hides(Rule::Syntax, &script, "cannot be read as a script of {}"),
-            Some(Deed::Runs) => self.starts_program(&script),
-            Some(Deed::Writes) => self.writes(&script),
-            Some(Deed::Nothing) => {}
-        }
-    }
-
-    /// Only the keys that `git -c` may set can be stored.
-    fn git_config(&mut self, parsed: &Parsed, operands: &[&Arg]) {
-        let Some(key) = operands.first().filter(|_| !parsed.has(Effect::Lists)) else { return };
-        if operands.len() > 1 || key.many {
-            self.writes(key.word());
-            let setting = Found { name: "-c".into(), effect: None, value: None, at: 0 };
-            if !(key.known
-                && !key.text.contains('=')
-                && table::spec("git").is_some_and(|git| git.accepts(&setting, key)))
-            {
-                self.hides(Rule::RunsCode, key.word(), "could store a program in git's config, to be run later");
-            }
-        }
     }
 
     fn starts_program(&mut self, word: &str) {

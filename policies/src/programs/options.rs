@@ -53,10 +53,11 @@ struct Parser<'a> {
 /// Reads `args[from..]`. With `ordered`, the first operand ends the options.
 pub(super) fn parse(spec: &Spec, args: &[Arg], from: usize, ordered: bool) -> Parsed {
     let mut parser = Parser { spec, args, next: from, in_doubt: false, doubts_next: false, parsed: Parsed::default() };
+    let mut doubts_all = false;
     while let Some(arg) = args.get(parser.next) {
         let at = parser.next;
         parser.next += 1;
-        parser.in_doubt = std::mem::take(&mut parser.doubts_next);
+        parser.in_doubt = std::mem::take(&mut parser.doubts_next) || doubts_all;
         let text = arg.text.as_str();
         if arg.value() == Some("--") {
             if !parser.in_doubt {
@@ -64,6 +65,8 @@ pub(super) fn parse(spec: &Spec, args: &[Arg], from: usize, ordered: bool) -> Pa
             }
         } else if text.starts_with("--") && (arg.known || text.contains('=')) {
             parser.long(at);
+        } else if !arg.known && parser.has_value_attached(text) {
+            parser.short(text.as_bytes()[1].into(), at, Some(2));
         } else if arg.is_wild() || spec.dashless && at == from && !arg.known {
             parser.parsed.wild.get_or_insert(at);
             parser.parsed.operands.push(at);
@@ -72,6 +75,8 @@ pub(super) fn parse(spec: &Spec, args: &[Arg], from: usize, ordered: bool) -> Pa
             parser.cluster(at);
         } else if spec.dashless && at == from {
             text.chars().for_each(|letter| _ = parser.short(letter, at, None));
+            // Each letter that is not known may take one of the words that follow.
+            doubts_all = parser.in_doubt;
         } else {
             parser.parsed.operands.push(at);
             parser.doubts_next = parser.in_doubt && arg.many;
@@ -89,6 +94,12 @@ pub(super) fn parse(spec: &Spec, args: &[Arg], from: usize, ordered: bool) -> Pa
 }
 
 impl Parser<'_> {
+    /// Whether all that follows `start` is one option's value, as in `-j"$n"`.
+    fn has_value_attached(&self, start: &str) -> bool {
+        let takes = start.get(..2).and_then(|name| self.spec.options.0.get(name)).map(|(_, takes)| *takes);
+        !self.in_doubt && (takes == Some(Takes::Attached) || takes == Some(Takes::Value) && start.len() > 2)
+    }
+
     fn long(&mut self, at: usize) {
         let arg = &self.args[at];
         let (written, attached) = match arg.text.split_once('=') {

@@ -1,6 +1,6 @@
 //! Finds the commands and flags of a sed script that run a program (`e`) or write a file (`w`).
 
-use super::Deed;
+use super::scripts::Deed;
 
 /// `None` if the script cannot be read.
 pub(super) fn scan(script: &str) -> Option<Deed> {

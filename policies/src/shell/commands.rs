@@ -241,6 +241,9 @@ impl Reader<'_> {
                     let is_element =
                         word.source.replace("\\\n", "").split_once('[').is_some_and(|(name, _)| is_name(name));
                     self.require(!is_element, "an array, whose subscripts are evaluated")?;
+                } else if words[0].source != "[" && matches!(word.source.as_str(), "==" | "=~") {
+                    // The grammar expects a pattern next, in any command.
+                    self.masks.push((start..self.at, b'_'));
                 }
                 words.push(word);
             } else {

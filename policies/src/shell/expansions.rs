@@ -111,8 +111,11 @@ impl Reader<'_> {
 
         if inside.contains(['\n', '#']) || inside.contains("case") {
             let is_inert = |end| quoted && inside.get(end..).is_some_and(|left| !left.contains(['$', '`', '"', '\\']));
-            let mut ends = [false, true].into_iter().filter_map(|comments| old_bash_end(&self.text[start..], comments));
-            let agrees = ends.all(|end| end == inside.len() || is_inert(end));
+            let ends = [false, true].map(|comments| old_bash_end(&self.text[start..], comments));
+            // Each search in vain reads all the rest of the text.
+            self.unbalanced += usize::from(ends.contains(&None));
+            let agrees =
+                self.unbalanced <= 32 && ends.into_iter().flatten().all(|end| end == inside.len() || is_inert(end));
             self.require(agrees, "a substitution that the bash of macOS would end elsewhere; balance its parentheses")?;
         }
         Ok(script)
@@ -136,7 +139,8 @@ impl Reader<'_> {
             }
         }
         self.require(!self.text[start..self.at].contains('\n'), "backticks that span lines; use `$(...)`")?;
-        self.set_aside.push(start..self.at);
+        // The inside is parsed and confirmed on its own.
+        self.masks.push((start - 1..self.at, b'_'));
         self.nested(|reader| parse(&inner, reader.dialect, reader.depth))
     }
 }

@@ -18,7 +18,7 @@ thread_local! {
 /// Refuses unless the grammar accepts the text, and finds no command that `reader` has not found.
 pub(super) fn confirm(reader: &Reader<'_>) -> Result<()> {
     let invalid = |at| reader.refusal_at(at, "syntax that is invalid or too unusual");
-    let tree = parse(reader.text).map_err(invalid)?;
+    let tree = parse(&masked(reader)).map_err(invalid)?;
     let mut cursor = tree.walk();
     loop {
         let node = cursor.node();
@@ -26,12 +26,10 @@ pub(super) fn confirm(reader: &Reader<'_>) -> Result<()> {
         if node.is_error() || node.is_missing() {
             return Err(invalid(at));
         }
-        if matches!(node.kind(), "command_name" | "declaration_command" | "unset_command" | "test_command") {
-            let before = reader.set_aside.partition_point(|range| range.end <= at);
-            let is_set_aside = reader.set_aside.get(before).is_some_and(|range| range.contains(&at));
-            if !is_set_aside && reader.names.binary_search(&at).is_err() {
-                return Err(reader.refusal_at(at, "text that could be read as a command or as data"));
-            }
+        let is_command =
+            matches!(node.kind(), "command_name" | "declaration_command" | "unset_command" | "test_command");
+        if is_command && reader.names.binary_search(&at).is_err() {
+            return Err(reader.refusal_at(at, "text that could be read as a command or as data"));
         }
         if !cursor.goto_first_child() {
             while !cursor.goto_next_sibling() {
@@ -43,11 +41,16 @@ pub(super) fn confirm(reader: &Reader<'_>) -> Result<()> {
     }
 }
 
-/// Fails with the offset at which the grammar gave up.
-fn parse(text: &str) -> std::result::Result<Tree, usize> {
+fn masked(reader: &Reader<'_>) -> Vec<u8> {
     // To bash these are ordinary letters. The grammar takes some for blanks, and its scanner uses them as indexes.
     let is_ordinary = |byte: u8| !byte.is_ascii_graphic() && !matches!(byte, b' ' | b'\t' | b'\n');
-    let bytes: Vec<u8> = text.bytes().map(|byte| if is_ordinary(byte) { b'_' } else { byte }).collect();
+    let mut bytes: Vec<u8> = reader.text.bytes().map(|byte| if is_ordinary(byte) { b'_' } else { byte }).collect();
+    reader.masks.iter().for_each(|(range, byte)| bytes[range.clone()].fill(*byte));
+    bytes
+}
+
+/// Fails with the offset at which the grammar gave up.
+fn parse(bytes: &[u8]) -> std::result::Result<Tree, usize> {
     let mut reached = 0;
     // Recovering from an error is slow, and of no use here.
     let mut stop_at_error = |state: &ParseState| {

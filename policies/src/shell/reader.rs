@@ -17,8 +17,10 @@ pub(super) struct Reader<'a> {
     pub heredocs_seen: usize,
     /// Where each command's name starts, in order.
     pub names: Vec<usize>,
-    /// Backtick substitutions, which are parsed and confirmed on their own.
-    pub set_aside: Vec<Range<usize>>,
+    /// Text that the grammar is known to misread, each with the byte that it is shown instead.
+    pub masks: Vec<(Range<usize>, u8)>,
+    /// Substitutions whose end old versions of bash may not find.
+    pub unbalanced: usize,
 }
 
 /// Whether an unquoted `c` ends a word.
@@ -28,8 +30,8 @@ pub(super) fn ends_word(c: char) -> bool {
 
 impl<'a> Reader<'a> {
     pub fn new(text: &'a str, dialect: Dialect, depth: usize) -> Self {
-        let (pending, names, set_aside) = Default::default();
-        Self { text, at: 0, dialect, depth, pending, heredocs_seen: 0, names, set_aside }
+        let (pending, names, masks) = Default::default();
+        Self { text, at: 0, dialect, depth, pending, heredocs_seen: 0, names, masks, unbalanced: 0 }
     }
 
     pub fn rest(&self) -> &'a str {

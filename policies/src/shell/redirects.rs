@@ -17,6 +17,7 @@ const OPERATORS: [&str; 12] = ["&>>", "&>", "<<<", "<<-", "<<", "<&", "<>", "<",
 
 impl Reader<'_> {
     pub fn redirect(&mut self) -> Result<Option<Redirect>> {
+        let start = self.at;
         let found = self.attempt(|reader| {
             let descriptor = reader.take_while(|c| c.is_ascii_digit());
             if !matches!(reader.peek(), Some('<' | '>' | '&')) || reader.sees("<(") || reader.sees(">(") {
@@ -32,6 +33,11 @@ impl Reader<'_> {
         }
         self.skip_blanks();
         let target = self.required_word()?;
+        if matches!(operator, "<<" | "<<-" | "<<<") {
+            // The grammar allows these in few places and ends heredocs early, so it is shown `<` and no body.
+            let end = if operator == "<<<" { self.at - target.source.len() } else { self.at };
+            self.masks.extend([(start..end, if end == self.at { b'_' } else { b' ' }), (start..start + 1, b'<')]);
+        }
         Ok(Some(match operator {
             "<" => Redirect::Read(target),
             "<<<" => Redirect::Text { body: Rc::new(target.into()), input: descriptor.is_empty() },
@@ -85,6 +91,7 @@ impl Reader<'_> {
                 body.push_text(&self.text[start..end], true);
             }
             heredoc.body.get_or_init(|| body);
+            self.masks.push((start..self.at, b' '));
         }
         Ok(())
     }

@@ -104,7 +104,8 @@ fn limits_hold_at_their_edges() {
     }
     let widening = |n| format!("v{n}=a; while ls; do v{n}=-b; ");
     let repeating_loops = (0..60).map(widening).collect::<String>() + &"ls; ".repeat(9000) + &"done; ".repeat(60);
-    let forms = [("echo $(", ")"), ("( ", " )"), ("{ ", "; }"), ("env ", ""), ("command ", ""), ("if ls; then ", "; fi")];
+    let forms =
+        [("echo $(", ")"), ("( ", " )"), ("{ ", "; }"), ("env ", ""), ("command ", ""), ("if ls; then ", "; fi")];
     let too_deep = forms.into_iter().flat_map(|(open, close)| [nested(open, close, 65), nested(open, close, 10_000)]);
     for past in too_deep.chain([long(256 * 1024 + 1), repeating_loops]) {
         let verdict = check(&policy, &past);
