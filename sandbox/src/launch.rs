@@ -61,7 +61,7 @@ pub enum Stdio {
     Sockets,
     /// Our own streams, terminal and process group. Ctrl-C reaches both us and the child, so catch it and keep waiting.
     ///
-    /// From inside namespaces the terminal has no name, and an interactive `dash` exits with 2 as it cannot hand it back.
+    /// Inside namespaces the terminal has no name, and an interactive `dash`, unable to hand it back, exits with 2.
     Inherit,
 }
 

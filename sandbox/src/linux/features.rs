@@ -155,7 +155,8 @@ impl Features {
         say(
             *pid_namespace,
             "Other processes are hidden, and a tree ends even if the supervisor and its keeper are both killed.",
-            "Other processes' command lines are visible, and a tree can outlive the killing of both supervisor and keeper.",
+            "Other processes' command lines are visible, and a tree can outlive the killing of both supervisor \
+             and keeper.",
         );
         say(false, "", "Whether a file exists, and its size and times, can be seen everywhere.");
 

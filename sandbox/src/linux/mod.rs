@@ -86,7 +86,7 @@ pub(crate) fn prepare(
     plan: &Plan,
     ruleset: Option<OwnedFd>,
 ) -> Result<(Command, impl keeper::BeforeExec + use<>), Error> {
-    // The keeper holds the lifeline. It could not hide sooner, as mapping its user takes writing to its own /proc files.
+    // Not sooner, as mapping the user into a namespace takes writing to our own files in /proc.
     prctl::set_dumpable(false).step("hide the keeper")?;
     let rules = match &plan.cage {
         Some(cage) => {

@@ -86,7 +86,7 @@ pub(super) fn filter(cage: &Cage) -> Result<BpfProgram, Error> {
     denials.when(libc::SYS_ioctl, [is(1, libc::TIOCLINUX as c_int)]);
     deny_sockets(&mut denials, cage);
 
-    // These take their arguments in memory, where a filter cannot look. Told that they do not exist, programs fall back.
+    // These take their arguments in memory, where a filter cannot look. Programs fall back if they seem absent.
     let mut absent =
         vec![libc::SYS_clone3, libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register];
     if !cage.features.namespaces {

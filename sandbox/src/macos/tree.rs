@@ -112,7 +112,7 @@ fn usage(pid: Pid) -> Option<Usage> {
     let (mut task, mut used) =
         (MaybeUninit::<libc::proc_taskinfo>::zeroed(), MaybeUninit::<libc::rusage_info_v0>::zeroed());
     let size = size_of_val(&task) as c_int;
-    // SAFETY: each call fills in the structure that its flavour names. Both hold only integers, so zeroes are valid too.
+    // SAFETY: each call fills in the structure that its flavour names. Both hold only integers, so zeroes are valid.
     let (task, used) = unsafe {
         if libc::proc_pidinfo(pid.as_raw(), libc::PROC_PIDTASKINFO, 0, task.as_mut_ptr().cast(), size) != size
             || libc::proc_pid_rusage(pid.as_raw(), libc::RUSAGE_INFO_V0, used.as_mut_ptr().cast()) != 0

@@ -58,9 +58,7 @@ impl Daemon {
 
 /// Whether a process that escaped still holds its lock.
 pub fn survives(site: &Site) -> bool {
-    let alive = File::open(site.workspace.join("alive")).unwrap();
-    // Unlocked by hand, as a child that another test is starting may hold a copy of the descriptor.
-    alive.try_lock().map(|()| alive.unlock().unwrap()).is_err()
+    File::open(site.workspace.join("alive")).unwrap().try_lock().is_err()
 }
 
 async fn escaped(site: &Site, launch: Launch) -> Child {

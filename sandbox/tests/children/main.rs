@@ -21,12 +21,14 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Failed, Trial};
 use openclaw_sandbox::{Ceiling, keeper, prepare_daemon};
 
 use site::Site;
 
 const ORDINARY_USER: u32 = 65534;
+/// Set for a process that was started to run one test.
+const ALONE: &str = "TEST_ALONE";
 
 type Kernel = (&'static str, Ceiling);
 
@@ -52,6 +54,7 @@ const EVERY: &[Kernel] = &[
 
 struct Suite {
     trials: Vec<Trial>,
+    alone: bool,
     /// A copy of this binary that an ordinary user can run, if we are root.
     public_copy: Option<PathBuf>,
 }
@@ -78,28 +81,32 @@ impl Suite {
         let open = |folder: &Path| folder.metadata().is_ok_and(|meta| meta.permissions().mode() & 1 == 1);
         let public = tools.is_some_and(|tools| tools.ancestors().all(open));
         for &(kernel, ceiling) in if cfg!(target_os = "linux") { kernels } else { NATIVE } {
-            let name = |user| format!("{function}::{kernel}::{user}");
-            let run = move || {
-                let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-                Ok(runtime
-                    .block_on(async { tokio::time::timeout(site::PATIENCE * 3, test(Site::new(ceiling))).await })?)
+            let user = if nix::unistd::geteuid().is_root() { "root" } else { "user" };
+            let (own, ordinary) = (format!("{function}::{kernel}::{user}"), format!("{function}::{kernel}::user"));
+            let trial = match self.alone {
+                true => Trial::test(own, move || run_here(test(Site::new(ceiling)))),
+                false => Trial::test(own.clone(), move || run_apart(Command::new(site::own_binary()), &own)),
             };
-            let own = if nix::unistd::geteuid().is_root() { "root" } else { "user" };
-            self.trials.push(Trial::test(name(own), run).with_ignored_flag(missing));
-            if let Some(copy) = self.public_copy.clone() {
-                let exact = name("user");
-                self.trials.push(
-                    Trial::test(exact.clone(), move || as_ordinary_user(&copy, &exact)).with_ignored_flag(!public),
-                );
+            self.trials.push(trial.with_ignored_flag(missing));
+            if let Some(copy) = &self.public_copy {
+                let mut command = Command::new(copy);
+                command.uid(ORDINARY_USER).gid(ORDINARY_USER).current_dir("/");
+                let trial = Trial::test(ordinary.clone(), move || run_apart(command, &ordinary));
+                self.trials.push(trial.with_ignored_flag(!public));
             }
         }
     }
 }
 
-fn as_ordinary_user(binary: &Path, test: &str) -> Result<(), libtest_mimic::Failed> {
-    let mut command = Command::new(binary);
-    command.args(["--exact", test]).uid(ORDINARY_USER).gid(ORDINARY_USER).current_dir("/");
-    let output = command.output()?;
+fn run_here(test: impl Future<Output = ()>) -> Result<(), Failed> {
+    prepare_daemon()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    Ok(runtime.block_on(async { tokio::time::timeout(site::PATIENCE * 3, test).await })?)
+}
+
+/// Each test is a daemon of its own. In one process, a sweep for strays would meet another test's orphans.
+fn run_apart(mut command: Command, test: &str) -> Result<(), Failed> {
+    let output = command.args(["--exact", test]).env(ALONE, "1").output()?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     if output.status.success() && text.contains(" 1 passed") { Ok(()) } else { Err(text.into()) }
 }
@@ -107,15 +114,15 @@ fn as_ordinary_user(binary: &Path, test: &str) -> Result<(), libtest_mimic::Fail
 fn main() -> ExitCode {
     keeper::enter();
     roles::play_if_asked();
-    prepare_daemon().unwrap();
+    let alone = std::env::var_os(ALONE).is_some();
 
     // The checkout may be somewhere that an ordinary user cannot get to.
     let public = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempdir_in("/tmp").unwrap();
-    let public_copy =
-        (cfg!(target_os = "linux") && nix::unistd::geteuid().is_root()).then(|| public.path().join("children"));
+    let public_copy = (cfg!(target_os = "linux") && !alone && nix::unistd::geteuid().is_root())
+        .then(|| public.path().join("children"));
     public_copy.iter().for_each(|copy| site::copy_binary(copy));
 
-    let mut suite = Suite { trials: vec![], public_copy };
+    let mut suite = Suite { trials: vec![], alone, public_copy };
     for add in [launch::add, lifetime::add, files::add, network::add, limits::add, work::add] {
         add(&mut suite);
     }

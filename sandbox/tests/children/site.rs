@@ -1,6 +1,7 @@
 //! A scratch machine for one test: a state folder with a secret and a workspace, and a home with a key.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -107,11 +108,10 @@ pub fn own_binary() -> PathBuf {
     std::env::current_exe().unwrap()
 }
 
-/// Through `install`: a file that we held open for writing could be inherited by another test's child, and not run.
+/// Copies this binary to where anyone can run it.
 pub fn copy_binary(to: &Path) {
-    assert!(
-        std::process::Command::new("install").args(["-m", "755"]).arg(own_binary()).arg(to).status().unwrap().success()
-    );
+    fs::copy(own_binary(), to).unwrap();
+    fs::set_permissions(to, PermissionsExt::from_mode(0o755)).unwrap();
 }
 
 pub async fn run(launch: Launch) -> Output {
