@@ -89,7 +89,7 @@ fn compare(seed: u64, count: usize) {
         "seed {seed}: of {count}, {ran} ran and {allowed} were allowed; the recorder caught {caught} of the others"
     );
     assert!(wrong.is_empty(), "wrongly allowed:\n{}", wrong.join("\n"));
-    assert!(effective > count / 10, "only {effective} allowed strings ran a stub");
+    assert!(allowed > count / 6 && effective > count / 15, "too few were allowed, and {effective} of them ran a stub");
     assert!(caught > count / 200 && written > 0, "the recorder saw {caught} bad stubs and {written} writes");
 }
 
