@@ -160,8 +160,8 @@ impl Entry {
 /// The narrowest useful entry that lets `run` pass: a subcommand or script with any further arguments where the table
 /// says so, and otherwise these very arguments in this very folder.
 pub(super) fn grant_for(run: &Run, resolver: &dyn Resolver) -> Option<Grant> {
-    let path =
-        run.program.as_ref()?.path.to_str().filter(|path| !path.contains(['*', '?']) && !path.contains("/../"))?;
+    let is_literal_pattern = |path: &&str| !path.contains(['*', '?']) && !path.contains("/../") && path.trim() == *path;
+    let path = run.program.as_ref()?.path.to_str().filter(is_literal_pattern)?;
     let kept = run.reading.grant_prefix;
     let words: Vec<_> = run.args[..kept.unwrap_or(run.args.len())].iter().map(Arg::value).collect::<Option<_>>()?;
     let names_file = run.reading.needs_arguments && !words.last().is_some_and(|script| script.starts_with('/'));

@@ -32,7 +32,7 @@ const WORDS: &[&str] = &[
 
 #[rustfmt::skip]
 const SED: &[&str] = &[
-    "p", "s/e/e/", "e", "s/v/v/e", "s/[/]/e/", "s/[^/]*/evil/", "s,x,y,w out", "1a e", "1i\\\ne", ":a", "bb;§D;:b", "/e/{§D}",
+    "p", "s/e/e/", "e", "s/v/v/e", "s/[/]/e/", "s/[^/]*/evil/", "s,x,y,w out", "1a e", "1i\\\ne", ":a", "t;§D", "/e/{§D}",
     "\\,e,!§D", "y/e/e/", "#§D", "s|[[:digit:]]|e|g", "r e", "1,$ §D", "§D\n§D",
 ];
 

@@ -19,10 +19,10 @@ use serde_json::{Value, from_value, json};
 
 use disk::Disk;
 
-/// Descriptor 9 stays open until the last background process of a case has ended.
+/// Descriptor 9 stays open until the last background process of a case has ended. A sed script may loop for ever.
 const DRIVER: &str = r#"for case in "$1"/*; do
     IFS= read -r -d '' text < "$case/text"
-    (cd "$case/cwd" && STUB_LOG=$case/log bash -c "$text" 9>&1 </dev/null >/dev/null 2>&1) | cat >/dev/null
+    (ulimit -t 2 -f 100; cd "$case/cwd" && STUB_LOG=$case/log bash -c "$text" 9>&1 </dev/null >/dev/null 2>&1) | cat >/dev/null
 done"#;
 
 /// Files in each working folder, for a careless glob to find.

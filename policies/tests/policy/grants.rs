@@ -62,7 +62,14 @@ fn allow_always_is_not_offered_where_no_rule_would_do() {
     let rules = json!({ "alwaysAsk": ["git push"] });
     let commands =
         ["git push", "make; git push", "bash", "python3", "python3 -c 1", "sh -c \"$x\"", "make > log", "rm ./*.o"];
-    for command in commands.into_iter().chain(["FOO=1 make", "make; missing", "cd \"$d\" && make", "ls | xargs rm"]) {
+    for command in commands.into_iter().chain([
+        "FOO=1 make",
+        "make; missing",
+        "'make '",
+        "'m*'",
+        "cd \"$d\" && make",
+        "ls | xargs rm",
+    ]) {
         let verdict = check(&policy(rules.clone(), &ApprovalsFile::default()), command);
         assert_eq!((verdict.decision, verdict.grants), (Ask, vec![]), "{command}");
     }
