@@ -1,1 +1,46 @@
-fn main() {}
+//! `openclaw-supervisor`: routes, queues, gates, remembers and delivers.
+//!
+//! It knows nothing of any chat platform's or agent's wire format. `docs/architecture.md` follows one message through.
+
+mod agents;
+mod app;
+mod approvals;
+mod cli;
+mod clock;
+mod config;
+mod daemon;
+mod events;
+mod gate;
+mod gateway;
+mod home;
+mod inbox;
+mod lanes;
+mod logging;
+mod random;
+mod redact;
+mod routing;
+mod sessions;
+mod store;
+mod tools;
+mod turns;
+mod waiters;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    openclaw_node::enter();
+    let arguments = cli::Arguments::parse();
+    logging::init();
+    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(cli::run(arguments));
+        // A read of the terminal may still be blocking a thread.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {}", redact::text(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}

@@ -23,6 +23,8 @@ pub enum Fresh {
     /// A real folder. One that is already there keeps its content.
     Folder,
     File(Vec<u8>),
+    /// A file that the child can execute.
+    Script(Vec<u8>),
     Link(PathBuf),
 }
 
@@ -50,12 +52,12 @@ fn replace(dir: &Dir, name: &Path, content: &Fresh) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         Err(error) => return Err(error),
     }
+    let create = |mode| dir.open_with(name, OpenOptions::new().write(true).create_new(true).mode(mode));
     match content {
         Fresh::Absent => Ok(()),
         Fresh::Folder => dir.create_dir_with(name, DirBuilder::new().mode(0o700)),
-        Fresh::File(bytes) => {
-            dir.open_with(name, OpenOptions::new().write(true).create_new(true).mode(0o600))?.write_all(bytes)
-        }
+        Fresh::File(bytes) => create(0o600)?.write_all(bytes),
+        Fresh::Script(bytes) => create(0o700)?.write_all(bytes),
         Fresh::Link(target) => dir.symlink_contents(target, name),
     }
 }

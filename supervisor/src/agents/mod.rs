@@ -1,0 +1,11 @@
+//! Agents as running things: which one a session gets, where it is confined, and how it is kept warm.
+
+mod cell;
+pub mod choice;
+mod launcher;
+mod pool;
+pub mod system_prompt;
+
+pub use cell::{cell_spec, machine, protect, remove_session_folders};
+pub use launcher::{CellLauncher, NoChildren};
+pub use pool::{Fingerprint, Pool, Warm};

@@ -1,0 +1,93 @@
+//! The handles that the parts of a running supervisor share.
+
+use std::sync::Arc;
+
+use openclaw_node::Machine;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::agents::{self, Pool};
+use crate::approvals::Approval;
+use crate::clock::{self, Millis};
+use crate::config::Settings;
+use crate::events::Events;
+use crate::gate::Grants;
+use crate::inbox::Outcome;
+use crate::lanes::Lanes;
+use crate::store::Store;
+use crate::store::inbox::InboxId;
+use crate::waiters::Waiters;
+
+pub struct App {
+    settings: watch::Sender<Arc<Settings>>,
+    /// Why the latest edit of the config was not applied.
+    pub config_error: Mutex<Option<String>>,
+    pub store: Store,
+    pub events: Events,
+    pub lanes: Lanes,
+    pub pool: Pool,
+    pub machine: Machine,
+    pub grants: Grants,
+    pub outcomes: Waiters<InboxId, Outcome>,
+    pub rulings: Waiters<String, Approval>,
+    pub started_at: Millis,
+    shutdown: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl App {
+    pub fn new(settings: Settings, store: Store, grants: Grants) -> Arc<Self> {
+        Arc::new(Self {
+            machine: agents::machine(&settings),
+            lanes: Lanes::new(settings.config.agents.defaults.max_concurrent()),
+            settings: watch::Sender::new(Arc::new(settings)),
+            config_error: Mutex::default(),
+            store,
+            events: Events::default(),
+            pool: Pool::default(),
+            grants,
+            outcomes: Waiters::default(),
+            rulings: Waiters::default(),
+            started_at: clock::now(),
+            shutdown: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        })
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.borrow().clone()
+    }
+
+    pub fn settings_changes(&self) -> watch::Receiver<Arc<Settings>> {
+        self.settings.subscribe()
+    }
+
+    pub fn apply(&self, settings: Settings) {
+        let limit = |settings: &Settings| settings.config.agents.defaults.max_concurrent();
+        self.lanes.resize(limit(&self.settings()), limit(&settings));
+        agents::protect(&self.machine, &settings);
+        self.settings.send_replace(Arc::new(settings));
+        *self.config_error.lock() = None;
+    }
+
+    /// The task is dropped at shutdown wherever it stands. The store then looks as after a crash, so there is one way to recover.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let shutdown = self.shutdown.clone();
+        self.tasks.spawn(async move {
+            tokio::select! {
+                biased;
+                () = shutdown.cancelled() => {}
+                () = task => {}
+            }
+        });
+    }
+
+    /// Resolves when every task has been dropped.
+    pub async fn stop_tasks(&self) {
+        self.shutdown.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}

@@ -1,0 +1,116 @@
+//! The command line.
+
+mod approvals;
+mod connection;
+mod devices;
+mod login;
+mod offline;
+mod output;
+mod send;
+mod sessions;
+mod status;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use serde_json::Value;
+
+use crate::daemon;
+use crate::home::Home;
+use output::Output;
+
+/// Runs coding agents supervised and sandboxed, and asks you before anything risky.
+#[derive(Parser)]
+#[command(version, after_help = AFTER_HELP)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print JSON instead of text
+    #[arg(long, global = true)]
+    json: bool,
+    /// The gateway's port, in place of gateway.port
+    #[arg(long, global = true)]
+    port: Option<u16>,
+}
+
+const AFTER_HELP: &str = "\
+With no command, it runs the supervisor.
+
+Environment:
+  OPENCLAW_SUPERVISOR_HOME  the state folder (~/.openclaw-supervisor)
+  OPENCLAW_CONFIG_PATH      the config file (openclaw.json in the state folder)
+  OPENCLAW_GATEWAY_URL      another supervisor to talk to
+  OPENCLAW_GATEWAY_TOKEN    its token";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the supervisor in the foreground
+    Run,
+    /// Send one message and print the reply
+    Send(send::Arguments),
+    /// Show what the supervisor is doing
+    Status,
+    /// List and answer approvals, and manage what was allowed for good
+    Approvals {
+        #[command(subcommand)]
+        action: Option<approvals::Action>,
+    },
+    /// List the gate's decisions, newest first
+    Audit(approvals::AuditArguments),
+    /// List, export, reset and delete sessions
+    Sessions {
+        #[command(subcommand)]
+        action: Option<sessions::Action>,
+    },
+    /// List and pair the devices that may connect
+    Devices {
+        #[command(subcommand)]
+        action: Option<devices::Action>,
+    },
+    /// Sign a CLI in to your subscription, once for all agents
+    Login(login::Arguments),
+    /// Call any gateway method and print its payload
+    Call {
+        method: String,
+        /// A JSON object
+        #[arg(value_parser = crate::config::parse_json5)]
+        params: Option<Value>,
+    },
+    /// Check the config, without a supervisor
+    #[command(subcommand)]
+    Config(offline::ConfigAction),
+    /// Ask the command policy, without a supervisor
+    #[command(subcommand)]
+    Policy(offline::PolicyAction),
+    /// Use an agent's sandbox, without a supervisor
+    #[command(subcommand)]
+    Sandbox(offline::SandboxAction),
+}
+
+pub async fn run(arguments: Arguments) -> Result<ExitCode> {
+    let (home, out) = (Home::from_env()?, Output { json: arguments.json });
+    let connect = || connection::connect(&home, arguments.port);
+    match arguments.command.unwrap_or(Command::Run) {
+        Command::Run => daemon::run(home.clone(), arguments.port).await?,
+        Command::Send(message) => return send::run(connect().await?, message, out).await,
+        Command::Status => status::run(connect().await?, out).await?,
+        Command::Approvals { action } => approvals::run(connect().await?, action, out).await?,
+        Command::Audit(filter) => approvals::audit(connect().await?, filter, out).await?,
+        Command::Sessions { action } => sessions::run(connect().await?, action, out).await?,
+        Command::Devices { action } => devices::run(connect().await?, action, out).await?,
+        Command::Login(login) => return login::run(&home, login).await,
+        Command::Call { method, params } => {
+            let mut client = connect().await?;
+            let mut payload = client.call(&method, params.unwrap_or_default()).await?;
+            if method == "agent" {
+                payload = client.next_response().await?;
+            }
+            output::print(format_args!("{payload:#}"));
+        }
+        Command::Config(action) => offline::config(&home, action, out).await?,
+        Command::Policy(action) => offline::policy(&home, action, out).await?,
+        Command::Sandbox(action) => return offline::sandbox(&home, action, out).await,
+    }
+    Ok(ExitCode::SUCCESS)
+}

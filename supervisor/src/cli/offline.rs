@@ -1,0 +1,129 @@
+//! `config`, `policy` and `sandbox`: the supervisor's own judgement, with no supervisor running.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use openclaw_node::{Cell, CellNetwork, CellSpec};
+use openclaw_policies::display::escape;
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::output::{Output, text};
+use crate::agents::{cell_spec, machine};
+use crate::config::{Agent, Secrets, Settings};
+use crate::gate::{Grants, Judge};
+use crate::home::Home;
+use crate::inbox::{Origin, Profile};
+
+#[derive(clap::Subcommand)]
+pub enum ConfigAction {
+    /// Exit 0 if the config is usable, with a warning for each setting that is ignored
+    #[command(alias = "validate")]
+    Check,
+}
+
+#[derive(clap::Subcommand)]
+pub enum PolicyAction {
+    /// Say whether a command would be allowed, asked about or denied, and why. It is not run
+    Check {
+        #[arg(long)]
+        agent: Option<String>,
+        /// The folder that it would run in (the agent's workspace)
+        #[arg(long, value_name = "DIR")]
+        cwd: Option<PathBuf>,
+        /// One shell string, or - to read it from standard input
+        #[arg(required = true)]
+        command: Vec<String>,
+    },
+}
+
+#[derive(clap::Subcommand)]
+pub enum SandboxAction {
+    /// Run a program confined as an agent's commands are, and exit with its status
+    Run {
+        #[arg(long)]
+        agent: Option<String>,
+        /// The folder to run it in (the agent's workspace)
+        #[arg(long, value_name = "DIR")]
+        cwd: Option<PathBuf>,
+        program: String,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Say what this machine's kernel enforces, and what it does not
+    Status,
+}
+
+pub async fn config(home: &Home, ConfigAction::Check: ConfigAction, out: Output) -> Result<()> {
+    let settings = Settings::load(home, Secrets::All).await?;
+    Grants::open(home)?;
+    if !out.json {
+        settings.warnings.iter().for_each(|warning| eprintln!("warning: {}", escape(warning)));
+    }
+    let path = home.config.to_string_lossy();
+    out.show(&json!({"ok": true, "path": path, "warnings": settings.warnings}), || {
+        if settings.has_config_file {
+            format!("{path} is usable.")
+        } else {
+            format!("There is no {path}, so the defaults hold.")
+        }
+    });
+    Ok(())
+}
+
+pub async fn policy(home: &Home, PolicyAction::Check { agent, cwd, command }: PolicyAction, out: Output) -> Result<()> {
+    let command = match command.join(" ") {
+        dash if dash == "-" => std::io::read_to_string(std::io::stdin()).context("cannot read the command")?,
+        command => command,
+    };
+    let (judge, cell) = as_agent(home, agent).await?;
+    let cwd = cwd.map(std::path::absolute).transpose()?.unwrap_or_else(|| cell.workspace().to_owned());
+    let verdict = judge.check_command(&command, &cell.resolver().canonical(&cwd).unwrap_or(cwd), &cell);
+    let grants: Vec<_> = verdict.grants.iter().map(ToString::to_string).collect();
+    let report = json!({"verdict": verdict.decision, "reason": verdict.reason, "rule": verdict.rule, "word": verdict.word, "grants": grants});
+    out.show(&report, || {
+        let always: String =
+            grants.iter().map(|grant| format!("\nallow-always would store: {}", escape(grant))).collect();
+        format!("{}: {} (rule: {}){always}", text(&report["verdict"]), text(&report["reason"]), text(&report["rule"]))
+    });
+    Ok(())
+}
+
+pub async fn sandbox(home: &Home, action: SandboxAction, out: Output) -> Result<ExitCode> {
+    let SandboxAction::Run { agent, cwd, program, arguments } = action else {
+        let protection = machine(&Settings::load(home, Secrets::None).await?).protection();
+        out.show(&json!(protection), || protection.to_string());
+        return Ok(ExitCode::SUCCESS);
+    };
+    openclaw_sandbox::prepare_daemon().context("cannot protect this process")?;
+    let (_, cell) = as_agent(home, agent).await?;
+    let cwd = cwd.map(std::path::absolute).transpose()?;
+    let _the_child_handles_ctrl_c = signal(SignalKind::interrupt())?;
+    let ending = cell.run_attached(&program, &arguments, cwd.as_deref()).await?;
+    cell.explain("").iter().for_each(|hint| eprintln!("sandbox: {}", escape(hint)));
+    Ok(u8::try_from(ending.code()).map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+/// The policy and the cell that an operator's turn with this agent gets. Nobody can be asked about a host.
+async fn as_agent(home: &Home, id: Option<String>) -> Result<(Judge, Cell)> {
+    let settings = Settings::load(home, Secrets::None).await?;
+    let agent: &Agent = id.map_or(Ok(settings.default_agent()), |id| settings.agent(&id))?;
+    let origin = Origin::Operator { name: String::new(), may_approve: false };
+    let judge = Judge::new(
+        &settings,
+        agent,
+        &Grants::open(home)?.current(),
+        &origin,
+        agent.model.as_deref().unwrap_or_default(),
+    );
+    home.create()?;
+    let spec = CellSpec {
+        lane_lock: None,
+        main_session: true,
+        path_prepend: judge.commands.path_prepend().to_vec(),
+        ..cell_spec(&settings, agent, &Profile::Owner, &format!("terminal-{}", agent.id), CellNetwork::Listed)
+    };
+    Ok((judge, machine(&settings).cell(spec)?))
+}

@@ -1,0 +1,65 @@
+//! Text for people, or JSON for programs.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use openclaw_policies::display::{escape, escape_bounded};
+use serde_json::Value;
+
+use crate::clock;
+
+const MAX_CELL_CHARS: usize = 100;
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    pub fn show(self, payload: &Value, text: impl FnOnce() -> String) {
+        print(if self.json { format!("{payload:#}") } else { text() });
+    }
+}
+
+/// A reader that has gone, as `head` does, is no error.
+pub fn print(line: impl Display) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+/// A JSON value as plain text that cannot steer the terminal.
+pub fn text(value: &Value) -> String {
+    match value {
+        Value::String(text) => escape(text),
+        Value::Null => "-".to_owned(),
+        Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}
+
+pub fn local_time(millis: &Value) -> String {
+    let at = chrono::DateTime::from_timestamp_millis(millis.as_i64().unwrap_or_else(clock::now)).unwrap_or_default();
+    at.with_timezone(&chrono::Local).format("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+/// One row for each item of the JSON list `items`, or `empty`.
+pub fn table<const N: usize>(
+    items: &Value,
+    empty: &str,
+    head: [&str; N],
+    row: impl Fn(&Value) -> [String; N],
+) -> String {
+    let Some(items) = items.as_array().filter(|items| !items.is_empty()) else { return empty.to_owned() };
+    let cells = |item| row(item).map(|cell| escape_bounded(&cell, MAX_CELL_CHARS).replace(['\n', '\t'], " "));
+    let rows: Vec<_> = [head.map(str::to_owned)].into_iter().chain(items.iter().map(cells)).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        row.iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:<width$}  "))
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}

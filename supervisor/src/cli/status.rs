@@ -1,0 +1,48 @@
+//! `status`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use openclaw_protocol::client::Client;
+use serde_json::Value;
+
+use super::output::{Output, text};
+
+pub async fn run(mut client: Client, out: Output) -> Result<()> {
+    let status = client.call("status", Value::Null).await?;
+    out.show(&status, || {
+        describe(&status).iter().map(|(label, value)| format!("{label:<10} {value}")).collect::<Vec<_>>().join("\n")
+    });
+    Ok(())
+}
+
+fn describe(status: &Value) -> Vec<(&'static str, String)> {
+    let at = |pointer| text(status.pointer(pointer).unwrap_or(&Value::Null));
+    let each = |pointer| status.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
+    let uptime =
+        humantime::format_duration(Duration::from_secs(status["uptimeMs"].as_u64().unwrap_or_default() / 1000));
+    let mut lines = vec![
+        ("Running", format!("version {}, process {}, for {uptime}", at("/runtimeVersion"), at("/pid"))),
+        (
+            "Turns",
+            format!(
+                "{} running, {} queued, {} sessions",
+                at("/turns/running"),
+                at("/turns/queued"),
+                at("/sessions/count")
+            ),
+        ),
+        ("Processes", format!("{} agents alive", at("/agentProcesses"))),
+        ("Approvals", format!("{} pending", at("/pendingApprovals"))),
+        ("Sandbox", at("/sandbox/summary")),
+    ];
+    lines.extend(each("/sandbox/notEnforced").map(|gap| ("", format!("not enforced: {}", text(gap)))));
+    lines.extend(each("/agents").map(|agent| {
+        let model = agent.get("problem").unwrap_or(&agent["model"]["primary"]);
+        ("Agent", format!("{}: {}", text(&agent["id"]), text(model)))
+    }));
+    lines.push(("Config", at("/config/path")));
+    lines.extend(status["config"]["error"].is_string().then(|| ("", format!("not applied: {}", at("/config/error")))));
+    lines.extend(each("/config/warnings").map(|warning| ("", text(warning))));
+    lines
+}

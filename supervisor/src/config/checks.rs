@@ -1,0 +1,109 @@
+//! What is wrong, or worth a warning, only in the light of other settings.
+
+use anyhow::Result;
+
+use super::document::Document;
+use super::{AuthMode, Bind, KeyPath, ResetMode, Settings};
+use crate::agents::choice;
+
+/// Returns the warnings.
+pub fn run(settings: &Settings, document: &Document) -> Result<Vec<String>> {
+    let mut report = Report { document, warnings: Vec::new() };
+    report.gateway(settings)?;
+    report.agents(settings)?;
+    report.sessions(settings)?;
+    Ok(report.warnings)
+}
+
+struct Report<'a> {
+    document: &'a Document,
+    warnings: Vec<String>,
+}
+
+impl Report<'_> {
+    fn require(&self, holds: bool, path: &str, problem: &str) -> Result<()> {
+        if holds { Ok(()) } else { Err(self.document.error(&KeyPath::dotted(path), problem)) }
+    }
+
+    fn warn(&mut self, path: &KeyPath, remark: &str) {
+        self.warnings.push(self.document.remark(path, remark));
+    }
+
+    fn gateway(&mut self, settings: &Settings) -> Result<()> {
+        let gateway = &settings.config.gateway;
+        let auth = &gateway.auth;
+        let blank = auth.secret().is_some_and(|secret| secret.expose().trim().is_empty());
+        self.require(!blank, "gateway.auth", "the token or password is empty; give one, or remove the key")?;
+        let has_host = gateway.bind != Bind::Custom || gateway.custom_bind_host.is_some();
+        self.require(has_host, "gateway.bind", "\"custom\" needs an address in gateway.customBindHost")?;
+        match auth.mode() {
+            AuthMode::Token => {}
+            AuthMode::Password => {
+                let given = auth.password.is_some() || settings.unusable(&KeyPath::dotted("gateway.auth")).is_some();
+                self.require(given, "gateway.auth.mode", "needs gateway.auth.password, or OPENCLAW_GATEWAY_PASSWORD")?;
+            }
+            AuthMode::TrustedProxy => {
+                let complete = auth.trusted_proxy.user_header.is_some() && !gateway.trusted_proxies.is_empty();
+                let problem = "needs gateway.trustedProxies and gateway.auth.trustedProxy.userHeader";
+                self.require(complete, "gateway.auth.mode", problem)?;
+            }
+            AuthMode::None => {
+                let problem = "\"none\" is for loopback only; set gateway.bind to \"loopback\", or use a token";
+                self.require(gateway.address().is_loopback(), "gateway.auth.mode", problem)?;
+            }
+        }
+        if gateway.tls.enabled {
+            self.warn(
+                &KeyPath::dotted("gateway.tls"),
+                "not supported, so the gateway stays on loopback; put a TLS proxy in front",
+            );
+        }
+        if gateway.bind == Bind::Tailnet {
+            let remark = "not supported, so the gateway stays on loopback; use \"custom\" with gateway.customBindHost";
+            self.warn(&KeyPath::dotted("gateway.bind"), remark);
+        }
+        Ok(())
+    }
+
+    fn agents(&mut self, settings: &Settings) -> Result<()> {
+        for agent in settings.agents.values() {
+            if agent.entry.node.is_some() {
+                self.warn(
+                    &agent.path.child("node"),
+                    "not supported, so this agent stays off rather than run on this machine",
+                );
+            } else if let Some(model) = &agent.model
+                && let Err(problem) = choice::named(settings, agent, model)
+                && !self.warnings.iter().chain(&settings.warnings).any(|warning| warning.ends_with(&problem))
+            {
+                let owner =
+                    if agent.entry.model.is_some() { agent.path.clone() } else { KeyPath::dotted("agents.defaults") };
+                self.warn(&owner.child("model"), &problem);
+            }
+            let nested = settings.default_agent().workspace.join(&agent.id);
+            if agent.entry.workspace.is_none()
+                && agent != settings.default_agent()
+                && nested.join("AGENTS.md").is_file()
+            {
+                let (ours, theirs) = (agent.workspace.display(), nested.display());
+                self.warn(
+                    &agent.path,
+                    &format!("works in {ours}; to keep OpenClaw's {theirs}, name that as its workspace"),
+                );
+            }
+        }
+        for (index, binding) in settings.config.bindings.iter().enumerate() {
+            let path = KeyPath::dotted("bindings").child(index).child("agentId");
+            settings.agent(&binding.agent_id).map_err(|unknown| self.document.error(&path, unknown))?;
+        }
+        Ok(())
+    }
+
+    fn sessions(&self, settings: &Settings) -> Result<()> {
+        let session = &settings.config.session;
+        let lacks_minutes = session.reset.is_some_and(|reset| {
+            reset.mode == Some(ResetMode::Idle) && reset.idle_minutes.or(session.idle_minutes).is_none()
+        });
+        self.require(!lacks_minutes, "session.reset.mode", "\"idle\" needs session.reset.idleMinutes")
+    }
+}

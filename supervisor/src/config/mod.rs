@@ -1,0 +1,217 @@
+//! From the config file to the settings that everything else reads.
+
+mod agents;
+mod checks;
+mod document;
+mod key_path;
+mod locate;
+pub mod reload;
+mod secrets;
+mod sections;
+mod strict;
+mod variables;
+
+use std::path::PathBuf;
+
+pub use agents::Agent;
+use anyhow::Result;
+use document::Document;
+pub use document::parse_json5;
+use indexmap::IndexMap;
+pub use key_path::KeyPath;
+use openclaw_protocol::WireError;
+use openclaw_protocol::session_key::SessionKey;
+use secrets::SecretSettings;
+pub use sections::*;
+use serde_json::Value;
+use variables::Variables;
+
+use crate::home::Home;
+use crate::redact;
+
+/// Where a value may be missing, at the cost of that one provider, backend or channel.
+const OPTIONAL_PARTS: [&str; 4] = ["models.providers", "agents.defaults.cliBackends", "channels", "gateway.remote"];
+/// Read by the loader itself, or bookkeeping that OpenClaw writes.
+const NOT_SETTINGS: [&str; 5] = ["env", "secrets", "$schema", "meta", "wizard"];
+
+/// One reading of the config. A reload makes a new one.
+pub struct Settings {
+    pub home: Home,
+    pub config: Config,
+    /// The default agent is the first.
+    pub agents: IndexMap<String, Agent>,
+    pub warnings: Vec<String>,
+    /// Everything that was read: it is watched, and kept from agents.
+    pub files: Vec<PathBuf>,
+    pub has_config_file: bool,
+    variables: Variables,
+    /// Values that could not be had, and why.
+    unusable: Vec<(KeyPath, String)>,
+}
+
+/// Whether to fetch referenced secrets, which may run the user's commands.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Secrets {
+    All,
+    GatewayOnly,
+    None,
+}
+
+impl Settings {
+    pub async fn load(home: &Home, wanted: Secrets) -> Result<Self> {
+        let Loaded { mut document, variables, mut files, missing } = Loaded::read(home, wanted).await?;
+        let mut config: Config = document.section(&KeyPath::default())?;
+        take_gateway_variables(&mut config.gateway, &variables)?;
+        document.ignored.retain(|path| !NOT_SETTINGS.iter().any(|key| *path == KeyPath::dotted(key)));
+
+        let ignored = document.ignored.iter().map(|path| document.remark(path, "not supported, and ignored"));
+        let mut warnings: Vec<_> = ignored.collect();
+        let mut unusable = Vec::new();
+        for (path, problem) in missing {
+            if document.ignored.iter().any(|ignored| path.starts_with(ignored))
+                || path.starts_with(&KeyPath::dotted("env"))
+            {
+                continue;
+            }
+            if !is_optional(&path) && (wanted == Secrets::All || !is_credential(&path)) {
+                return Err(document.error(&path, problem));
+            }
+            let remark = document.remark(&path, problem);
+            warnings.push(remark.clone());
+            unusable.push((path, remark));
+        }
+
+        let agents = agents::resolve(&config, home, &document)?;
+        files.extend(document.files().map(Into::into));
+        let has_config_file = document.files().next().is_some();
+        let mut settings =
+            Self { home: home.clone(), config, agents, warnings, files, has_config_file, variables, unusable };
+        let further = checks::run(&settings, &document)?;
+        settings.warnings.extend(further);
+        Ok(settings)
+    }
+
+    /// Like [`load`](Self::load), and makes the gateway's token if the config gives none.
+    pub async fn load_to_serve(home: &Home, port: Option<u16>) -> Result<Self> {
+        let mut settings = Self::load(home, Secrets::All).await?;
+        let gateway = &mut settings.config.gateway;
+        gateway.port = port.or(gateway.port);
+        if gateway.auth.secret().is_none() && gateway.auth.mode() != AuthMode::None {
+            let token = home.secret(&home.token_file())?;
+            redact::remember(&token);
+            gateway.auth.token = Some(token.into());
+        }
+        Ok(settings)
+    }
+
+    pub fn default_agent(&self) -> &Agent {
+        &self.agents[0]
+    }
+
+    pub fn agent(&self, id: &str) -> Result<&Agent, WireError> {
+        self.agents.get(&id.trim().to_ascii_lowercase()).ok_or_else(|| {
+            let known: Vec<_> = self.agents.keys().map(String::as_str).collect();
+            WireError::invalid(format!("unknown agent \"{id}\"; the config has: {}", known.join(", ")))
+        })
+    }
+
+    /// The whole key for what a client called a session, and optionally an agent.
+    pub fn session_key(&self, name: Option<&str>, agent: Option<&str>) -> Result<SessionKey, WireError> {
+        let named = agent.map(|id| self.agent(id)).transpose()?;
+        let key = SessionKey::parse(name.unwrap_or("main"), &named.unwrap_or(self.default_agent()).id)
+            .map_err(|error| WireError::invalid(error.to_string()))?;
+        match named.filter(|agent| agent.id != key.agent()) {
+            Some(agent) => {
+                Err(WireError::invalid(format!("the session {key} does not belong to the agent {}", agent.id)))
+            }
+            None => Ok(key),
+        }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.variables.get(name)
+    }
+
+    /// Why the provider, backend or channel at `part` cannot be used, if one of its values is missing.
+    pub fn unusable(&self, part: &KeyPath) -> Option<&str> {
+        self.unusable.iter().find(|(path, _)| path.starts_with(part)).map(|(_, why)| why.as_str())
+    }
+}
+
+/// Just enough for a client to reach the supervisor, so that a mistake elsewhere in the file locks nobody out.
+pub async fn load_gateway(home: &Home) -> Result<Gateway> {
+    let Loaded { mut document, variables, missing, .. } = Loaded::read(home, Secrets::GatewayOnly).await?;
+    let mut gateway: Gateway = document.section(&KeyPath::dotted("gateway"))?;
+    take_gateway_variables(&mut gateway, &variables)?;
+    let needed = KeyPath::dotted(if gateway.is_remote() { "gateway.remote" } else { "gateway.auth" });
+    match missing.iter().find(|(path, _)| path.starts_with(&needed)) {
+        Some((path, problem)) if variables.get("OPENCLAW_GATEWAY_TOKEN").is_none() => {
+            Err(document.error(path, problem))
+        }
+        _ => Ok(gateway),
+    }
+}
+
+/// The document with its variables and secrets filled in.
+struct Loaded {
+    document: Document,
+    variables: Variables,
+    files: Vec<PathBuf>,
+    missing: Vec<(KeyPath, String)>,
+}
+
+impl Loaded {
+    async fn read(home: &Home, wanted: Secrets) -> Result<Self> {
+        let mut document = Document::read(home)?;
+        let variables = Variables::gather(home, &document.root)?;
+        let mut missing = variables.substitute(&mut document.root, &KeyPath::default());
+        let providers: SecretSettings = document.section(&KeyPath::dotted("secrets"))?;
+
+        for (path, reference) in secrets::references(&document.root, &KeyPath::default()) {
+            let for_gateway = path.starts_with(&KeyPath::dotted("gateway"));
+            let fetch =
+                is_credential(&path) && (wanted == Secrets::All || wanted == Secrets::GatewayOnly && for_gateway);
+            let secret =
+                if fetch { providers.resolve(&reference, home, &variables).await } else { Ok("unread".into()) };
+            match (secret, path.find(&mut document.root)) {
+                (Ok(secret), Some(place)) => *place = Value::String(secret),
+                (Err(problem), _) => missing.push((path, format!("{problem:#}"))),
+                (Ok(_), None) => {}
+            }
+        }
+        for (path, _) in missing.iter().filter(|(path, _)| is_credential(path)) {
+            path.remove(&mut document.root);
+        }
+        secrets::remember_literals(&document.root);
+
+        let files =
+            [home.config.clone()].into_iter().chain(variables.files.clone()).chain(providers.files(home)).collect();
+        Ok(Self { document, variables, files, missing })
+    }
+}
+
+fn is_optional(path: &KeyPath) -> bool {
+    OPTIONAL_PARTS.iter().any(|part| path.starts_with(&KeyPath::dotted(part)))
+}
+
+/// Whether a secret can stand there.
+fn is_credential(path: &KeyPath) -> bool {
+    is_optional(path) || ["gateway.auth.token", "gateway.auth.password"].iter().any(|key| *path == KeyPath::dotted(key))
+}
+
+fn take_gateway_variables(gateway: &mut Gateway, variables: &Variables) -> Result<()> {
+    let secret = |name| variables.get(name).inspect(|secret| redact::remember(secret)).map(Into::into);
+    let auth = &mut gateway.auth;
+    if auth.secret().is_none() {
+        auth.token = auth.token.take().or_else(|| secret("OPENCLAW_GATEWAY_TOKEN"));
+        auth.password = auth.password.take().or_else(|| secret("OPENCLAW_GATEWAY_PASSWORD"));
+    }
+    if let Some(port) = variables.get("OPENCLAW_GATEWAY_PORT") {
+        let parsed = port.trim().parse();
+        gateway.port =
+            Some(parsed.map_err(|_| {
+                anyhow::anyhow!("OPENCLAW_GATEWAY_PORT: expected a port from 1 to 65535, not {port:?}")
+            })?);
+    }
+    Ok(())
+}

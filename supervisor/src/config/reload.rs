@@ -1,0 +1,84 @@
+//! Follows edits to the config. Readers take the settings anew for each use, so only what changed has any effect.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::signal::unix::Signal;
+use tokio::sync::Notify;
+
+use super::{ReloadMode, Settings};
+use crate::app::App;
+
+/// An editor saves in several steps.
+const SETTLE: Duration = Duration::from_millis(150);
+
+/// Reloads after each edit, and on `hangup`. `port` is the command line's, which outranks the file.
+pub async fn follow(app: Arc<App>, port: Option<u16>, mut hangup: Signal, loaded_at: std::time::SystemTime) {
+    let edited = Arc::new(Notify::new());
+    let mut watcher = watch(&app.settings(), &edited);
+    let modified = |file: &PathBuf| file.metadata().and_then(|found| found.modified()).is_ok_and(|at| at >= loaded_at);
+    if watcher.is_some() && app.settings().files.iter().any(modified) {
+        edited.notify_one();
+    }
+    loop {
+        tokio::select! {
+            () = edited.notified() => tokio::time::sleep(SETTLE).await,
+            _ = hangup.recv() => {}
+        }
+        let before = app.settings();
+        // Editors that save by renaming leave a moment without the file, which must not read as an empty config.
+        let mut home = before.home.clone();
+        home.config_is_named |= before.has_config_file;
+        match Settings::load_to_serve(&home, port).await {
+            Ok(settings) => {
+                report(&before, &settings);
+                drop(std::mem::replace(&mut watcher, watch(&settings, &edited)));
+                app.apply(settings);
+            }
+            Err(error) => {
+                tracing::error!("the config has an error, so the last good settings stay: {error:#}");
+                *app.config_error.lock() = Some(format!("{error:#}"));
+            }
+        }
+    }
+}
+
+fn report(before: &Settings, after: &Settings) {
+    let place = |settings: &Settings| (settings.config.gateway.address(), settings.config.gateway.port());
+    if place(before) != place(after) {
+        tracing::warn!("gateway.port and gateway.bind take effect at the next start");
+    }
+    after
+        .warnings
+        .iter()
+        .filter(|warning| !before.warnings.contains(warning))
+        .for_each(|warning| tracing::warn!("{warning}"));
+    tracing::info!("config reloaded");
+}
+
+/// Watches folders, since editors replace files.
+fn watch(settings: &Settings, edited: &Arc<Notify>) -> Option<RecommendedWatcher> {
+    if settings.config.gateway.reload.mode == ReloadMode::Off {
+        return None;
+    }
+    let in_real_folder = |file: &Path| Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?));
+    let spellings = settings.files.iter().flat_map(|file| [in_real_folder(file), file.canonicalize().ok()]);
+    let files: BTreeSet<_> = spellings.flatten().collect();
+    let folders: BTreeSet<_> = files.iter().filter_map(|file| file.parent().map(Path::to_owned)).collect();
+
+    let edited = edited.clone();
+    let on_event = move |event: notify::Result<notify::Event>| {
+        let ours = |event: &notify::Event| event.paths.iter().any(|path| files.contains(path));
+        if event.is_ok_and(|event| !event.kind.is_access() && (event.need_rescan() || ours(&event))) {
+            edited.notify_one();
+        }
+    };
+    let started = notify::recommended_watcher(on_event).and_then(|mut watcher| {
+        folders.iter().try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))?;
+        Ok(watcher)
+    });
+    started.inspect_err(|error| tracing::warn!("cannot watch the config, so send SIGHUP after an edit: {error}")).ok()
+}

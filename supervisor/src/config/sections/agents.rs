@@ -1,0 +1,144 @@
+//! `agents`: the defaults, and each agent's own entry.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use chrono_tz::Tz;
+use indexmap::IndexMap;
+use openclaw_backends::CliSettings;
+use openclaw_node::SandboxSettings;
+use openclaw_policies::ToolsSettings;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::seconds;
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Agents {
+    pub defaults: Defaults,
+    pub entries: IndexMap<String, AgentEntry>,
+    /// The older spelling of `entries`.
+    pub list: Vec<AgentEntry>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Defaults {
+    pub workspace: Option<String>,
+    #[serde(deserialize_with = "model")]
+    pub model: Option<String>,
+    /// By `provider/model`.
+    pub models: BTreeMap<String, ModelOptions>,
+    pub cli_backends: BTreeMap<String, CliSettings>,
+    pub sandbox: SandboxSettings,
+    #[serde(deserialize_with = "time_zone")]
+    pub user_timezone: Option<Tz>,
+    pub context_injection: ContextInjection,
+    pub bootstrap_max_chars: Option<usize>,
+    pub bootstrap_total_max_chars: Option<usize>,
+    timeout_seconds: Option<NonZeroU32>,
+    idle_timeout_seconds: Option<NonZeroU32>,
+    max_concurrent: Option<NonZeroU32>,
+    max_warm: Option<NonZeroU32>,
+    warm_seconds: Option<NonZeroU32>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ContextInjection {
+    /// Leaving the files out of later turns would change the prompt's prefix, which costs more than it saves.
+    #[default]
+    #[serde(alias = "continuation-skip")]
+    Always,
+    Never,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AgentEntry {
+    pub id: Option<String>,
+    pub default: bool,
+    pub name: Option<String>,
+    pub workspace: Option<String>,
+    #[serde(deserialize_with = "model")]
+    pub model: Option<String>,
+    pub models: BTreeMap<String, ModelOptions>,
+    pub sandbox: SandboxSettings,
+    pub tools: ToolsSettings,
+    pub node: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ModelOptions {
+    pub alias: Option<String>,
+    pub agent_runtime: AgentRuntime,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct AgentRuntime {
+    pub id: Option<String>,
+}
+
+impl Defaults {
+    /// How long a whole turn may take.
+    pub fn timeout(&self) -> Duration {
+        seconds(self.timeout_seconds, 48 * 3600)
+    }
+
+    /// How long an agent may be silent while it waits for neither a tool nor a person.
+    pub fn idle_timeout(&self) -> Duration {
+        seconds(self.idle_timeout_seconds, 600)
+    }
+
+    pub fn max_concurrent(&self) -> u32 {
+        self.max_concurrent.map_or(8, NonZeroU32::get)
+    }
+
+    pub fn max_warm(&self) -> usize {
+        self.max_warm.map_or(16, NonZeroU32::get) as usize
+    }
+
+    pub fn warm_for(&self) -> Duration {
+        seconds(self.warm_seconds, 30 * 60)
+    }
+}
+
+fn time_zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Tz>, D::Error> {
+    let zone = String::deserialize(deserializer)?.trim().parse();
+    zone.map(Some).map_err(|_| D::Error::custom("expected an IANA time zone, such as \"Europe/Berlin\""))
+}
+
+/// `"provider/model"`, or `{ primary: "provider/model" }`.
+fn model<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    struct Either;
+
+    #[derive(Deserialize)]
+    struct Long {
+        primary: Option<String>,
+    }
+
+    impl<'de> Visitor<'de> for Either {
+        type Value = Option<String>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("\"provider/model\", or { primary: \"provider/model\" }")
+        }
+
+        fn visit_str<E>(self, name: &str) -> Result<Self::Value, E> {
+            Ok(Some(name.to_owned()))
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Self::Value, A::Error> {
+            Ok(Long::deserialize(MapAccessDeserializer::new(members))?.primary)
+        }
+    }
+
+    let name = deserializer.deserialize_any(Either)?;
+    Ok(name.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()))
+}

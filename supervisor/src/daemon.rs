@@ -1,0 +1,131 @@
+//! Starting up, saying what was found, and stopping.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::agents::choice::{self, VENDORS};
+use crate::app::App;
+use crate::config::{self, AuthMode, Settings};
+use crate::events::Topic;
+use crate::gate::Grants;
+use crate::home::{Home, create_private_dir};
+use crate::store::Store;
+use crate::{approvals, gateway, inbox, sessions};
+
+/// Keepers end their trees when we exit, so this only bounds the courtesy of waiting for them.
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
+/// A Mac starts us with 256, which a few dozen clients and agents would use up. It refuses more than this.
+const WANTED_DESCRIPTORS: u64 = 10_240;
+
+pub async fn run(home: Home, port: Option<u16>) -> Result<()> {
+    openclaw_sandbox::prepare_daemon().context("cannot protect this process")?;
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(WANTED_DESCRIPTORS)), hard);
+    }
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    tokio::pin!(stop);
+    let (app, _lock) = tokio::select! {
+        started = start(home, port) => started?,
+        () = &mut stop => return Ok(()),
+    };
+
+    stop.await;
+    tracing::info!("stopping");
+    app.events.emit(Topic::Shutdown, || json!({"reason": "the supervisor is stopping"}));
+    let wind_down = async {
+        app.stop_tasks().await;
+        app.pool.shutdown().await;
+        app.store.run(|_| Ok(())).await
+    };
+    let _ = tokio::time::timeout(STOP_TIMEOUT, wind_down).await;
+    Ok(())
+}
+
+/// Nothing is recovered, and so nothing runs, until the folder and the port are ours.
+async fn start(home: Home, port: Option<u16>) -> Result<(Arc<App>, std::fs::File)> {
+    let hangup = signal(SignalKind::hangup())?;
+    home.create()?;
+    let lock = home.lock()?;
+    let loaded_at = SystemTime::now();
+    let mut settings = Settings::load_to_serve(&home, port).await?;
+    let grants = Grants::open(&home)?;
+    let listener = gateway::bind(&settings.config.gateway).await?;
+    let address = listener.local_addr()?;
+    settings.config.gateway.port = Some(address.port());
+    create_private_dir(&settings.default_agent().workspace)?;
+    settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+
+    let app = App::new(settings, Store::open(&home.database())?, grants);
+    let recovering = app.clone();
+    let recover = move |tx: &crate::store::Tx| {
+        approvals::recover(&recovering, tx)?;
+        inbox::recovery::recover(&recovering, tx)
+    };
+    app.store.run(recover).await.context("cannot take up the work that was left")?;
+
+    app.spawn(gateway::serve(app.clone(), listener));
+    app.spawn(config::reload::follow(app.clone(), port, hangup, loaded_at));
+    app.spawn(sessions::archive::prune_regularly(app.clone()));
+    let reporting = app.clone();
+    tokio::task::spawn_blocking(move || drop(std::io::stdout().write_all(greeting(&reporting, address).as_bytes())));
+    Ok((app, lock))
+}
+
+fn greeting(app: &App, address: std::net::SocketAddr) -> String {
+    let settings = app.settings();
+    let (home, auth) = (&settings.home, &settings.config.gateway.auth);
+    let mut text = format!("openclaw-supervisor {} is listening on ws://{address}\n", env!("CARGO_PKG_VERSION"));
+    let mut line = |label: &str, value: String| text.push_str(&format!("  {label:<10} {value}\n"));
+    line("State", home.state.display().to_string());
+    line(
+        "Config",
+        format!(
+            "{}{}",
+            home.config.display(),
+            if settings.has_config_file { "" } else { " (not there, so the defaults hold)" }
+        ),
+    );
+    let generated = crate::home::read_optional(&home.token_file()).ok().flatten();
+    line(
+        "Sign-in",
+        match auth.mode() {
+            AuthMode::None => "none: any program on this machine may connect".into(),
+            AuthMode::TrustedProxy => "through the trusted proxy".into(),
+            AuthMode::Password => "the password that you set".into(),
+            AuthMode::Token if generated.as_deref().map(str::trim) == auth.secret().map(|token| token.expose()) => {
+                format!("the token in {}", home.token_file().display())
+            }
+            AuthMode::Token => "the token that you set".into(),
+        },
+    );
+    let protection = app.machine.protection();
+    line("Sandbox", protection.summary.clone());
+    protection.not_enforced.iter().for_each(|gap| line("", format!("not enforced: {gap}")));
+    for agent in settings.agents.values() {
+        let model = choice::for_agent(&settings, &app.machine, agent).map(|choice| {
+            let vendor = VENDORS
+                .iter()
+                .find(|vendor| vendor.backend == choice.runtime_id)
+                .filter(|_| !choice.is_ready(&settings));
+            let step =
+                vendor.map(|vendor| format!(", once you have run `openclaw-supervisor login {}`", vendor.program));
+            format!("{choice}{}", step.unwrap_or_default())
+        });
+        line("Agent", format!("{}, in {}", agent.id, agent.workspace.display()));
+        line("", model.unwrap_or_else(|problem| problem));
+    }
+    let program = std::env::args().next().unwrap_or_default();
+    text + &format!("\nTalk to it from another terminal:\n  {program} send 'hello'\n  {program} send '! ls -la'\n")
+}

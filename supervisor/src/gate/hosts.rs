@@ -1,0 +1,69 @@
+//! Turns a connection to an unlisted host into an approval.
+
+use std::collections::HashMap;
+
+use openclaw_node::{HostGate, async_trait};
+use parking_lot::Mutex;
+
+use super::{Asker, Call, Claim};
+use crate::store::host_grants;
+use crate::{approvals, random};
+
+const MAX_REFUSALS: usize = 256;
+
+pub struct Hosts {
+    /// The session's latest turn, and what was refused during it: programs retry, and a person should be asked once.
+    state: Mutex<(Asker, HashMap<(String, u16), String>)>,
+}
+
+/// Takes the question back when the program stops waiting.
+struct Question<'a>(&'a Asker, String);
+
+impl Drop for Question<'_> {
+    fn drop(&mut self) {
+        let (app, id) = (self.0.app.clone(), self.1.clone());
+        self.0.app.spawn(async move { app.store.clone().persist(move |tx| approvals::withdraw(&app, tx, &id)).await });
+    }
+}
+
+impl Hosts {
+    pub fn new(asker: Asker) -> Self {
+        Self { state: Mutex::new((asker, HashMap::new())) }
+    }
+
+    pub fn follow(&self, asker: Asker) {
+        *self.state.lock() = (asker, HashMap::new());
+    }
+}
+
+#[async_trait]
+impl HostGate for Hosts {
+    async fn allow(&self, host: &str, port: u16) -> Result<(), String> {
+        let target = (host.to_ascii_lowercase(), port);
+        let asker = {
+            let state = self.state.lock();
+            state.1.get(&target).cloned().map_or_else(|| Ok(state.0.clone()), Err)?
+        };
+        let result = ask(&asker, &target.0, port).await.map_err(|refusal| refusal.0);
+        let mut state = self.state.lock();
+        if let Err(reason) = &result
+            && state.1.len() < MAX_REFUSALS
+        {
+            state.1.insert(target, reason.clone());
+        }
+        result
+    }
+}
+
+async fn ask(asker: &Asker, host: &str, port: u16) -> Result<(), super::Refusal> {
+    let (session, name) = (asker.session.clone(), host.to_owned());
+    if asker.app.store.run(move |tx| host_grants::covers(tx, &session, &name, port)).await? {
+        return Ok(());
+    }
+    let question = Question(asker, random::short_id());
+    let claim = Claim { call: Call::Host { host: host.to_owned(), port }, grants: Vec::new() };
+    let reason = "this host is not in sandbox.hosts; allowing it once holds for this conversation";
+    let approval = super::ask(asker, question.1.clone(), None, &claim, reason).await?;
+    super::honour(asker, approval, claim, None).await?.conclude(asker, "connected").await;
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! Puts a call to each policy that bears on it. The strictest answer holds.
+
+use std::path::{Path, PathBuf};
+
+use openclaw_node::{Cell, Widening};
+use openclaw_policies::files::{self, Access, FileRules};
+use openclaw_policies::tools::{Caller, Sender, ToolPolicy};
+use openclaw_policies::{ApprovalsFile, Ask, CommandPolicy, Decision, Rule, Security, Verdict};
+
+use super::Call;
+use crate::config::{Agent, Settings};
+use crate::inbox::{Origin, Profile};
+
+/// The policies of one agent, for one person, as the settings stand now.
+pub struct Judge {
+    pub commands: CommandPolicy,
+    pub tools: ToolPolicy,
+    files: FileRules,
+    is_guest: bool,
+}
+
+impl Judge {
+    pub fn new(settings: &Settings, agent: &Agent, grants: &ApprovalsFile, origin: &Origin, model: &str) -> Self {
+        let (global, own) = (&settings.config.tools, Some(&agent.entry.tools));
+        let commands =
+            CommandPolicy::new(&global.exec, Some(&agent.entry.tools.exec), grants, &agent.id, &settings.home.user);
+        let sender = match origin {
+            Origin::Chat { route, sender, .. } => Some(Sender {
+                channel: &route.channel,
+                id: &sender.id,
+                e164: None,
+                username: None,
+                name: Some(&sender.name),
+            }),
+            Origin::Operator { .. } => None,
+        };
+        let tools =
+            ToolPolicy::new(global, own, &Caller { owner: origin.is_owner(), model, sender, ..Caller::default() });
+        let is_guest = origin.profile() != Profile::Owner;
+        let opened = |paths: &[PathBuf]| {
+            paths.iter().filter(|_| !is_guest).map(|path| settings.home.resolve(&path.to_string_lossy())).collect()
+        };
+        let files = FileRules {
+            workspace: PathBuf::new(),
+            readable: opened(&agent.sandbox.read),
+            writable: opened(&agent.sandbox.write),
+            workspace_only: global.workspace_only(own),
+            security: commands.security(),
+            ask: commands.ask(),
+        };
+        Self { commands, tools, files, is_guest }
+    }
+
+    pub fn check(&self, call: &Call, cell: &Cell) -> Verdict {
+        let specific = match call {
+            Call::Planning { .. } => {
+                return verdict(Decision::Allow, Rule::Tool, "an agent's own planning touches nothing");
+            }
+            Call::Host { .. } => return verdict(Decision::Ask, Rule::Host, "this host is not in sandbox.hosts"),
+            Call::Tool { name, .. } => return self.unlisted_tool(self.tools.check(name)),
+            Call::Command { plan, env } => {
+                let env: Vec<_> = env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+                let command = self.commands.check_with_env(plan.command(), &env, plan.cwd(), cell.resolver());
+                self.widened(command, plan.widening())
+            }
+            Call::File { .. } | Call::AgentRead { .. } | Call::AgentWrite { .. } => self.file_access(call, cell),
+        };
+        stricter(specific, self.tools.check(call.tool()))
+    }
+
+    /// The verdict on a plain command, even one that could not be prepared to run.
+    pub fn check_command(&self, command: &str, cwd: &Path, cell: &Cell) -> Verdict {
+        stricter(self.commands.check(command, cwd, cell.resolver()), self.tools.check("exec"))
+    }
+
+    /// For a call that nobody answered. Only a command inside the sandbox can pass, and only by `askFallback`.
+    pub fn fallback(&self, call: &Call, cell: &Cell) -> Verdict {
+        match call {
+            Call::Command { plan, env } if *plan.widening() == Widening::None => {
+                let env: Vec<_> = env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+                self.commands.fallback_with_env(plan.command(), &env, plan.cwd(), cell.resolver())
+            }
+            _ => verdict(Decision::Deny, Rule::AskFallback, "nobody answered in time"),
+        }
+    }
+
+    /// More than the sandbox gives always asks, and is never granted for good.
+    fn widened(&self, command: Verdict, widening: &Widening) -> Verdict {
+        let wider = match widening {
+            Widening::None => return command,
+            _ if self.is_guest => {
+                verdict(Decision::Deny, Rule::Elevated, "only an owner's own conversation can go beyond the sandbox")
+            }
+            Widening::Elevated => self.tools.check_elevated(),
+            Widening::Paths { .. } => verdict(Decision::Ask, Rule::Workspace, "it asks for paths outside the sandbox"),
+        };
+        let programs = command.programs.clone();
+        Verdict { grants: Vec::new(), programs, ..stricter(wider, command) }
+    }
+
+    fn file_access(&self, call: &Call, cell: &Cell) -> Verdict {
+        let access = if call.tool() == "read" { Access::Read } else { Access::Write };
+        let rules = FileRules { workspace: cell.workspace().to_owned(), ..self.files.clone() };
+        let check =
+            |path: &PathBuf| files::check(access, &cell.absolute(path), cell.workspace(), &rules, cell.resolver());
+        let unnamed = || verdict(Decision::Ask, Rule::Workspace, "the call names no file");
+        call.paths().iter().map(check).reduce(stricter).unwrap_or_else(unnamed)
+    }
+
+    /// An unknown tool may do anything that a command can, so `security` and `ask` hold for it too.
+    fn unlisted_tool(&self, found: Verdict) -> Verdict {
+        match (found.decision, self.commands.security(), self.commands.ask()) {
+            (Decision::Ask, Security::Full, Ask::Off | Ask::OnMiss) => {
+                verdict(Decision::Allow, Rule::Security, "security is \"full\"")
+            }
+            (Decision::Ask, Security::Deny, _) | (Decision::Ask, _, Ask::Off) => {
+                Verdict { decision: Decision::Deny, ..found }
+            }
+            _ => found,
+        }
+    }
+}
+
+/// The first, if they are equally strict.
+fn stricter(first: Verdict, second: Verdict) -> Verdict {
+    if second.decision > first.decision { second } else { first }
+}
+
+fn verdict(decision: Decision, rule: Rule, reason: &str) -> Verdict {
+    Verdict { decision, rule, word: None, reason: reason.to_owned(), grants: Vec::new(), programs: Vec::new() }
+}

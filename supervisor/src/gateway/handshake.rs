@@ -1,0 +1,169 @@
+//! Judges a `connect` request.
+
+use openclaw_policies::scopes::Role;
+use openclaw_protocol::handshake::{Connect, DeviceProof, VERSIONS};
+use openclaw_protocol::{ErrorCode, WireError, identity};
+use serde_json::{Value, json};
+
+use super::caller::{known_scopes, name_of};
+use super::methods::{fault, parse};
+use super::peer::Peer;
+use super::{Caller, Gateway, auth, pairing};
+use crate::config::Settings;
+use crate::events::Topic;
+use crate::store::devices::{self, PairingRequest, RoleGrant};
+use crate::{clock, random};
+
+pub const TICK_MS: u64 = 30_000;
+pub const PROTOCOL_MISMATCH: &str = "PROTOCOL_MISMATCH";
+
+/// Returns the caller and its `hello-ok`.
+pub async fn accept(
+    gateway: &Gateway,
+    settings: &Settings,
+    peer: &Peer,
+    nonce: &str,
+    params: Value,
+) -> Result<(Caller, Value), WireError> {
+    let connect: Connect = parse("connect", params)?;
+    let version = connect.common_version().ok_or_else(|| mismatch(&connect))?;
+    let role = serde_json::from_value(json!(connect.role));
+    let role: Role = role.map_err(|_| WireError::invalid("invalid role: expected \"operator\" or \"node\""))?;
+    let config = &settings.config.gateway;
+    peer.check_origin(config)?;
+
+    gateway.limiter.check(config.auth.rate_limit, peer)?;
+    let proved = prove(gateway, settings, peer, nonce, &connect).await;
+    let proof = proved.inspect_err(|refusal| {
+        if refusal.code != ErrorCode::Unavailable {
+            gateway.limiter.count_failure(config.auth.rate_limit, peer);
+        }
+    })?;
+
+    let mut caller = Caller {
+        role,
+        scopes: if role == Role::Operator { known_scopes(&connect.scopes) } else { Vec::new() },
+        client: connect.client.clone(),
+        device: connect.device.as_ref().map(|device| device.id.clone()),
+        by_device_token: matches!(proof, Proof::DeviceToken),
+        user: if let Proof::Gateway { user } = proof { user } else { None },
+        wants_tool_events: connect.caps.iter().any(|cap| cap == "tool-events"),
+    };
+    let grant = match &connect.device {
+        Some(device) => Some(pair(gateway, settings, peer, &caller, device).await?),
+        None if role == Role::Operator && (peer.is_local || caller.user.is_some()) => None,
+        None => {
+            let message = "device identity required: nodes, and clients on other machines, must sign the challenge";
+            return Err(
+                WireError::new(ErrorCode::NotPaired, message).with_details(json!({"code": "DEVICE_IDENTITY_REQUIRED"}))
+            );
+        }
+    };
+    if let Some(grant) = grant.as_ref().filter(|_| caller.by_device_token && connect.scopes.is_empty()) {
+        caller.scopes = known_scopes(&grant.scopes);
+    }
+    let hello = hello(gateway, settings, version, &caller, grant);
+    Ok((caller, hello))
+}
+
+enum Proof {
+    Gateway { user: Option<String> },
+    DeviceToken,
+}
+
+async fn prove(
+    gateway: &Gateway,
+    settings: &Settings,
+    peer: &Peer,
+    nonce: &str,
+    connect: &Connect,
+) -> Result<Proof, WireError> {
+    if let Some(device) = &connect.device {
+        identity::verify(connect, device, nonce, clock::now()).map_err(|error| {
+            let (code, reason) = error.wire_names();
+            WireError::invalid(error.to_string()).with_details(json!({"code": code, "reason": reason}))
+        })?;
+    }
+    let credentials = &connect.auth;
+    let offered: Vec<_> =
+        [&credentials.token, &credentials.password].into_iter().filter_map(Option::as_deref).collect();
+    let refusal = match auth::check(&settings.config.gateway, peer, &offered) {
+        Ok(user) => return Ok(Proof::Gateway { user }),
+        Err(refusal) => refusal,
+    };
+
+    let (Some(device), Some(token)) =
+        (&connect.device, credentials.device_token.as_ref().or(credentials.token.as_ref()))
+    else {
+        return Err(refusal);
+    };
+    let id = device.id.clone();
+    let paired = gateway.app.store.run(move |tx| devices::get(tx, &id)).await.map_err(fault)?;
+    if paired
+        .is_some_and(|paired| paired.grants.get(&connect.role).is_some_and(|grant| auth::same(&grant.token, token)))
+    {
+        Ok(Proof::DeviceToken)
+    } else if credentials.device_token.is_some() {
+        Err(WireError::invalid(
+            "unauthorized: device token mismatch; connect with the gateway's token to get a new one",
+        )
+        .with_details(json!({"code": "AUTH_DEVICE_TOKEN_MISMATCH", "recommendedNextStep": "update_auth_credentials"})))
+    } else {
+        Err(refusal)
+    }
+}
+
+async fn pair(
+    gateway: &Gateway,
+    settings: &Settings,
+    peer: &Peer,
+    caller: &Caller,
+    device: &DeviceProof,
+) -> Result<RoleGrant, WireError> {
+    let wish = PairingRequest {
+        id: random::uuid(),
+        device: device.id.clone(),
+        public_key: device.public_key.clone(),
+        client: caller.client.clone(),
+        role: name_of(&caller.role),
+        scopes: caller.scopes.iter().map(name_of).collect(),
+        address: peer.address.to_string(),
+        asked_at: clock::now(),
+    };
+    // A device's own token never widens its rights.
+    let silently = peer.is_local
+        && !caller.by_device_token
+        && settings.config.gateway.nodes.pairing.auto_approve_local != Some(false);
+    let app = gateway.app.clone();
+    gateway.app.store.run(move |tx| pairing::admit(&app, tx, wish, silently)).await.map_err(fault)?
+}
+
+fn mismatch(connect: &Connect) -> WireError {
+    let (oldest, newest) = (VERSIONS.start(), VERSIONS.end());
+    WireError::invalid(format!("protocol mismatch: this gateway speaks {oldest} to {newest}")).with_details(json!({"code": PROTOCOL_MISMATCH,
+        "expectedProtocol": newest, "clientMinProtocol": connect.min_protocol, "clientMaxProtocol": connect.max_protocol}))
+}
+
+fn hello(gateway: &Gateway, settings: &Settings, version: u32, caller: &Caller, grant: Option<RoleGrant>) -> Value {
+    let (limits, agent) = (settings.config.limits, &settings.default_agent().id);
+    let mut auth = json!({"role": caller.role, "scopes": caller.scopes});
+    if let Some(grant) = grant {
+        (auth["deviceToken"], auth["issuedAtMs"]) = (grant.token.into(), grant.issued_at.into());
+    }
+    json!({
+        "type": "hello-ok",
+        "protocol": version,
+        "server": {"version": env!("CARGO_PKG_VERSION"), "connId": random::uuid()},
+        "features": {"methods": gateway.methods.names(), "events": Topic::ADVERTISED.map(Topic::name)},
+        "snapshot": {
+            "presence": [], "health": {"ok": true}, "stateVersion": {"presence": 0, "health": 0},
+            "uptimeMs": clock::now() - gateway.app.started_at,
+            "sessionDefaults": {"defaultAgentId": agent, "mainKey": "main", "mainSessionKey": format!("agent:{agent}:main"), "scope": "per-sender"},
+        },
+        "auth": auth,
+        "policy": {
+            "maxPayload": limits.frame_bytes, "maxBufferedBytes": limits.unsent_bytes, "tickIntervalMs": TICK_MS,
+            "attachments": {"maxBytes": limits.attachment_bytes, "maxImageBytes": limits.attachment_bytes},
+        },
+    })
+}

@@ -1,0 +1,188 @@
+//! Handing over messages, and learning what came of them.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use openclaw_backends::Image;
+use openclaw_policies::scopes::Scope;
+use openclaw_protocol::WireError;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Call, Methods};
+use crate::inbox::{self, Admitted, Envelope, Origin, Outcome, Status};
+use crate::lanes::QueueMode;
+use crate::store::{self, Tx};
+use crate::{clock, random};
+
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+pub fn register(methods: &mut Methods) {
+    methods.add("chat.send", Scope::Write, send);
+    methods.add("agent", Scope::Write, agent);
+    methods.add("agent.wait", Scope::Read, wait);
+    methods.add_tx("chat.abort", Scope::Write, abort);
+    methods.add_tx("sessions.abort", Scope::Write, abort);
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Submission {
+    message: String,
+    idempotency_key: Option<String>,
+    session_key: Option<String>,
+    session_id: Option<String>,
+    agent_id: Option<String>,
+    #[serde(default)]
+    attachments: Vec<Attachment>,
+    queue_mode: Option<QueueMode>,
+    timeout_ms: Option<u32>,
+    /// In seconds.
+    timeout: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Attachment {
+    mime_type: String,
+    file_name: Option<String>,
+    /// Base64, or a data URL.
+    content: String,
+}
+
+async fn submit(call: &Call, submission: Submission) -> Result<Admitted> {
+    let origin = Origin::Operator { name: call.caller.name(), may_approve: call.caller.has(Scope::Approvals) };
+    let mut envelope = Envelope::new(origin, submission.message);
+    envelope.queue_mode = submission.queue_mode;
+    let timeout = submission.timeout_ms.map(u64::from).or(submission.timeout.map(|seconds| u64::from(seconds) * 1000));
+    envelope.timeout_ms = timeout.filter(|&millis| millis > 0);
+    submission.attachments.into_iter().try_for_each(|attachment| attach(&mut envelope, attachment))?;
+
+    let named = submission.session_key.as_deref().filter(|key| !key.is_empty());
+    let key = call.app.settings().session_key(named, submission.agent_id.as_deref())?;
+    let by_id = submission.session_id.filter(|_| named.is_none());
+    let (app, run_id) = (call.app.clone(), submission.idempotency_key.unwrap_or_else(random::uuid));
+    let admit = move |tx: &Tx| {
+        let key = match by_id {
+            Some(id) => match store::sessions::find_by_uuid_or_label(tx, &id)? {
+                Some(session) => session.key,
+                None => app.settings().session_key(Some(&format!("explicit:{id}")), Some(key.agent()))?,
+            },
+            None => key,
+        };
+        inbox::admit(&app, tx, run_id, key, envelope)
+    };
+    call.app.store.run(admit).await
+}
+
+fn attach(envelope: &mut Envelope, attachment: Attachment) -> Result<(), WireError> {
+    let name = attachment.file_name.unwrap_or_else(|| "attachment".into());
+    let data = attachment.content.split_once(";base64,").map_or(attachment.content.as_str(), |(_, data)| data);
+    let bytes =
+        STANDARD.decode(data).map_err(|_| WireError::invalid(format!("the content of {name} is not base64")))?;
+    let mime_type = attachment.mime_type.to_ascii_lowercase();
+    if !IMAGE_TYPES.contains(&mime_type.as_str()) || bytes.is_empty() {
+        return Err(WireError::invalid(format!(
+            "{name} is not an image of a type that models read: {}",
+            IMAGE_TYPES.join(", ")
+        )));
+    }
+    envelope.images.push(Image { data: data.to_owned(), mime_type });
+    Ok(())
+}
+
+async fn send(call: Call, submission: Submission) -> Result<Value> {
+    let Admitted { message, is_repeat } = submit(&call, submission).await?;
+    let status = match (&message.outcome, is_repeat) {
+        (Some(outcome), _) => status(outcome),
+        (None, true) => "in_flight",
+        (None, false) => "started",
+    };
+    Ok(json!({"runId": message.run_id, "sessionKey": message.session_key, "status": status}))
+}
+
+/// Answers twice over a WebSocket: when the message is on disk, and with its outcome.
+async fn agent(call: Call, submission: Submission) -> Result<Value> {
+    let Admitted { message, .. } = submit(&call, submission).await?;
+    let (run_id, key) = (message.run_id, message.session_key);
+    if let Some(interim) = &call.interim {
+        interim.0(json!({"runId": run_id, "sessionKey": key, "status": "accepted", "acceptedAt": message.received_at}));
+    }
+    let app = call.app.clone();
+    let outcome = call.app.store.run(move |tx| inbox::outcome(&app, tx, message.id)).await?.get().await;
+    let failed =
+        WireError::unavailable(&outcome.text).with_details(json!({"runId": run_id, "status": status(&outcome)}));
+    ensure!(matches!(outcome.status, Status::Ok | Status::Aborted), WireError { retryable: false, ..failed });
+    let mut result = report(&run_id, &outcome);
+    result["sessionKey"] = json!(key);
+    result["result"]["meta"]["durationMs"] = json!(clock::now() - message.received_at);
+    Ok(result)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Wait {
+    run_id: String,
+    timeout_ms: Option<u32>,
+}
+
+async fn wait(call: Call, Wait { run_id, timeout_ms }: Wait) -> Result<Value> {
+    let (app, id) = (call.app.clone(), run_id.clone());
+    let find = move |tx: &Tx| {
+        let message = store::inbox::find(tx, &id)?.ok_or_else(|| WireError::invalid(format!("unknown runId: {id}")))?;
+        Ok((message.ended_at, inbox::outcome(&app, tx, message.id)?))
+    };
+    let (ended_at, outcome) = call.app.store.run(find).await?;
+    let Ok(outcome) =
+        tokio::time::timeout(Duration::from_millis(timeout_ms.unwrap_or(30_000).into()), outcome.get()).await
+    else {
+        return Ok(json!({"runId": run_id, "status": "timeout"}));
+    };
+    let mut result = report(&run_id, &outcome);
+    result["endedAt"] = json!(ended_at.unwrap_or_else(clock::now));
+    Ok(result)
+}
+
+fn status(outcome: &Outcome) -> &'static str {
+    match outcome.status {
+        Status::Ok => "ok",
+        Status::Aborted => "aborted",
+        Status::Error | Status::Dropped | Status::Summarized => "error",
+    }
+}
+
+fn report(run_id: &str, outcome: &Outcome) -> Value {
+    let (provider, model) = outcome.model.as_deref().and_then(|name| name.split_once('/')).unzip();
+    let meta = json!({"aborted": outcome.status == Status::Aborted, "agentMeta": {"provider": provider, "model": model, "usage": outcome.usage}});
+    let mut report = json!({"runId": run_id, "status": status(outcome), "summary": "completed",
+        "result": {"payloads": [{"text": outcome.text, "mediaUrl": null}], "meta": meta}});
+    if outcome.status != Status::Ok {
+        (report["summary"], report["error"]) = (json!(outcome.status), json!(outcome.text));
+    }
+    report
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Abort {
+    #[serde(alias = "key")]
+    session_key: Option<String>,
+    agent_id: Option<String>,
+    run_id: Option<String>,
+}
+
+fn abort(call: &Call, tx: &Tx, abort: Abort) -> Result<Value> {
+    let stopped = match abort.run_id.map(|run_id| store::inbox::find(tx, &run_id)).transpose()? {
+        Some(Some(message)) if message.outcome.is_none() => {
+            inbox::stop(&call.app, tx, &message.session_key, Some(&message))?
+        }
+        Some(_) => Vec::new(),
+        None => {
+            let key = call.app.settings().session_key(abort.session_key.as_deref(), abort.agent_id.as_deref())?;
+            inbox::stop(&call.app, tx, &key, None)?
+        }
+    };
+    Ok(json!({"ok": true, "aborted": !stopped.is_empty(), "runIds": stopped}))
+}

@@ -1,0 +1,86 @@
+//! How the supervisor is doing, and what it offers.
+
+use anyhow::Result;
+use openclaw_policies::scopes::Scope;
+use serde_json::{Value, json};
+
+use super::{Call, Methods, NoParams};
+use crate::agents::choice;
+use crate::clock;
+use crate::store::sessions::{self, Filter};
+use crate::store::{Tx, approvals};
+
+pub fn register(methods: &mut Methods) {
+    methods.add_tx("health", Scope::Read, health);
+    methods.add_tx("status", Scope::Read, status);
+    methods.add("system-presence", Scope::Read, presence);
+    methods.add("agents.list", Scope::Read, |call, _: NoParams| async move { Ok(agents(&call)) });
+    methods.add("models.list", Scope::Read, models);
+}
+
+/// It goes through the store, so it fails when that is stuck.
+fn health(call: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
+    let (started, settings) = (clock::now(), call.app.settings());
+    let path = settings.home.database();
+    let summary = |agent: Option<&String>| -> Result<Value> {
+        let count = sessions::count(tx, &Filter { agent: agent.cloned(), search: None })?;
+        Ok(json!({"path": path.to_string_lossy(), "count": count, "recent": []}))
+    };
+    let default = &settings.default_agent().id;
+    let agents = settings.agents.keys().map(|id| {
+        Ok(json!({"agentId": id, "isDefault": id == default, "heartbeat": {"enabled": false}, "sessions": summary(Some(id))?}))
+    });
+    Ok(
+        json!({"ok": true, "ts": started, "channels": {}, "channelOrder": [], "channelLabels": {}, "heartbeatSeconds": 0,
+        "defaultAgentId": default, "agents": agents.collect::<Result<Vec<_>>>()?, "sessions": summary(None)?,
+        "durationMs": clock::now() - started}),
+    )
+}
+
+fn status(call: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
+    let (app, settings) = (&call.app, call.app.settings());
+    let (running, queued) = app.lanes.total_load();
+    Ok(json!({
+        "runtimeVersion": env!("CARGO_PKG_VERSION"), "pid": std::process::id(), "uptimeMs": clock::now() - app.started_at,
+        "agents": agents(call)["agents"], "sandbox": app.machine.protection(),
+        "sessions": {"count": sessions::count(tx, &Filter::default())?},
+        "turns": {"running": running, "queued": queued}, "agentProcesses": app.pool.processes(),
+        "pendingApprovals": approvals::count_pending(tx)?, "clients": app.events.listeners().len(),
+        "config": {"path": settings.home.config.to_string_lossy(), "error": *app.config_error.lock(), "warnings": settings.warnings},
+    }))
+}
+
+async fn presence(call: Call, _: NoParams) -> Result<Value> {
+    let describe = |caller: &crate::gateway::Caller| {
+        let client = &caller.client;
+        json!({"host": client.display_name.as_ref().unwrap_or(&client.id), "mode": client.mode, "version": client.version,
+            "platform": client.platform, "deviceId": caller.device, "roles": [caller.role], "scopes": caller.scopes, "ts": clock::now()})
+    };
+    Ok(call.app.events.listeners().iter().map(|listener| describe(&listener.caller)).collect())
+}
+
+fn agents(call: &Call) -> Value {
+    let settings = call.app.settings();
+    let agents = settings.agents.values().map(|agent| {
+        let mut entry =
+            json!({"id": agent.id, "name": agent.entry.name, "workspace": agent.workspace.to_string_lossy()});
+        match choice::for_agent(&settings, &call.app.machine, agent) {
+            Ok(choice) => {
+                (entry["model"], entry["agentRuntime"]) =
+                    (json!({"primary": choice.name()}), json!({"id": choice.runtime_id}))
+            }
+            Err(problem) => entry["problem"] = problem.into(),
+        }
+        entry
+    });
+    json!({"defaultId": settings.default_agent().id, "mainKey": "main", "scope": "per-sender", "agents": agents.collect::<Vec<_>>()})
+}
+
+async fn models(call: Call, _: NoParams) -> Result<Value> {
+    let names = choice::catalogue(&call.app.settings());
+    let models = names
+        .iter()
+        .filter_map(|name| name.split_once('/'))
+        .map(|(provider, id)| json!({"id": id, "name": id, "provider": provider}));
+    Ok(json!({"models": models.collect::<Vec<_>>()}))
+}

@@ -1,0 +1,249 @@
+//! Chat commands. They never wait behind a turn, and take effect in the commit that accepts them.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use openclaw_channels::ChatKind;
+use openclaw_protocol::WireError;
+use serde::de::DeserializeOwned;
+
+use super::{Envelope, Origin, Outcome, Profile};
+use crate::agents::choice;
+use crate::app::App;
+use crate::approvals::{self, Answer};
+use crate::lanes::QueueSettings;
+use crate::sessions;
+use crate::store::sessions::{self as stored, Session};
+use crate::store::{self, Tx};
+
+const HELP: &str = "\
+/new, /reset: start a fresh conversation
+/stop: end the running turn and drop what waits
+/status: show the model, the queue and what waits for approval
+/model [NAME | default]: show or switch this session's model
+/queue [MODE] [debounce:2s] [cap:20] [drop:old]: steer, steer-backlog, followup, collect, interrupt or default
+/approve ID allow-once | allow-always | deny: answer an approval
+/whoami: show who you are here
+/help: show this list
+! COMMAND: run a shell command in the sandbox, with no model";
+
+/// The answer, if `envelope` is a command. Otherwise it goes to a turn, less a `!` or `/new` that opened it.
+pub fn carry_out(app: &Arc<App>, tx: &Tx, session: &mut Session, envelope: &mut Envelope) -> Result<Option<Outcome>> {
+    let whole = envelope.text.trim().to_owned();
+    let mut command = Command { app, tx, session, origin: &envelope.origin };
+    if let Some(line) = shell_line(&whole) {
+        let refusal = command.may_use_shell().err();
+        if refusal.is_none() {
+            (envelope.text, envelope.is_shell) = (line.to_owned(), true);
+        }
+        return Ok(refusal.map(|refusal| Outcome::error(refusal.to_string())));
+    }
+
+    let (name, rest) = whole.split_once(char::is_whitespace).unwrap_or((&whole, ""));
+    let (name, rest) = (name.trim_end_matches(':').to_ascii_lowercase(), rest.trim());
+    let resets = app.settings().config.session.reset_triggers.iter().any(|word| word.eq_ignore_ascii_case(&name));
+    let answer = match if resets { "/new" } else { &name } {
+        "/new" | "/reset" => match command.start_afresh(rest).transpose() {
+            Some(answer) => answer,
+            None => {
+                envelope.text = rest.to_owned();
+                return Ok(None);
+            }
+        },
+        "/stop" => command.stop(),
+        "/status" => command.status(),
+        "/model" => command.model(rest),
+        "/queue" => command.queue(rest),
+        "/approve" => command.approve(rest),
+        "/whoami" | "/id" => Ok(command.whoami()),
+        "/help" | "/commands" => Ok(HELP.to_owned()),
+        _ => return Ok(None),
+    };
+    match answer {
+        Ok(text) => Ok(Some(Outcome::ok(text))),
+        Err(error) => Ok(Some(Outcome::error(error.downcast::<WireError>()?.message))),
+    }
+}
+
+/// "!!!" and "!?" are just text.
+fn shell_line(text: &str) -> Option<&str> {
+    let starts_command = |first: char| first.is_whitespace() || first.is_ascii_alphabetic() || "./~".contains(first);
+    text.strip_prefix('!').filter(|line| line.starts_with(starts_command)).map(str::trim_start)
+}
+
+/// An error that is the sender's answer, as opposed to a fault of ours.
+fn refusal(message: impl Into<String>) -> anyhow::Error {
+    anyhow!(WireError::invalid(message))
+}
+
+struct Command<'a> {
+    app: &'a Arc<App>,
+    tx: &'a Tx<'a>,
+    session: &'a mut Session,
+    origin: &'a Origin,
+}
+
+impl Command<'_> {
+    fn owners_only(&self) -> Result<()> {
+        let who = self.origin.who();
+        let refused = || {
+            refusal(format!(
+                "Only an owner can do that. To become one, have \"{who}\" added to commands.ownerAllowFrom."
+            ))
+        };
+        self.origin.is_owner().then_some(()).ok_or_else(refused)
+    }
+
+    /// Anyone may stop or reset a session that is theirs alone.
+    fn own_session_only(&self) -> Result<()> {
+        let direct = self.origin.route().is_some_and(|route| route.chat.kind == ChatKind::Direct);
+        let key = &self.session.key;
+        if direct && !key.parent().as_ref().unwrap_or(key).is_main() { Ok(()) } else { self.owners_only() }
+    }
+
+    fn may_use_shell(&self) -> Result<()> {
+        self.owners_only()?;
+        let enabled = self.app.settings().config.commands.bash != Some(false);
+        enabled.then_some(()).ok_or_else(|| refusal("Shell commands are switched off by commands.bash."))
+    }
+
+    /// `None` if `rest` is the new conversation's first message, rather than nothing or a model.
+    fn start_afresh(&mut self, rest: &str) -> Result<Option<String>> {
+        self.own_session_only()?;
+        sessions::reset(self.app, self.tx, self.session, "new")?;
+        if rest.is_empty() {
+            return Ok(Some("New conversation.".to_owned()));
+        }
+        let switched = (!rest.contains(char::is_whitespace)).then(|| self.model(rest).ok()).flatten();
+        Ok(switched.map(|model| format!("New conversation. {model}")))
+    }
+
+    fn stop(&self) -> Result<String> {
+        self.own_session_only()?;
+        Ok(match super::stop(self.app, self.tx, &self.session.key, None)?.len() {
+            0 => "Nothing was running.".to_owned(),
+            1 => "Stopped.".to_owned(),
+            messages => format!("Stopped work on {messages} messages."),
+        })
+    }
+
+    fn status(&self) -> Result<String> {
+        let Session { key, input_tokens, output_tokens, .. } = &*self.session;
+        let (running, waiting) = self.app.lanes.load(key);
+        let mut lines = vec![
+            format!("Session: {key}"),
+            format!("Model: {}", self.current_model()),
+            format!("Tokens: {input_tokens} in, {output_tokens} out"),
+            format!("Turn: {}, {waiting} waiting", if running { "running" } else { "idle" }),
+            self.current_queue(),
+        ];
+        if self.origin.may_approve() {
+            let mut pending = store::approvals::pending(self.tx)?;
+            pending.retain(|approval| approval.card.session_key.as_deref() == Some(key.as_str()));
+            lines.extend(
+                pending.iter().map(|approval| format!("Awaiting approval {}: {}", approval.id, approval.card.brief())),
+            );
+        }
+        Ok(lines.join("\n"))
+    }
+
+    fn current_model(&self) -> String {
+        let chosen = choice::for_session(&self.app.settings(), &self.app.machine, self.session);
+        chosen.map_or_else(|problem| format!("none. {problem}"), |choice| choice.to_string())
+    }
+
+    fn model(&mut self, name: &str) -> Result<String> {
+        if matches!(name, "" | "status") {
+            return Ok(format!("Model: {}", self.current_model()));
+        }
+        if name == "list" {
+            return Ok(choice::catalogue(&self.app.settings()).join("\n"));
+        }
+        self.owners_only()?;
+        let runtime = |session: &Session| {
+            choice::for_session(&self.app.settings(), &self.app.machine, session).ok().map(|choice| choice.runtime_id)
+        };
+        let before = runtime(self.session);
+        sessions::set_model(self.app, self.tx, self.session, (!matches!(name, "default" | "reset")).then_some(name))?;
+        let switched = self.session.last_turn_at.is_some()
+            && runtime(self.session).filter(|now| now != choice::EMBEDDED).is_some_and(|now| Some(now) != before);
+        let caveat = if switched {
+            " It keeps a conversation of its own, so it has not seen what was said to another."
+        } else {
+            ""
+        };
+        Ok(format!("Model: {}.{caveat}", self.current_model()))
+    }
+
+    fn current_queue(&self) -> String {
+        let policy = self.app.settings().config.messages.queue.policy(self.origin.channel(), &self.session.queue);
+        let word = |value| serde_json::Value::as_str(&value).unwrap_or_default().to_owned();
+        let (mode, drop) = (word(serde_json::json!(policy.mode)), word(serde_json::json!(policy.drop)));
+        format!("Queue: {mode}, debounce {} ms, cap {}, drop {drop}", policy.debounce.as_millis(), policy.cap)
+    }
+
+    fn queue(&mut self, options: &str) -> Result<String> {
+        if !options.is_empty() {
+            self.owners_only()?;
+            let options = options.to_ascii_lowercase();
+            self.session.queue = options.split_whitespace().try_fold(self.session.queue.clone(), |queue, option| {
+                with_option(queue, option).ok_or_else(|| {
+                    refusal(format!(
+                        "\"{option}\" is no queue setting. Use steer, steer-backlog, followup, collect, interrupt or default, \
+                         and debounce:2s, cap:20 or drop:summarize|old|new."
+                    ))
+                })
+            })?;
+            stored::save_choices(self.tx, self.session)?;
+        }
+        Ok(self.current_queue())
+    }
+
+    fn approve(&self, words: &str) -> Result<String> {
+        if !self.origin.may_approve() {
+            return Err(refusal(
+                "You may not approve: that takes an owner, an approver, or the scope operator.approvals.",
+            ));
+        }
+        let usage = || refusal("Usage: /approve ID allow-once | allow-always | deny");
+        let [first, second] = words.split_whitespace().collect::<Vec<_>>()[..] else { return Err(usage()) };
+        let (id, answer) = Answer::parse(second)
+            .map(|answer| (first, answer))
+            .or(Answer::parse(first).map(|answer| (second, answer)))
+            .ok_or_else(usage)?;
+        Ok(approvals::answer(self.app, self.tx, id, answer, &self.origin.who())?.to_string())
+    }
+
+    fn whoami(&self) -> String {
+        let role = match (self.origin.is_owner(), self.origin.may_approve()) {
+            (true, true) => "an owner, and may approve",
+            (true, false) => "an owner",
+            (false, true) => "an approver",
+            (false, false) => "a guest",
+        };
+        let reach = if self.origin.profile() == Profile::Owner { "the agent's workspace" } else { "a scratch folder" };
+        format!(
+            "You are {}, {role}. The session is {}, and its turns work in {reach}.",
+            self.origin.who(),
+            self.session.key
+        )
+    }
+}
+
+fn with_option(mut queue: QueueSettings, option: &str) -> Option<QueueSettings> {
+    fn word<T: DeserializeOwned>(text: &str) -> Option<T> {
+        serde_json::from_value(text.into()).ok()
+    }
+    match option.split_once([':', '=']) {
+        None if matches!(option, "default" | "reset") => queue = QueueSettings::default(),
+        None => queue.mode = Some(word(option)?),
+        Some(("cap", cap)) => queue.cap = Some(cap.parse().ok()?),
+        Some(("drop", rule)) => queue.drop = Some(word(rule)?),
+        Some(("debounce", span)) => {
+            let spelled = || humantime::parse_duration(span).ok()?.as_millis().try_into().ok();
+            queue.debounce_ms = Some(span.parse().ok().or_else(spelled)?);
+        }
+        Some(_) => return None,
+    }
+    Some(queue)
+}

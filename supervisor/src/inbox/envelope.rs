@@ -1,0 +1,133 @@
+//! A message as it is stored: what was said, by whom, and where the answer goes.
+
+use openclaw_backends::Image;
+use openclaw_channels::{Chat, ChatKind, Sender};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Envelope {
+    pub origin: Origin,
+    pub text: String,
+    /// `text` is a command for the shell, and no model is involved.
+    #[serde(default)]
+    pub is_shell: bool,
+    /// Names, quotes and history: shown to the model as untrusted data.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub context: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue_mode: Option<crate::lanes::QueueMode>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "from", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Origin {
+    /// A client of the gateway. Its answer is an event, and can be fetched by its run id.
+    Operator {
+        name: String,
+        may_approve: bool,
+    },
+    Chat {
+        route: Route,
+        message_id: String,
+        sender: Sender,
+        is_owner: bool,
+        may_approve: bool,
+    },
+}
+
+/// A place in a chat, and the account that speaks there.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Route {
+    pub channel: String,
+    pub account: String,
+    pub chat: Chat,
+}
+
+/// What a turn may reach. It follows who is talking, never the session.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Profile {
+    Owner,
+    /// A group, or a sender who is no owner, by a name that is theirs alone.
+    Guest(String),
+}
+
+impl Profile {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Owner => "owner",
+            Self::Guest(name) => name,
+        }
+    }
+}
+
+impl Envelope {
+    pub fn new(origin: Origin, text: String) -> Self {
+        Self {
+            origin,
+            text,
+            is_shell: false,
+            context: Map::new(),
+            images: Vec::new(),
+            timeout_ms: None,
+            queue_mode: None,
+        }
+    }
+
+    /// Messages may share a turn only if this is equal.
+    pub fn audience(&self) -> Option<String> {
+        (!self.is_shell).then(|| match &self.origin {
+            Origin::Operator { .. } => String::new(),
+            Origin::Chat { route, sender, .. } => serde_json::json!([route, sender.id]).to_string(),
+        })
+    }
+}
+
+impl Origin {
+    /// For the audit log and approval cards.
+    pub fn who(&self) -> String {
+        match self {
+            Self::Operator { name, .. } => name.clone(),
+            Self::Chat { route, sender, .. } => format!("{}:{}", route.channel, sender.id),
+        }
+    }
+
+    pub fn route(&self) -> Option<&Route> {
+        match self {
+            Self::Operator { .. } => None,
+            Self::Chat { route, .. } => Some(route),
+        }
+    }
+
+    /// The name that `byChannel` settings know it by.
+    pub fn channel(&self) -> &str {
+        self.route().map_or("webchat", |route| &route.channel)
+    }
+
+    pub fn is_owner(&self) -> bool {
+        matches!(self, Self::Operator { .. } | Self::Chat { is_owner: true, .. })
+    }
+
+    pub fn may_approve(&self) -> bool {
+        matches!(self, Self::Operator { may_approve: true, .. } | Self::Chat { may_approve: true, .. })
+    }
+
+    /// In a group even the owner is a guest, as others read the answer and write into the context.
+    pub fn profile(&self) -> Profile {
+        match self {
+            Self::Chat { route, .. } if route.chat.kind != ChatKind::Direct => {
+                Profile::Guest(format!("{}:room:{}", route.channel, route.chat.id))
+            }
+            Self::Chat { route, sender, is_owner: false, .. } => {
+                Profile::Guest(format!("{}:person:{}", route.channel, sender.id))
+            }
+            Self::Chat { .. } | Self::Operator { .. } => Profile::Owner,
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! How a message ends. Each gets exactly one outcome, in the commit that queues its reply.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use openclaw_backends::{Message, Usage};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::app::App;
+use crate::events::Topic;
+use crate::store::inbox::{self, InboxId, Received};
+use crate::store::{Tx, outbox};
+use crate::{clock, redact};
+
+/// Sorts after every event of the run that came before it.
+const LAST_SEQ: u32 = 1 << 30;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub status: Status,
+    /// The reply, or what went wrong.
+    pub text: String,
+    #[serde(default)]
+    pub usage: Usage,
+    /// `provider/model`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    Error,
+    /// A person stopped it, so they need not be told.
+    Aborted,
+    /// The queue was full.
+    Dropped,
+    /// The queue was full, and the next turn hears how it began.
+    Summarized,
+}
+
+impl Outcome {
+    pub fn new(status: Status, text: impl AsRef<str>) -> Self {
+        Self { status, text: redact::text(text.as_ref()).into_owned(), usage: Usage::default(), model: None }
+    }
+
+    pub fn ok(text: impl AsRef<str>) -> Self {
+        Self::new(Status::Ok, text)
+    }
+
+    pub fn error(text: impl AsRef<str>) -> Self {
+        Self::new(Status::Error, text)
+    }
+
+    pub fn stopped() -> Self {
+        Self::new(Status::Aborted, "Stopped.")
+    }
+}
+
+/// Gives `outcome` to those of `ids` that have none yet, and queues one reply for them all.
+pub fn settle(app: &Arc<App>, tx: &Tx, ids: &[InboxId], outcome: &Outcome) -> Result<()> {
+    let settled: Vec<_> =
+        ids.iter().filter_map(|&id| inbox::settle(tx, id, outcome).transpose()).collect::<Result<_>>()?;
+    if let Some(route) = settled.last().and_then(|message| message.envelope.origin.route())
+        && !matches!(outcome.status, Status::Aborted | Status::Summarized)
+    {
+        outbox::push(tx, route, &outcome.text)?;
+    }
+    let (app, outcome) = (app.clone(), outcome.clone());
+    tx.after_commit(move || {
+        for message in &settled {
+            announce(&app, message, &outcome);
+            app.outcomes.publish(&message.id, &outcome);
+        }
+    });
+    Ok(())
+}
+
+fn announce(app: &App, message: &Received, outcome: &Outcome) {
+    let event = |fields| run_event(message, LAST_SEQ, fields);
+    app.events.emit(Topic::Agent, || {
+        let data = match outcome.status {
+            Status::Ok | Status::Aborted => json!({"phase": "end", "aborted": outcome.status == Status::Aborted}),
+            _ => json!({"phase": "error", "error": outcome.text}),
+        };
+        event(json!({"stream": "lifecycle", "ts": clock::now(), "data": data}))
+    });
+    app.events.emit(Topic::Chat, || {
+        event(match outcome.status {
+            Status::Ok => json!({"state": "final", "stopReason": "stop", "message": Message::assistant(&outcome.text)}),
+            Status::Aborted => json!({"state": "aborted", "stopReason": "rpc"}),
+            Status::Error | Status::Dropped | Status::Summarized => {
+                json!({"state": "error", "errorMessage": outcome.text})
+            }
+        })
+    });
+}
+
+/// The payload of a `chat` or `agent` event: `fields`, and which run it is about.
+pub fn run_event(message: &Received, seq: u32, mut fields: Value) -> Value {
+    fields["runId"] = json!(message.run_id);
+    fields["sessionKey"] = json!(message.session_key);
+    fields["agentId"] = json!(message.session_key.agent());
+    fields["seq"] = json!(seq);
+    fields
+}

@@ -1,0 +1,66 @@
+//! At start-up, decides what becomes of each message that has no outcome.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{Outcome, dispatch, settle, waiting};
+use crate::app::App;
+use crate::lanes::Event;
+use crate::store::inbox::{self, Received};
+use crate::store::{Tx, approvals, audit, sessions, transcript};
+use crate::turns;
+
+const MAX_ATTEMPTS: u32 = 3;
+
+pub fn recover(app: &Arc<App>, tx: &Tx) -> Result<()> {
+    let settings = app.settings();
+    for id in inbox::open_ids(tx)? {
+        // A turn's first message decides for the others, which come later in this list.
+        let Some(message) = inbox::get(tx, id)?.filter(|message| message.outcome.is_none()) else { continue };
+        let goes_on = match message.turn {
+            Some(turn) if turn != id => false,
+            Some(_) => recover_turn(app, tx, &message)?,
+            None if message.stopping => settle(app, tx, &[id], &Outcome::stopped()).map(|()| false)?,
+            None => true,
+        };
+        if goes_on {
+            let session = sessions::open(tx, &message.session_key)?;
+            let mut entry = waiting(&settings, &session, &message);
+            if inbox::get(tx, id)?.is_some_and(|message| message.turn.is_some()) {
+                entry.audience = None;
+            }
+            dispatch(app, tx, &session.key, Event::Restored(entry));
+        }
+    }
+    Ok(())
+}
+
+/// Whether the turn goes on: from its start if nothing can have run, else from where it was cut off.
+fn recover_turn(app: &Arc<App>, tx: &Tx, first: &Received) -> Result<bool> {
+    let (turn, key) = (first.id, &first.session_key);
+    let messages: Vec<_> = inbox::of_turn(tx, key, turn)?.iter().map(|message| message.id).collect();
+    let end = |outcome| turns::conclude(app, tx, key, turn, &messages, &outcome).map(|()| false);
+    if first.stopping {
+        return end(Outcome::stopped());
+    }
+    audit::conclude_turn(tx, turn, turns::CUT_OFF)?;
+    // Waiting for a person is no attempt, however many restarts it lasts.
+    if !approvals::unredeemed(tx, turn)?.is_empty() {
+        return Ok(true);
+    }
+
+    let permits = audit::permits_of(tx, turn)?;
+    if first.crashes + 1 >= MAX_ATTEMPTS {
+        let permitted = turns::describe_permits(&permits);
+        return end(Outcome::error(format!(
+            "The supervisor stopped {MAX_ATTEMPTS} times while it worked on this message, so it has given up. {permitted}\nSend the message again to retry."
+        )));
+    }
+    inbox::count_crash(tx, turn)?;
+    if first.replayable && permits.is_empty() {
+        transcript::forget_turn(tx, &sessions::open(tx, key)?, turn)?;
+        messages.iter().try_for_each(|&id| inbox::put_back(tx, id))?;
+    }
+    Ok(true)
+}

@@ -1,0 +1,68 @@
+//! Keeps the secrets that this process knows out of logs, transcripts and replies.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::sync::{PoisonError, RwLock};
+
+use serde_json::Value;
+
+const MASK: &str = "[redacted]";
+/// Shorter values are placeholders such as "ollama", and masking them would damage ordinary text.
+const MIN_LEN: usize = 8;
+/// A rotated secret stays masked until this many newer ones have pushed it out.
+const MAX_KEPT: usize = 1024;
+
+static SECRETS: RwLock<VecDeque<String>> = RwLock::new(VecDeque::new());
+
+pub fn remember(secret: &str) {
+    if secret.len() >= MIN_LEN {
+        let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+        secrets.retain(|known| known != secret);
+        secrets.push_front(secret.to_owned());
+        secrets.truncate(MAX_KEPT);
+    }
+}
+
+pub fn text(text: &str) -> Cow<'_, str> {
+    let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    let mut found: Vec<_> = secrets.iter().filter(|secret| text.contains(*secret)).collect();
+    // The longest goes first, in case one secret holds another.
+    found.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    found.into_iter().fold(text.into(), |text, secret| text.replace(secret, MASK).into())
+}
+
+pub fn json(value: &mut Value) {
+    match value {
+        Value::String(string) => {
+            if let Cow::Owned(masked) = text(string) {
+                *string = masked;
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(json),
+        Value::Object(members) => members.values_mut().for_each(json),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}
+
+/// For text that is still growing: masked, and without an end that could be the start of a secret.
+pub fn so_far(growing: &str) -> String {
+    let mut masked = text(growing).into_owned();
+    let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    let starts = secrets.iter().flat_map(|secret| secret.char_indices().map(|(at, _)| &secret[..at]));
+    let held = starts.filter(|start| masked.ends_with(start)).map(str::len).max().unwrap_or(0);
+    masked.truncate(masked.len() - held);
+    masked
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_part_of_a_secret_shows_while_it_streams() {
+        super::remember("zq-ünique-secret");
+        let whole = "the key is zq-ünique-secret, keep it";
+        for (at, _) in whole.char_indices() {
+            assert!(!super::so_far(&whole[..at]).contains('z'), "{at}");
+        }
+        assert_eq!(super::text(whole), "the key is [redacted], keep it");
+    }
+}

@@ -1,0 +1,59 @@
+//! Which agent and which session a chat message belongs to.
+
+mod bindings;
+
+pub use bindings::Binding;
+use openclaw_channels::{ChatKind, Message};
+use openclaw_protocol::session_key::{DmScope, InvalidKey, PeerKind, SessionKey};
+
+use crate::config::Config;
+
+/// A chat message, and the account that heard it.
+pub struct Source<'a> {
+    pub channel: &'a str,
+    pub account: &'a str,
+    /// A binding that names no account means this one.
+    pub is_default_account: bool,
+    pub message: &'a Message,
+    pub from_owner: bool,
+}
+
+impl Source<'_> {
+    fn kind(&self) -> PeerKind {
+        match self.message.chat.kind {
+            ChatKind::Direct => PeerKind::Direct,
+            ChatKind::Group => PeerKind::Group,
+            ChatKind::Channel => PeerKind::Channel,
+        }
+    }
+
+    /// The person in a direct chat, else the room.
+    fn peer(&self) -> &str {
+        if self.kind() == PeerKind::Direct { &self.message.sender.id } else { &self.message.chat.id }
+    }
+}
+
+pub fn route(config: &Config, default_agent: &str, source: &Source) -> Result<SessionKey, InvalidKey> {
+    let agent = bindings::best(&config.bindings, source).map_or(default_agent, |binding| binding.agent_id.trim());
+    let key = match source.kind() {
+        PeerKind::Direct => {
+            let default = if source.from_owner { DmScope::Main } else { DmScope::PerChannelPeer };
+            let scope = config.session.dm_scope.unwrap_or(default);
+            let peer = linked_name(config, source).unwrap_or(source.peer());
+            SessionKey::direct(agent, scope, source.channel, source.account, peer)
+        }
+        kind => SessionKey::room(agent, source.channel, kind, source.peer()),
+    }?;
+    source.message.chat.thread.as_ref().map_or(Ok(key.clone()), |thread| key.thread(thread))
+}
+
+/// The name under which `session.identityLinks` joins this person's identities.
+fn linked_name<'a>(config: &'a Config, source: &Source) -> Option<&'a str> {
+    let spellings = [format!("{}:{}", source.channel, source.peer()), source.peer().to_owned()];
+    let is_theirs = |identity: &String| spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(identity.trim()));
+    let mut links = config.session.identity_links.iter();
+    links.find(|(_, identities)| identities.iter().any(is_theirs)).map(|(name, _)| name.as_str())
+}
+
+#[cfg(test)]
+mod tests;

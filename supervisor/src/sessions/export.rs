@@ -1,0 +1,46 @@
+//! A session as OpenClaw's JSONL transcript, a page at a time.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::clock::rfc3339;
+use crate::config::Settings;
+use crate::store::sessions::Session;
+use crate::store::{Tx, transcript};
+
+const FORMAT_VERSION: u32 = 4;
+const PAGE_BYTES: usize = 1 << 20;
+
+/// The epoch and id of the last entry so far.
+pub type Cursor = (u32, i64);
+
+#[derive(Serialize)]
+pub struct Page {
+    pub jsonl: String,
+    /// `None` at the end.
+    pub next: Option<Cursor>,
+}
+
+pub fn page(tx: &Tx, settings: &Settings, session: &Session, after: Option<Cursor>) -> Result<Page> {
+    let mut jsonl = String::new();
+    if after.is_none() {
+        let cwd = settings.agent(session.key.agent()).ok().map(|agent| agent.workspace.to_string_lossy());
+        let header = json!({"type": "session", "version": FORMAT_VERSION, "id": session.uuid,
+            "timestamp": rfc3339(session.created_at), "cwd": cwd, "sessionKey": session.key});
+        jsonl = format!("{header}\n");
+    }
+    let mut last = after;
+    for entry in transcript::page(tx, session, after.unwrap_or_default(), PAGE_BYTES)? {
+        let (kind, field) = if entry.is_reset { ("reset", "reason") } else { ("message", "message") };
+        let line = json!({"type": kind, "id": entry_id(entry.id), "parentId": last.map(|(_, id)| entry_id(id)),
+            "timestamp": rfc3339(entry.at), field: entry.body});
+        jsonl.push_str(&format!("{line}\n"));
+        last = Some((entry.epoch, entry.id));
+    }
+    Ok(Page { jsonl, next: last.filter(|_| last != after) })
+}
+
+pub fn entry_id(id: i64) -> String {
+    format!("{id:08x}")
+}

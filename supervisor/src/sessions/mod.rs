@@ -1,0 +1,45 @@
+//! A session's life: its choices, its resets, and its end in the archive.
+
+pub mod archive;
+mod expiry;
+pub mod export;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+pub use expiry::has_expired;
+use openclaw_protocol::WireError;
+use serde_json::json;
+
+use crate::agents::choice;
+use crate::app::App;
+use crate::events::Topic;
+use crate::store::Tx;
+use crate::store::sessions::{self, Session};
+use crate::{clock, inbox};
+
+/// Stops what the session is doing and starts a fresh conversation.
+pub fn reset(app: &Arc<App>, tx: &Tx, session: &mut Session, reason: &'static str) -> Result<()> {
+    inbox::stop(app, tx, &session.key, None)?;
+    sessions::reset(tx, session, reason)?;
+    announce(app, tx, session, reason);
+    Ok(())
+}
+
+/// `None` goes back to the agent's own model.
+pub fn set_model(app: &Arc<App>, tx: &Tx, session: &mut Session, name: Option<&str>) -> Result<()> {
+    let settings = app.settings();
+    let agent = settings.agent(session.key.agent())?;
+    let chosen = name.map(|name| choice::named(&settings, agent, name)).transpose().map_err(WireError::invalid)?;
+    session.model = chosen.map(|choice| choice.name());
+    sessions::save_choices(tx, session)?;
+    announce(app, tx, session, "patch");
+    Ok(())
+}
+
+pub fn announce(app: &Arc<App>, tx: &Tx, session: &Session, reason: &'static str) {
+    let (app, key) = (app.clone(), session.key.clone());
+    tx.after_commit(move || {
+        app.events.emit(Topic::SessionsChanged, || json!({"sessionKey": key, "reason": reason, "ts": clock::now()}));
+    });
+}

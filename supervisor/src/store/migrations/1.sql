@@ -1,0 +1,117 @@
+-- Times are milliseconds since the Unix epoch.
+
+CREATE TABLE sessions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    key TEXT NOT NULL UNIQUE,
+    uuid TEXT NOT NULL,
+    epoch INTEGER NOT NULL DEFAULT 0,  -- counts resets; a model sees one epoch
+    label TEXT,
+    model TEXT,
+    queue TEXT NOT NULL DEFAULT '{}',
+    input_tokens INTEGER NOT NULL DEFAULT 0,
+    output_tokens INTEGER NOT NULL DEFAULT 0,
+    aborted_last_run INTEGER NOT NULL DEFAULT 0,
+    created_at INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    last_turn_at INTEGER
+) STRICT;
+CREATE INDEX sessions_by_age ON sessions (updated_at);
+
+-- The handle with which a CLI resumes its own copy of a session.
+CREATE TABLE conversations (
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    runtime TEXT NOT NULL,
+    profile TEXT NOT NULL,
+    handle TEXT NOT NULL,
+    PRIMARY KEY (session, runtime, profile)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE transcript (
+    id INTEGER PRIMARY KEY,
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    epoch INTEGER NOT NULL,
+    turn INTEGER,  -- NULL marks the reset that opens an epoch
+    profile TEXT,
+    at INTEGER NOT NULL,
+    body TEXT NOT NULL
+) STRICT;
+CREATE INDEX transcript_by_session ON transcript (session, epoch);
+
+-- Every cause of a turn. A turn is named after the first of its messages.
+CREATE TABLE inbox (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    run_id TEXT NOT NULL UNIQUE,
+    session_key TEXT NOT NULL,
+    turn INTEGER,  -- NULL while it waits
+    replayable INTEGER NOT NULL DEFAULT 1,  -- whether its agent reports every tool call
+    crashes INTEGER NOT NULL DEFAULT 0,
+    stopping INTEGER NOT NULL DEFAULT 0,
+    summary_for TEXT,  -- the audience whose next turn hears that it was dropped
+    received_at INTEGER NOT NULL,
+    ended_at INTEGER,
+    outcome TEXT,
+    envelope TEXT NOT NULL
+) STRICT;
+CREATE INDEX inbox_open ON inbox (session_key) WHERE ended_at IS NULL;
+CREATE INDEX inbox_summaries ON inbox (session_key) WHERE summary_for IS NOT NULL;
+
+-- Every reply that a chat has yet to get.
+CREATE TABLE outbox (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    route TEXT NOT NULL,
+    text TEXT NOT NULL,
+    created_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE approvals (
+    id TEXT PRIMARY KEY,
+    turn INTEGER,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    ruling TEXT,
+    ruled_by TEXT,
+    ruled_at INTEGER,
+    redeemed INTEGER NOT NULL DEFAULT 0,  -- set in the commit that writes its audit row
+    card TEXT NOT NULL,
+    claim TEXT  -- what the gate needs to act on the ruling
+) STRICT;
+CREATE INDEX approvals_pending ON approvals (created_at) WHERE ruling IS NULL;
+CREATE INDEX approvals_by_turn ON approvals (turn) WHERE turn IS NOT NULL;
+
+-- Every decision of the gate. A row that allows is the permit.
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    at INTEGER NOT NULL,
+    turn INTEGER,
+    session_key TEXT NOT NULL,
+    asked_by TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    allowed INTEGER NOT NULL,
+    decided_by TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    approval TEXT,
+    outcome TEXT
+) STRICT;
+CREATE INDEX audit_by_turn ON audit (turn) WHERE turn IS NOT NULL;
+
+CREATE TABLE host_grants (
+    id TEXT PRIMARY KEY,
+    agent TEXT NOT NULL,
+    host TEXT NOT NULL,
+    port INTEGER NOT NULL,
+    session INTEGER REFERENCES sessions ON DELETE CASCADE  -- NULL holds for all of the agent's sessions
+) STRICT;
+CREATE INDEX host_grants_by_session ON host_grants (session);
+
+CREATE TABLE devices (
+    id TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE device_requests (
+    id TEXT PRIMARY KEY,
+    device TEXT NOT NULL UNIQUE,
+    asked_at INTEGER NOT NULL,
+    record TEXT NOT NULL
+) STRICT;

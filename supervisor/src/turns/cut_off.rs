@@ -1,0 +1,76 @@
+//! Going on with a turn whose process is gone. Nothing that was permitted runs again.
+
+use anyhow::Result;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use openclaw_backends::Prompt;
+use openclaw_node::head_and_tail;
+use serde_json::{Map, json};
+
+use super::{Turn, untrusted};
+use crate::gate::{self, Refusal};
+use crate::store::{self, audit};
+use crate::tools::{self, Done};
+
+/// The outcome of a permit whose call was under way.
+pub const CUT_OFF: &str = "cut off, so its outcome is unknown";
+const MAX_LISTED: usize = 50;
+const MAX_QUOTED_CHARS: usize = 2000;
+
+pub struct Aftermath {
+    /// What had been permitted before the cut.
+    pub permits: Vec<audit::Record>,
+    /// What was still being asked, and what came of it.
+    pub decided: Vec<(String, Result<Done, Refusal>)>,
+}
+
+/// Waits for the turn's open approvals, and runs what is allowed in the asker's place.
+pub async fn settle(turn: &Turn) -> Result<Aftermath> {
+    let (asker, id) = (&turn.asker, turn.asker.turn);
+    let read = move |tx: &store::Tx| {
+        audit::conclude_turn(tx, id, CUT_OFF)?;
+        Ok((audit::permits_of(tx, id)?, store::approvals::unredeemed(tx, id)?))
+    };
+    let (permits, open) = turn.app().store.run(read).await?;
+    let cell = &turn.workplace().await?.cell;
+    let settle_one = |approval: crate::approvals::Approval| async move {
+        let subject = approval.card.command.clone();
+        match gate::resume(asker, cell, approval).await {
+            Ok(permit) => (subject, Ok(tools::perform(asker, cell, permit).await)),
+            Err(refusal) => (subject, Err(refusal)),
+        }
+    };
+    let decided = open.into_iter().map(settle_one).collect::<FuturesUnordered<_>>().collect().await;
+    Ok(Aftermath { permits, decided })
+}
+
+impl Aftermath {
+    pub fn into_prompt(self, turn: &Turn) -> Prompt {
+        let quoted = |text: &str| head_and_tail(text, MAX_QUOTED_CHARS).into_owned();
+        let latest = &self.permits[self.permits.len().saturating_sub(MAX_LISTED)..];
+        let permitted = latest.iter().map(|permit| json!({"call": quoted(&permit.subject), "outcome": permit.outcome}));
+        let decided = self.decided.into_iter().map(|(subject, result)| {
+            json!({"call": quoted(&subject), "result": result.unwrap_or_else(Done::from).output.text})
+        });
+        let facts = Map::from_iter([
+            ("youWereAnswering".into(), turn.messages.iter().map(|message| quoted(&message.envelope.text)).collect()),
+            ("permittedBeforeTheCut".into(), permitted.collect()),
+            ("decidedSinceAndRunForYouIfAllowed".into(), decided.collect()),
+        ]);
+        let advice = "Your last turn was cut off by a restart. Above is what it was about and what has been run. \
+            Repeat none of that, check what is unknown, and then finish your answer.";
+        format!("{}\n\n{advice}", untrusted::block(&facts)).into()
+    }
+}
+
+/// For the person.
+pub fn describe_permits(permits: &[audit::Record]) -> String {
+    let latest = &permits[permits.len().saturating_sub(MAX_LISTED)..];
+    let line = |permit: &audit::Record| {
+        format!("\n- {} ({})", head_and_tail(&permit.subject, 200), permit.outcome.as_deref().unwrap_or(CUT_OFF))
+    };
+    match latest {
+        [] => "No command had been permitted.".to_owned(),
+        _ => format!("These had been permitted:{}", latest.iter().map(line).collect::<String>()),
+    }
+}

@@ -1,0 +1,252 @@
+//! One turn, from taking up its messages to their outcome.
+
+mod agent;
+mod cut_off;
+mod exchange;
+mod progress;
+mod shell;
+pub mod untrusted;
+mod workplace;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+pub use cut_off::{CUT_OFF, describe_permits};
+use futures_util::FutureExt;
+use openclaw_backends::{Message, Prompt, Runtime};
+use openclaw_protocol::session_key::SessionKey;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+pub use workplace::Workplace;
+
+use crate::agents::choice::{self, Choice};
+use crate::agents::{Pool, Warm};
+use crate::app::App;
+use crate::gate::Asker;
+use crate::inbox::{self, Envelope, Outcome, Status};
+use crate::lanes::{Controls, Seat};
+use crate::store::inbox::{InboxId, Received};
+use crate::store::sessions::Session;
+use crate::store::{self, Tx, audit, transcript};
+use crate::{approvals, clock, sessions};
+
+/// A rough measure that leaves room for the system prompt and the reply.
+const HISTORY_BYTES_PER_TOKEN: usize = 2;
+const DEFAULT_CONTEXT_WINDOW: u32 = 128_000;
+const MAX_HISTORY_MESSAGES: u32 = 2000;
+
+/// A turn that has begun.
+struct Turn {
+    asker: Asker,
+    /// The first names the turn.
+    messages: Vec<Received>,
+    choice: Result<Choice, String>,
+    /// An earlier process began this turn, and it cannot simply run again.
+    was_cut_off: bool,
+    /// Made when something first has to run.
+    workplace: OnceCell<Workplace>,
+}
+
+/// What a turn has gathered, kept outside it so that a stop at any point loses none of it.
+#[derive(Default)]
+struct Ledger {
+    /// Every message that gets this turn's outcome.
+    messages: Mutex<Vec<InboxId>>,
+    /// The assistant's latest words, held back to be committed with the outcome.
+    last_words: Mutex<Option<(Session, String, Message)>>,
+    /// For the person, after the reply.
+    notes: Mutex<Vec<String>>,
+}
+
+/// What a model is given.
+#[derive(Clone, Default)]
+struct Input {
+    prompt: Prompt,
+    history: Vec<Message>,
+}
+
+pub async fn run(app: &Arc<App>, key: &SessionKey, messages: Vec<InboxId>, seat: Seat, controls: Controls) {
+    let Some(&turn) = messages.first() else { return };
+    let (seat, mut warm) = (Arc::new(seat), None);
+    let ledger = Ledger { messages: Mutex::new(messages), ..Ledger::default() };
+    let work = AssertUnwindSafe(work(app, key, &seat, &ledger, &controls, &mut warm)).catch_unwind();
+    let mut outcome = match controls.abort.run_until_cancelled(work).await {
+        None => Outcome::stopped(),
+        Some(Ok(Ok(outcome))) => outcome,
+        Some(Ok(Err(error))) => Outcome::error(format!("{error:#}")),
+        Some(Err(_)) => Outcome::error("The supervisor met an internal error. Its log has the details."),
+    };
+    seat.leave();
+    match warm {
+        Some(warm) if warm.workplace.is_some() && warm.agent.is_alive() && !controls.abort.is_cancelled() => {
+            Pool::keep(app, key, warm)
+        }
+        Some(warm) => warm.agent.shutdown().await,
+        None => {}
+    }
+    // A stop that came in just now found the pool empty.
+    if controls.abort.is_cancelled() {
+        app.pool.evict(key);
+    }
+
+    if outcome.status == Status::Error {
+        tracing::warn!("a turn in {key} failed: {}", outcome.text.lines().next().unwrap_or_default());
+    }
+    outcome.text = [outcome.text].into_iter().chain(ledger.notes.into_inner()).collect::<Vec<_>>().join("\n\n");
+    let (task_app, key) = (app.clone(), key.clone());
+    let (messages, last_words) = (ledger.messages.into_inner(), ledger.last_words.into_inner());
+    let finish = move |tx: &Tx| {
+        if let Some((session, profile, message)) = &last_words {
+            transcript::append(tx, session, turn, profile, message)?;
+        }
+        conclude(&task_app, tx, &key, turn, &messages, &outcome)
+    };
+    app.store.persist(finish).await;
+}
+
+/// Ends a turn: its open questions are taken back, and each of its messages gets `outcome`.
+pub fn conclude(
+    app: &Arc<App>,
+    tx: &Tx,
+    key: &SessionKey,
+    turn: InboxId,
+    messages: &[InboxId],
+    outcome: &Outcome,
+) -> Result<()> {
+    for approval in store::approvals::unredeemed(tx, turn)? {
+        approvals::withdraw(app, tx, &approval.id)?;
+    }
+    audit::conclude_turn(tx, turn, "ended with its turn")?;
+    store::sessions::record_turn(tx, key, outcome.usage, outcome.status == Status::Aborted)?;
+    let earlier = store::inbox::of_turn(tx, key, turn)?;
+    let messages: Vec<_> = messages.iter().copied().chain(earlier.iter().map(|message| message.id)).collect();
+    inbox::settle(app, tx, &messages, outcome)
+}
+
+async fn work(
+    app: &Arc<App>,
+    key: &SessionKey,
+    seat: &Arc<Seat>,
+    ledger: &Ledger,
+    controls: &Controls,
+    warm: &mut Option<Warm>,
+) -> Result<Outcome> {
+    seat.take().await;
+    let (task_app, key, ids, seat) = (app.clone(), key.clone(), ledger.messages.lock().clone(), seat.clone());
+    let (turn, input) = app.store.run(move |tx| begin(task_app, tx, &key, &ids, seat)).await?;
+
+    let asked = turn.first().envelope.timeout_ms.map(Duration::from_millis);
+    let limit = asked.unwrap_or(app.settings().config.agents.defaults.timeout());
+    let reply = async {
+        if turn.first().envelope.is_shell {
+            shell::run(&turn, ledger).await
+        } else {
+            agent::run(&turn, input, ledger, controls, warm).await
+        }
+    };
+    tokio::time::timeout(limit, reply).await.unwrap_or_else(|_| {
+        let (limit, setting) = (
+            humantime::format_duration(limit),
+            if asked.is_some() { "its timeout" } else { "agents.defaults.timeoutSeconds" },
+        );
+        Ok(Outcome::error(format!(
+            "The turn timed out after {limit} ({setting}), and all that it had started was ended."
+        )))
+    })
+}
+
+/// Takes the messages up and puts them in the transcript, in one commit.
+fn begin(app: Arc<App>, tx: &Tx, key: &SessionKey, ids: &[InboxId], seat: Arc<Seat>) -> Result<(Turn, Input)> {
+    let settings = app.settings();
+    let first =
+        ids.first().map(|&id| store::inbox::get(tx, id)).transpose()?.flatten().context("the message is gone")?;
+    let (was_cut_off, origin) = (first.turn.is_some(), first.envelope.origin.clone());
+    let mut session = store::sessions::open(tx, key)?;
+    let expired = |last| sessions::has_expired(&settings.config, key, origin.channel(), last, clock::now());
+    if let Some(reason) = session.last_turn_at.filter(|_| !was_cut_off).and_then(expired) {
+        store::sessions::reset(tx, &mut session, reason)?;
+        sessions::announce(&app, tx, &session, reason);
+    }
+
+    let is_shell = first.envelope.is_shell;
+    let choice = choice::for_session(&settings, &app.machine, &session);
+    let runner = choice.as_ref().ok().filter(|_| !is_shell);
+    let model = runner.map(Choice::name).unwrap_or_default();
+    let asker = Asker { app, session, turn: first.id, run_id: first.run_id, origin, model, seat };
+    let mut input = Input::default();
+    let messages = if was_cut_off {
+        store::inbox::of_turn(tx, key, asker.turn)?
+    } else {
+        let replayable = !runner.is_some_and(|choice| matches!(choice.runtime, Runtime::Plain(_)));
+        let taken = ids.iter().filter_map(|&id| store::inbox::take_up(tx, id, asker.turn, replayable).transpose());
+        let messages: Vec<_> = taken.collect::<Result<_>>()?;
+        input = self::input(tx, &asker, runner, opening_prompt(tx, key, &messages)?)?;
+        messages
+    };
+    anyhow::ensure!(!messages.is_empty(), "the message has its answer already");
+    Ok((Turn { asker, messages, choice, was_cut_off, workplace: OnceCell::new() }, input))
+}
+
+fn opening_prompt(tx: &Tx, key: &SessionKey, messages: &[Received]) -> Result<Prompt> {
+    let mut envelopes: Vec<Envelope> = messages.iter().map(|message| message.envelope.clone()).collect();
+    let Some(first) = envelopes.first_mut() else { return Ok(Prompt::default()) };
+    let Some(audience) = first.audience() else { return Ok(format!("! {}", first.text).into()) };
+    let dropped = store::inbox::take_summaries(tx, key, &audience)?;
+    if !dropped.is_empty() {
+        first.context.insert("droppedFromFullQueue".into(), dropped.into());
+    }
+    Ok(untrusted::prompt(&envelopes))
+}
+
+/// Reads the history that `runner` needs, then adds `prompt` to it.
+fn input(tx: &Tx, asker: &Asker, runner: Option<&Choice>, prompt: Prompt) -> Result<Input> {
+    let profile = asker.origin.profile();
+    let mut history = Vec::new();
+    if let Some(choice) = runner.filter(|choice| choice.runtime.needs_history()) {
+        let max_bytes = choice.context_window.unwrap_or(DEFAULT_CONTEXT_WINDOW) as usize * HISTORY_BYTES_PER_TOKEN;
+        // Should a session be shared, a guest's turn still sees nothing of the owner's, nor the owner's of a guest's.
+        let window = transcript::Window {
+            profile: Some(profile.name()),
+            skip: 0,
+            max_messages: MAX_HISTORY_MESSAGES,
+            max_bytes,
+        };
+        let entries = transcript::recent(tx, &asker.session, &window)?;
+        history = entries.into_iter().map(|entry| serde_json::from_value(entry.body)).collect::<Result<_, _>>()?;
+    }
+    transcript::append(tx, &asker.session, asker.turn, profile.name(), &Message::user(prompt.clone()))?;
+    Ok(Input { prompt, history })
+}
+
+impl Turn {
+    fn app(&self) -> &Arc<App> {
+        &self.asker.app
+    }
+
+    fn first(&self) -> &Received {
+        &self.messages[0]
+    }
+
+    async fn workplace(&self) -> Result<&Workplace> {
+        self.workplace.get_or_try_init(|| Workplace::open(&self.asker)).await
+    }
+}
+
+impl Ledger {
+    /// Returns the words that were held back before.
+    fn hold(&self, asker: &Asker, message: Option<Message>) -> Option<Message> {
+        let held = message.map(|message| (asker.session.clone(), asker.origin.profile().name().to_owned(), message));
+        std::mem::replace(&mut *self.last_words.lock(), held).map(|(.., message)| message)
+    }
+
+    fn note(&self, note: String) {
+        const MAX_NOTES: usize = 5;
+        let mut notes = self.notes.lock();
+        let note = crate::redact::text(&note).into_owned();
+        if notes.len() < MAX_NOTES && !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! `! COMMAND`: through the gate, with no model.
+
+use anyhow::Result;
+use openclaw_backends::Message;
+use serde_json::json;
+
+use super::{Ledger, Turn, cut_off};
+use crate::inbox::Outcome;
+use crate::tools;
+
+pub async fn run(turn: &Turn, ledger: &Ledger) -> Result<Outcome> {
+    let result = if turn.was_cut_off {
+        let mut aftermath = cut_off::settle(turn).await?;
+        match aftermath.decided.pop() {
+            Some((_, result)) => result,
+            None => {
+                let permitted = cut_off::describe_permits(&aftermath.permits);
+                return Ok(Outcome::error(format!(
+                    "The supervisor restarted, and does not run a command twice. {permitted}"
+                )));
+            }
+        }
+    } else {
+        let arguments = json!({"command": turn.first().envelope.text});
+        tools::call(&turn.asker, &turn.workplace().await?.cell, None, "exec", arguments).await
+    };
+    let outcome = match result {
+        Ok(done) if turn.asker.origin.route().is_some() => Outcome::ok(fenced(&done.output.text)),
+        Ok(done) => Outcome::ok(done.output.text),
+        Err(refusal) => Outcome::error(refusal.to_string()),
+    };
+    ledger.hold(&turn.asker, Some(Message::assistant(&outcome.text)));
+    Ok(outcome)
+}
+
+/// A chat reads replies as Markdown. The fence is longer than any that the output holds.
+fn fenced(output: &str) -> String {
+    let longest = output.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{output}\n{fence}")
+}
