@@ -20,7 +20,7 @@ pub use async_trait::async_trait;
 pub use cell::{Cell, CellSpec};
 pub use error::Error;
 pub use exec::{ExecRequest, Plan, RunOutput, Widening};
-pub use files::{Edit, FileOp, Fresh, FreshFile, read_beneath};
+pub use files::{Edit, FileOp, Fresh, FreshFile, read_beneath, read_bytes_beneath};
 pub use launch::{AgentLaunch, Child, Process};
 pub use machine::{Machine, MachineSetup};
 pub use network::{CellNetwork, HostGate, ModelAccess};

@@ -28,6 +28,14 @@ impl SenderList {
             && self.0.iter().any(|Entry(entry)| may_be_bare && entry == sender_id || on_channel(entry))
     }
 
+    /// The ids that the entries name on `channel`.
+    pub fn ids_on(&self, channel: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(move |Entry(entry)| match entry.split_once(':') {
+            Some((prefix, id)) if !entry.starts_with('@') => is_channel(prefix, channel).then_some(id),
+            _ => Some(entry.as_str()),
+        })
+    }
+
     /// Like [`names`](Self::names), but `*` and `channel:*` admit anyone.
     pub fn admits(&self, channel: &str, sender_id: &str) -> bool {
         let is_open = |Entry(entry): &Entry| {

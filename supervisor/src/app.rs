@@ -10,8 +10,10 @@ use tokio_util::task::TaskTracker;
 
 use crate::agents::{self, Pool};
 use crate::approvals::Approval;
+use crate::chats::Chats;
 use crate::clock::{self, Millis};
 use crate::config::Settings;
+use crate::delivery::Deliveries;
 use crate::events::Events;
 use crate::gate::Grants;
 use crate::inbox::Outcome;
@@ -30,6 +32,8 @@ pub struct App {
     pub pool: Pool,
     pub machine: Machine,
     pub grants: Grants,
+    pub chats: Chats,
+    pub deliveries: Deliveries,
     pub outcomes: Waiters<InboxId, Outcome>,
     pub rulings: Waiters<String, Approval>,
     pub started_at: Millis,
@@ -48,6 +52,8 @@ impl App {
             events: Events::default(),
             pool: Pool::default(),
             grants,
+            chats: Chats::default(),
+            deliveries: Deliveries::default(),
             outcomes: Waiters::default(),
             rulings: Waiters::default(),
             started_at: clock::now(),

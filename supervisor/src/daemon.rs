@@ -70,6 +70,7 @@ async fn start(home: Home, port: Option<u16>) -> Result<(Arc<App>, std::fs::File
     let app = App::new(settings, Store::open(&home.database())?, grants);
     let recovering = app.clone();
     let recover = move |tx: &crate::store::Tx| {
+        crate::chats::start(&recovering, tx)?;
         approvals::recover(&recovering, tx)?;
         inbox::recovery::recover(&recovering, tx)
     };

@@ -5,10 +5,12 @@
 mod agents;
 mod app;
 mod approvals;
+mod chats;
 mod cli;
 mod clock;
 mod config;
 mod daemon;
+mod delivery;
 mod events;
 mod gate;
 mod gateway;

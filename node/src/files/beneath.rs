@@ -14,6 +14,11 @@ use crate::paths::follow;
 /// Links that stay inside `root` work. A link that leaves it, a file with a second hard link, and anything that could
 /// block, such as a FIFO, are errors. `root` itself is trusted.
 pub fn read_beneath(root: &Path, name: impl AsRef<Path>, max_bytes: usize) -> io::Result<Option<String>> {
+    Ok(read_bytes_beneath(root, name, max_bytes)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+}
+
+/// Like [`read_beneath`], for a file of any kind.
+pub fn read_bytes_beneath(root: &Path, name: impl AsRef<Path>, max_bytes: usize) -> io::Result<Option<Vec<u8>>> {
     let refusal = |why: &str| io::Error::new(io::ErrorKind::PermissionDenied, why);
     // cap-std refuses every absolute link, so those are followed here. It still has the last word, against a race.
     let root = follow(&std::path::absolute(root)?)?.real;
@@ -34,7 +39,7 @@ pub fn read_beneath(root: &Path, name: impl AsRef<Path>, max_bytes: usize) -> io
     }
     let mut bytes = Vec::new();
     file.take(max_bytes as u64).read_to_end(&mut bytes)?;
-    Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+    Ok(Some(bytes))
 }
 
 #[cfg(test)]

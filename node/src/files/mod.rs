@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use crate::cell::Start;
 use crate::profile::Grant;
 use crate::{Cell, Error};
-pub use beneath::read_beneath;
+pub use beneath::{read_beneath, read_bytes_beneath};
 pub use edit::Edit;
 pub(crate) use fresh::refresh;
 pub use fresh::{Fresh, FreshFile};

@@ -50,6 +50,8 @@ pub enum Ruling {
     Expired,
     /// Whoever asked no longer needs to know.
     Withdrawn,
+    /// It was asked from a chat, and nobody who may answer could be shown it.
+    Unreachable,
 }
 
 impl Card {
@@ -80,6 +82,12 @@ impl Card {
 }
 
 impl Answer {
+    /// The arguments of `/approve`: an id and an answer, in either order.
+    pub fn with_id(words: &str) -> Option<(&str, Self)> {
+        let [first, second] = words.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+        Self::parse(second).map(|answer| (first, answer)).or(Self::parse(first).map(|answer| (second, answer)))
+    }
+
     /// Also takes the short forms that people type.
     pub fn parse(word: &str) -> Option<Self> {
         match word.to_lowercase().as_str() {
@@ -109,11 +117,12 @@ impl Ruling {
             Self::Deny => "deny",
             Self::Expired => "expired",
             Self::Withdrawn => "withdrawn",
+            Self::Unreachable => "unreachable",
         }
     }
 
     pub fn is_answer(self) -> bool {
-        !matches!(self, Self::Expired | Self::Withdrawn)
+        !matches!(self, Self::Expired | Self::Withdrawn | Self::Unreachable)
     }
 }
 
@@ -125,6 +134,7 @@ impl fmt::Display for Ruling {
             Self::Deny => "denied",
             Self::Expired => "expired",
             Self::Withdrawn => "withdrawn",
+            Self::Unreachable => "closed, as no approver could be reached",
         })
     }
 }

@@ -12,6 +12,7 @@ use openclaw_protocol::WireError;
 use serde_json::{Value, json};
 
 use crate::app::App;
+use crate::chats::cards;
 use crate::clock::{self, Millis};
 use crate::events::Topic;
 use crate::gate::{self, Claim};
@@ -100,12 +101,13 @@ pub fn open(app: &Arc<App>, tx: &Tx, approval: Approval, claim: Option<&Claim>) 
     ensure!(approvals::count_pending(tx)? < MAX_PENDING, full());
     approvals::insert(tx, &approval, claim)?;
     let ruling = app.rulings.subscribe(approval.id.clone());
-    let app = app.clone();
+    let (shown_in, asked) = (app.clone(), approval.clone());
     tx.after_commit(move || {
-        tracing::info!("approval {} waits: {}", approval.id, approval.card.brief());
-        app.events.emit(Topic::ApprovalRequested, || approval.to_wire());
-        expire_in_time(&app, &approval);
+        tracing::info!("approval {} waits: {}", asked.id, asked.card.brief());
+        shown_in.events.emit(Topic::ApprovalRequested, || asked.to_wire());
+        expire_in_time(&shown_in, &asked);
     });
+    cards::offer(app, tx, &approval)?;
     Ok(ruling)
 }
 
@@ -142,6 +144,11 @@ pub fn withdraw(app: &Arc<App>, tx: &Tx, id: &str) -> Result<()> {
     approvals::get(tx, id)?.map_or(Ok(()), |approval| gate::abandon(tx, &approval))
 }
 
+/// Closes a question that no approver can be shown. Like one that expires, it goes to `askFallback`.
+pub fn close_unreachable(app: &Arc<App>, tx: &Tx, id: &str) -> Result<()> {
+    rule(app, tx, id, Ruling::Unreachable, NOBODY).map(drop)
+}
+
 pub fn find(tx: &Tx, id: &str) -> Result<Approval> {
     let unknown = || {
         WireError::invalid(format!("there is no approval {id:?}; it is unknown or long expired"))
@@ -157,6 +164,7 @@ pub fn ruling(app: &App, approval: Approval) -> Pending<Approval> {
 
 fn rule(app: &Arc<App>, tx: &Tx, id: &str, ruling: Ruling, by: &str) -> Result<Option<Approval>> {
     let Some(approval) = approvals::rule(tx, id, ruling, by)? else { return Ok(None) };
+    cards::close(app, tx, id)?;
     let (app, ruled) = (app.clone(), approval.clone());
     tx.after_commit(move || {
         tracing::info!("approval {}: {}", ruled.id, ruled.state());

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod approvals;
+mod channels;
 mod connection;
 mod devices;
 mod login;
@@ -68,6 +69,16 @@ enum Command {
         #[command(subcommand)]
         action: Option<devices::Action>,
     },
+    /// Show how the chat accounts are doing
+    Channels {
+        #[command(subcommand)]
+        action: Option<channels::ChannelsAction>,
+    },
+    /// List and pair the people who write from chats
+    Pairing {
+        #[command(subcommand)]
+        action: Option<channels::PairingAction>,
+    },
     /// Sign a CLI in to your subscription, once for all agents
     Login(login::Arguments),
     /// Call any gateway method and print its payload
@@ -99,6 +110,8 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Audit(filter) => approvals::audit(connect().await?, filter, out).await?,
         Command::Sessions { action } => sessions::run(connect().await?, action, out).await?,
         Command::Devices { action } => devices::run(connect().await?, action, out).await?,
+        Command::Channels { .. } => channels::status(connect().await?, out).await?,
+        Command::Pairing { action } => channels::pairing(connect().await?, action, out).await?,
         Command::Login(login) => return login::run(&home, login).await,
         Command::Call { method, params } => {
             let mut client = connect().await?;

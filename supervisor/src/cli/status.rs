@@ -41,6 +41,7 @@ fn describe(status: &Value) -> Vec<(&'static str, String)> {
         let model = agent.get("problem").unwrap_or(&agent["model"]["primary"]);
         ("Agent", format!("{}: {}", text(&agent["id"]), text(model)))
     }));
+    lines.extend(each("/channels").map(|account| ("Channel", super::channels::describe(account))));
     lines.push(("Config", at("/config/path")));
     lines.extend(status["config"]["error"].is_string().then(|| ("", format!("not applied: {}", at("/config/error")))));
     lines.extend(each("/config/warnings").map(|warning| ("", text(warning))));

@@ -12,6 +12,7 @@ pub fn run(settings: &Settings, document: &Document) -> Result<Vec<String>> {
     report.gateway(settings)?;
     report.agents(settings)?;
     report.sessions(settings)?;
+    report.targets(settings);
     Ok(report.warnings)
 }
 
@@ -97,6 +98,17 @@ impl Report<'_> {
             settings.agent(&binding.agent_id).map_err(|unknown| self.document.error(&path, unknown))?;
         }
         Ok(())
+    }
+
+    fn targets(&mut self, settings: &Settings) {
+        for (index, target) in settings.config.approvals.exec.targets().iter().enumerate() {
+            if let Err(problem) = settings.chats.resolve(target) {
+                self.warn(
+                    &KeyPath::dotted("approvals.exec.targets").child(index),
+                    &format!("gets no cards: {problem}"),
+                );
+            }
+        }
     }
 
     fn sessions(&self, settings: &Settings) -> Result<()> {

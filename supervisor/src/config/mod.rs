@@ -1,6 +1,7 @@
 //! From the config file to the settings that everything else reads.
 
 mod agents;
+mod chats;
 mod checks;
 mod document;
 mod key_path;
@@ -26,6 +27,7 @@ pub use sections::*;
 use serde_json::Value;
 use variables::Variables;
 
+use crate::chats::ChatSettings;
 use crate::home::Home;
 use crate::redact;
 
@@ -40,6 +42,7 @@ pub struct Settings {
     pub config: Config,
     /// The default agent is the first.
     pub agents: IndexMap<String, Agent>,
+    pub chats: ChatSettings,
     pub warnings: Vec<String>,
     /// Everything that was read: it is watched, and kept from agents.
     pub files: Vec<PathBuf>,
@@ -62,10 +65,13 @@ impl Settings {
         let Loaded { mut document, variables, mut files, missing } = Loaded::read(home, wanted).await?;
         let mut config: Config = document.section(&KeyPath::default())?;
         take_gateway_variables(&mut config.gateway, &variables)?;
+        let mut warnings = Vec::new();
+        let chats = chats::load(&mut document, home, &missing, &mut warnings)?;
+        files.extend(chats::token_files(&chats));
         document.ignored.retain(|path| !NOT_SETTINGS.iter().any(|key| *path == KeyPath::dotted(key)));
 
         let ignored = document.ignored.iter().map(|path| document.remark(path, "not supported, and ignored"));
-        let mut warnings: Vec<_> = ignored.collect();
+        warnings.extend(ignored);
         let mut unusable = Vec::new();
         for (path, problem) in missing {
             if document.ignored.iter().any(|ignored| path.starts_with(ignored))
@@ -85,7 +91,7 @@ impl Settings {
         files.extend(document.files().map(Into::into));
         let has_config_file = document.files().next().is_some();
         let mut settings =
-            Self { home: home.clone(), config, agents, warnings, files, has_config_file, variables, unusable };
+            Self { home: home.clone(), config, agents, chats, warnings, files, has_config_file, variables, unusable };
         let further = checks::run(&settings, &document)?;
         settings.warnings.extend(further);
         Ok(settings)

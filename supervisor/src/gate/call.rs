@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use openclaw_node::{Cell, ExecRequest, FileOp, Plan, Widening};
 use serde::{Deserialize, Serialize};
 
+use crate::tools::Errand;
+
 /// Stored with its approval, so that it can be acted on after a restart.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
@@ -31,6 +33,10 @@ pub enum Call {
     Tool {
         name: String,
         detail: String,
+    },
+    /// Our `message` tool.
+    Message {
+        errand: Box<Errand>,
     },
     /// An agent's own notes and delegation, which touch nothing.
     Planning {
@@ -68,6 +74,7 @@ impl Call {
             Self::File { op: FileOp::Edit { .. } } => "edit",
             Self::Tool { name, .. } | Self::Planning { name } => name,
             Self::Host { .. } => "network",
+            Self::Message { .. } => "message",
         }
     }
 
@@ -77,6 +84,7 @@ impl Call {
                 std::slice::from_ref(path)
             }
             Self::AgentRead { paths } | Self::AgentWrite { paths, .. } => paths,
+            Self::Message { errand } => errand.file().map_or(&[], std::slice::from_ref),
             Self::Command { .. } | Self::Tool { .. } | Self::Planning { .. } | Self::Host { .. } => &[],
         }
     }
@@ -87,6 +95,7 @@ impl Call {
             Self::Command { plan, .. } => plan.command().to_owned(),
             Self::Tool { name, detail } => format!("{name} {detail}"),
             Self::Planning { name } => name.clone(),
+            Self::Message { errand } => errand.to_string(),
             Self::Host { host, port } => format!("connect to {host}:{port}"),
             Self::File { .. } | Self::AgentRead { .. } | Self::AgentWrite { .. } => {
                 format!("{} {}", self.tool(), listed(self.paths()))
@@ -118,6 +127,7 @@ impl Call {
             Self::File { op: FileOp::Edit { edits, .. } } => {
                 edits.iter().map(|edit| format!("- {}\n+ {}", edit.old_text, edit.new_text)).collect()
             }
+            Self::Message { errand } => errand.text().cloned().into_iter().collect(),
             _ => Vec::new(),
         };
         (!lines.is_empty()).then(|| lines.join("\n"))

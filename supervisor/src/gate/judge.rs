@@ -10,6 +10,7 @@ use openclaw_policies::{ApprovalsFile, Ask, CommandPolicy, Decision, Rule, Secur
 use super::Call;
 use crate::config::{Agent, Settings};
 use crate::inbox::{Origin, Profile};
+use crate::tools::{Errand, Reach};
 
 /// The policies of one agent, for one person, as the settings stand now.
 pub struct Judge {
@@ -58,6 +59,7 @@ impl Judge {
             }
             Call::Host { .. } => return verdict(Decision::Ask, Rule::Host, "this host is not in sandbox.hosts"),
             Call::Tool { name, .. } => return self.unlisted_tool(self.tools.check(name)),
+            Call::Message { errand } => self.message(errand),
             Call::Command { plan, env } => {
                 let env: Vec<_> = env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
                 let command = self.commands.check_with_env(plan.command(), &env, plan.cwd(), cell.resolver());
@@ -96,6 +98,23 @@ impl Judge {
         };
         let programs = command.programs.clone();
         Verdict { grants: Vec::new(), programs, ..stricter(wider, command) }
+    }
+
+    /// What is sent to another chat leaves the machine, so it asks as a connection to a new host does.
+    fn message(&self, errand: &Errand) -> Verdict {
+        let place = match errand.reach {
+            Reach::Here => verdict(Decision::Allow, Rule::Tool, "it stays in the chat that asked"),
+            _ if self.is_guest => {
+                verdict(Decision::Deny, Rule::Tool, "only an owner's own conversation can reach another chat")
+            }
+            Reach::Owner => verdict(Decision::Allow, Rule::Tool, "it goes to an owner"),
+            Reach::Elsewhere => self.unlisted_tool(verdict(
+                Decision::Ask,
+                Rule::Tool,
+                "it reaches another chat than the one that asked",
+            )),
+        };
+        if errand.file().is_some() { stricter(place, self.tools.check("read")) } else { place }
     }
 
     fn file_access(&self, call: &Call, cell: &Cell) -> Verdict {

@@ -221,6 +221,13 @@ async fn honour(asker: &Asker, approval: Approval, claim: Claim, cell: Option<&C
             let fallback = Finding::from(judge.fallback(&claim.call, cell));
             Finding { reason: format!("the approval expired: {}", fallback.reason), ..fallback }
         }
+        (Some(Ruling::Unreachable), _, cell) => {
+            let fallback = cell.map(|cell| judge.fallback(&claim.call, cell));
+            let reason = "this needs an approval, and no approver could be reached; \
+                          the owner can name one in commands.ownerAllowFrom";
+            let allowed = fallback.filter(|verdict| verdict.decision == Decision::Allow);
+            allowed.map_or(Finding { allowed: false, by, reason: reason.into() }, Finding::from)
+        }
         _ => Finding { allowed: false, by, reason: format!("the approval was {}", approval.state()) },
     };
     if finding.allowed && approval.ruling == Some(Ruling::AllowAlways) && !claim.grants.is_empty() {

@@ -16,16 +16,38 @@ use crate::sessions;
 use crate::store::sessions::{self as stored, Session};
 use crate::store::{self, Tx};
 
-const HELP: &str = "\
-/new, /reset: start a fresh conversation
-/stop: end the running turn and drop what waits
-/status: show the model, the queue and what waits for approval
-/model [NAME | default]: show or switch this session's model
-/queue [MODE] [debounce:2s] [cap:20] [drop:old]: steer, steer-backlog, followup, collect, interrupt or default
-/approve ID allow-once | allow-always | deny: answer an approval
-/whoami: show who you are here
-/help: show this list
-! COMMAND: run a shell command in the sandbox, with no model";
+/// Each command's name, its arguments and what it does.
+const COMMANDS: [(&str, &str, &str); 9] = [
+    ("new", "", "start a fresh conversation"),
+    ("reset", "", "the same as /new"),
+    ("stop", "", "end the running turn and drop what waits"),
+    ("status", "", "show the model, the queue and what waits for approval"),
+    ("model", " [NAME | default]", "show or switch this session's model"),
+    (
+        "queue",
+        " [MODE] [debounce:2s] [cap:20] [drop:old]",
+        "steer, steer-backlog, followup, collect, interrupt or default",
+    ),
+    ("approve", " ID allow-once | allow-always | deny", "answer an approval"),
+    ("whoami", "", "show who you are here"),
+    ("help", "", "show this list"),
+];
+
+/// For the platforms that have a command menu.
+pub fn menu() -> Vec<openclaw_channels::Command> {
+    COMMANDS.map(|(name, _, what)| openclaw_channels::Command { name: name.into(), description: what.into() }).into()
+}
+
+/// Whether `text` is in the menu, and so is answered with no turn.
+pub fn is_command(text: &str) -> bool {
+    let word = text.split_whitespace().next().and_then(|word| word.strip_prefix('/')).unwrap_or_default();
+    COMMANDS.iter().any(|(name, ..)| name.eq_ignore_ascii_case(word))
+}
+
+fn help() -> String {
+    let lines = COMMANDS.map(|(name, arguments, what)| format!("/{name}{arguments}: {what}\n"));
+    lines.concat() + "! COMMAND: run a shell command in the sandbox, with no model"
+}
 
 /// The answer, if `envelope` is a command. Otherwise it goes to a turn, less a `!` or `/new` that opened it.
 pub fn carry_out(app: &Arc<App>, tx: &Tx, session: &mut Session, envelope: &mut Envelope) -> Result<Option<Outcome>> {
@@ -56,7 +78,7 @@ pub fn carry_out(app: &Arc<App>, tx: &Tx, session: &mut Session, envelope: &mut 
         "/queue" => command.queue(rest),
         "/approve" => command.approve(rest),
         "/whoami" | "/id" => Ok(command.whoami()),
-        "/help" | "/commands" => Ok(HELP.to_owned()),
+        "/help" | "/commands" => Ok(help()),
         _ => return Ok(None),
     };
     match answer {
@@ -206,11 +228,7 @@ impl Command<'_> {
             ));
         }
         let usage = || refusal("Usage: /approve ID allow-once | allow-always | deny");
-        let [first, second] = words.split_whitespace().collect::<Vec<_>>()[..] else { return Err(usage()) };
-        let (id, answer) = Answer::parse(second)
-            .map(|answer| (first, answer))
-            .or(Answer::parse(first).map(|answer| (second, answer)))
-            .ok_or_else(usage)?;
+        let (id, answer) = Answer::with_id(words).ok_or_else(usage)?;
         Ok(approvals::answer(self.app, self.tx, id, answer, &self.origin.who())?.to_string())
     }
 

@@ -8,6 +8,7 @@ pub mod recovery;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+pub use commands::{is_command, menu};
 pub use envelope::{Envelope, Origin, Profile, Route};
 use openclaw_protocol::WireError;
 use openclaw_protocol::session_key::SessionKey;

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use crate::app::App;
 use crate::events::Topic;
+use crate::store::Tx;
 use crate::store::inbox::{self, InboxId, Received};
-use crate::store::{Tx, outbox};
-use crate::{clock, redact};
+use crate::{clock, delivery, redact};
 
 /// Sorts after every event of the run that came before it.
 const LAST_SEQ: u32 = 1 << 30;
@@ -64,10 +64,8 @@ impl Outcome {
 pub fn settle(app: &Arc<App>, tx: &Tx, ids: &[InboxId], outcome: &Outcome) -> Result<()> {
     let settled: Vec<_> =
         ids.iter().filter_map(|&id| inbox::settle(tx, id, outcome).transpose()).collect::<Result<_>>()?;
-    if let Some(route) = settled.last().and_then(|message| message.envelope.origin.route())
-        && !matches!(outcome.status, Status::Aborted | Status::Summarized)
-    {
-        outbox::push(tx, route, &outcome.text)?;
+    if let Some(last) = settled.last() {
+        delivery::reply(app, tx, last, outcome)?;
     }
     let (app, outcome) = (app.clone(), outcome.clone());
     tx.after_commit(move || {

@@ -4,10 +4,13 @@
 
 pub mod approvals;
 pub mod audit;
+pub mod cards;
+pub mod chats;
 pub mod devices;
 pub mod host_grants;
 pub mod inbox;
 pub mod outbox;
+pub mod pairings;
 pub mod sessions;
 pub mod transcript;
 

@@ -2,19 +2,23 @@
 
 mod exec;
 mod files;
+mod message;
 
 use std::sync::LazyLock;
 
+pub use message::{Errand, Reach};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_node::{Cell, head_and_tail};
 use openclaw_policies::Decision;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::config::Settings;
 use crate::gate::{self, Asker, Call, Judge, Permit, Refusal};
 use crate::redact;
 
-static SPECS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| [exec::spec()].into_iter().chain(files::specs()).collect());
+static SPECS: LazyLock<Vec<ToolSpec>> =
+    LazyLock::new(|| [exec::spec(), message::spec()].into_iter().chain(files::specs()).collect());
 
 /// What a call came to.
 pub struct Done {
@@ -23,8 +27,14 @@ pub struct Done {
     pub blocked: Vec<String>,
 }
 
-pub fn offered(judge: &Judge) -> Vec<ToolSpec> {
-    SPECS.iter().filter(|spec| judge.tools.check(&spec.name).decision != Decision::Deny).cloned().collect()
+pub fn offered(settings: &Settings, judge: &Judge) -> Vec<ToolSpec> {
+    let is_configured = |spec: &&ToolSpec| spec.name != "message" || !settings.chats.accounts.is_empty();
+    SPECS
+        .iter()
+        .filter(is_configured)
+        .filter(|spec| judge.tools.check(&spec.name).decision != Decision::Deny)
+        .cloned()
+        .collect()
 }
 
 /// Takes a call of one of our tools through the gate and, with a permit, does it.
@@ -32,6 +42,7 @@ pub async fn call(asker: &Asker, cell: &Cell, id: Option<&str>, name: &str, argu
     let subject = arguments["command"].as_str().map_or_else(|| arguments.to_string(), str::to_owned);
     let call = match name {
         "exec" => exec::parse(asker, cell, arguments),
+        "message" => message::parse(asker, arguments),
         "read" | "write" | "edit" => files::parse(name, arguments),
         _ => Err(anyhow::anyhow!("there is no such tool")),
     };
@@ -46,6 +57,7 @@ pub async fn perform(asker: &Asker, cell: &Cell, permit: Permit) -> Done {
     let result = match permit.call() {
         Call::Command { plan, .. } => cell.run(plan).await.map(exec::report).map_err(|error| error.to_string()),
         Call::File { op } => cell.file(op.clone()).await.map(files::report).map_err(|error| error.to_string()),
+        Call::Message { errand } => message::perform(asker, cell, errand).await.map_err(|error| format!("{error:#}")),
         _ => Err("It was allowed, but only you can do it. Make the call again.".to_owned()),
     };
     let (mut done, ending) = result.unwrap_or_else(|problem| {

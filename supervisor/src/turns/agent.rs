@@ -83,7 +83,7 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
         sandbox: agent.sandbox.clone(),
         workspaces: settings.agents.values().chain([&agent]).map(|agent| agent.workspace.clone()).collect(),
         path_prepend: judge.commands.path_prepend().to_vec(),
-        tools: tools::offered(&judge),
+        tools: tools::offered(&settings, &judge),
     };
     if let Some(warm) = app.pool.take(&session.key, &fingerprint) {
         if let Some(workplace) = &warm.workplace {

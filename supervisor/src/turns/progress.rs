@@ -1,5 +1,6 @@
 //! What a running turn shows to those who watch. None of it is stored.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use openclaw_backends::{Block, Message};
@@ -10,14 +11,14 @@ use crate::app::App;
 use crate::events::Topic;
 use crate::inbox::run_event;
 use crate::store::inbox::Received;
-use crate::{clock, redact};
+use crate::{clock, delivery, redact};
 
 /// Each event carries the whole text so far, so they are spaced out, and stop for a very long reply.
 const INTERVAL: Duration = Duration::from_millis(50);
 const MAX_STREAMED_BYTES: usize = 1 << 20;
 
 pub struct Progress<'a> {
-    app: &'a App,
+    app: &'a Arc<App>,
     /// The turn's first message.
     message: &'a Received,
     seq: u32,
@@ -30,7 +31,7 @@ pub struct Progress<'a> {
 }
 
 impl<'a> Progress<'a> {
-    pub fn start(app: &'a App, message: &'a Received) -> Self {
+    pub fn start(app: &'a Arc<App>, message: &'a Received) -> Self {
         let mut progress = Self {
             app,
             message,
@@ -41,11 +42,13 @@ impl<'a> Progress<'a> {
             shown_at: None,
             behind: false,
         };
+        delivery::show(app, message, delivery::Progress::Started);
         progress.stream(Topic::Agent, "lifecycle", || json!({"phase": "start"}));
         progress
     }
 
     pub fn text(&mut self, delta: &str) {
+        delivery::show(self.app, self.message, delivery::Progress::Text(delta));
         if self.text.len() < MAX_STREAMED_BYTES {
             if std::mem::take(&mut self.closed) && !self.text.is_empty() {
                 self.text.push_str("\n\n");
@@ -64,6 +67,7 @@ impl<'a> Progress<'a> {
 
     pub fn message(&mut self, message: &Message) {
         self.closed = true;
+        delivery::show(self.app, self.message, delivery::Progress::Break);
         self.flush();
         if let Message::ToolResult(result) = message {
             self.stream(Topic::AgentTool, "tool", || {
@@ -73,6 +77,7 @@ impl<'a> Progress<'a> {
         }
         for block in message.content() {
             if let Block::ToolCall { id, name, arguments } = block {
+                delivery::show(self.app, self.message, delivery::Progress::Tool { name, arguments });
                 self.stream(
                     Topic::AgentTool,
                     "tool",

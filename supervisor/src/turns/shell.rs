@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use openclaw_backends::Message;
+use openclaw_channels::format::code_block;
 use serde_json::json;
 
 use super::{Ledger, Turn, cut_off};
@@ -25,17 +26,10 @@ pub async fn run(turn: &Turn, ledger: &Ledger) -> Result<Outcome> {
         tools::call(&turn.asker, &turn.workplace().await?.cell, None, "exec", arguments).await
     };
     let outcome = match result {
-        Ok(done) if turn.asker.origin.route().is_some() => Outcome::ok(fenced(&done.output.text)),
+        Ok(done) if turn.asker.origin.route().is_some() => Outcome::ok(code_block(&done.output.text)),
         Ok(done) => Outcome::ok(done.output.text),
         Err(refusal) => Outcome::error(refusal.to_string()),
     };
     ledger.hold(&turn.asker, Some(Message::assistant(&outcome.text)));
     Ok(outcome)
-}
-
-/// A chat reads replies as Markdown. The fence is longer than any that the output holds.
-fn fenced(output: &str) -> String {
-    let longest = output.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{output}\n{fence}")
 }

@@ -16,6 +16,7 @@ use openclaw_policies::senders::SenderList;
 use serde::Deserialize;
 pub use session::{Reset, ResetMode, Session};
 
+use crate::chats::Target;
 use crate::lanes::QueueSettings;
 use crate::routing::Binding;
 
@@ -49,10 +50,17 @@ pub struct Approvals {
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ExecApprovals {
+    enabled: Option<bool>,
+    targets: Vec<Target>,
     timeout_seconds: Option<NonZeroU32>,
 }
 
 impl ExecApprovals {
+    /// Further chats that get a card when no approver is in the one that asked.
+    pub fn targets(&self) -> &[Target] {
+        if self.enabled == Some(false) { &[] } else { &self.targets }
+    }
+
     pub fn timeout(&self) -> Duration {
         seconds(self.timeout_seconds, 30 * 60)
     }

@@ -1,6 +1,7 @@
 //! The gateway's methods, as one jsonrpsee module. Each is registered with the scope that it needs.
 
 mod approvals;
+mod channels;
 mod chat;
 mod devices;
 mod grants;
@@ -51,6 +52,7 @@ impl Methods {
             approvals::register,
             grants::register,
             devices::register,
+            channels::register,
         ] {
             register(&mut methods);
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use openclaw_policies::scopes::Scope;
 use serde_json::{Value, json};
 
-use super::{Call, Methods, NoParams};
+use super::{Call, Methods, NoParams, channels};
 use crate::agents::choice;
 use crate::clock;
 use crate::store::sessions::{self, Filter};
@@ -30,8 +30,16 @@ fn health(call: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
     let agents = settings.agents.keys().map(|id| {
         Ok(json!({"agentId": id, "isDefault": id == default, "heartbeat": {"enabled": false}, "sessions": summary(Some(id))?}))
     });
+    let mut channels = serde_json::Map::new();
+    for account in channels::accounts(&call.app, tx)? {
+        let name = |key: &str| account[key].as_str().unwrap_or_default().to_owned();
+        let summary = json!({"accountId": name("accountId"), "configured": true,
+            "connected": account["state"] == "healthy", "lastError": account["lastError"]});
+        channels.entry(name("channel")).or_insert(summary.clone())["accounts"][name("accountId")] = summary.clone();
+    }
+    let order: Vec<_> = channels.keys().collect();
     Ok(
-        json!({"ok": true, "ts": started, "channels": {}, "channelOrder": [], "channelLabels": {}, "heartbeatSeconds": 0,
+        json!({"ok": true, "ts": started, "channels": channels, "channelOrder": order, "channelLabels": {}, "heartbeatSeconds": 0,
         "defaultAgentId": default, "agents": agents.collect::<Result<Vec<_>>>()?, "sessions": summary(None)?,
         "durationMs": clock::now() - started}),
     )
@@ -45,6 +53,7 @@ fn status(call: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
         "agents": agents(call)["agents"], "sandbox": app.machine.protection(),
         "sessions": {"count": sessions::count(tx, &Filter::default())?},
         "turns": {"running": running, "queued": queued}, "agentProcesses": app.pool.processes(),
+        "channels": channels::accounts(app, tx)?,
         "pendingApprovals": approvals::count_pending(tx)?, "clients": app.events.listeners().len(),
         "config": {"path": settings.home.config.to_string_lossy(), "error": *app.config_error.lock(), "warnings": settings.warnings},
     }))

@@ -55,14 +55,6 @@ CREATE TABLE inbox (
 CREATE INDEX inbox_open ON inbox (session_key) WHERE ended_at IS NULL;
 CREATE INDEX inbox_summaries ON inbox (session_key) WHERE summary_for IS NOT NULL;
 
--- Every reply that a chat has yet to get.
-CREATE TABLE outbox (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    route TEXT NOT NULL,
-    text TEXT NOT NULL,
-    created_at INTEGER NOT NULL
-) STRICT;
-
 CREATE TABLE approvals (
     id TEXT PRIMARY KEY,
     turn INTEGER,
@@ -115,3 +107,73 @@ CREATE TABLE device_requests (
     asked_at INTEGER NOT NULL,
     record TEXT NOT NULL
 ) STRICT;
+
+-- Everything that a chat has yet to get.
+CREATE TABLE outbox (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    route TEXT NOT NULL,
+    key TEXT NOT NULL,  -- random; with the part's number, the platform's idempotency key
+    parcel TEXT NOT NULL,
+    part INTEGER NOT NULL DEFAULT 0,  -- how many of its messages are out
+    unconfirmed INTEGER NOT NULL DEFAULT 0,  -- attempts at the next one that may have arrived
+    replaces TEXT,  -- the preview that its first message is written over
+    created_at INTEGER NOT NULL
+) STRICT;
+CREATE INDEX outbox_by_route ON outbox (route, id);
+
+CREATE TABLE outbox_files (
+    outbox INTEGER PRIMARY KEY REFERENCES outbox ON DELETE CASCADE,
+    bytes BLOB NOT NULL
+) STRICT;
+
+-- An account is written `channel/account`.
+CREATE TABLE chat_accounts (
+    account TEXT PRIMARY KEY,
+    cursor TEXT,
+    quiet_until INTEGER NOT NULL DEFAULT 0  -- the end of a rate limit
+) STRICT;
+
+-- Messages that were acted on, since platforms hand some over twice.
+CREATE TABLE chat_seen (
+    id TEXT PRIMARY KEY,
+    at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Admitted messages that wait for their attachments, or behind one that does.
+CREATE TABLE chat_arrivals (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    route TEXT NOT NULL,
+    arrival TEXT NOT NULL
+) STRICT;
+
+-- The newest messages of each group.
+CREATE TABLE chat_history (
+    id INTEGER PRIMARY KEY,
+    route TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    unheard INTEGER NOT NULL,  -- no turn has been shown it
+    line TEXT NOT NULL
+) STRICT;
+CREATE INDEX chat_history_by_route ON chat_history (route, id);
+
+-- A request while it has a code, and a paired sender after that.
+CREATE TABLE chat_pairings (
+    channel TEXT NOT NULL,
+    account TEXT NOT NULL,
+    sender TEXT NOT NULL,
+    name TEXT NOT NULL,
+    chat TEXT NOT NULL,
+    code TEXT UNIQUE,
+    at INTEGER NOT NULL,
+    PRIMARY KEY (channel, account, sender)
+) STRICT;
+
+-- Each copy of an approval's card.
+CREATE TABLE chat_cards (
+    approval TEXT NOT NULL REFERENCES approvals ON DELETE CASCADE,
+    route TEXT NOT NULL,
+    shown INTEGER NOT NULL DEFAULT 0,  -- set before it is sent, as an answer can overtake the platform's receipt
+    message TEXT,
+    PRIMARY KEY (approval, route)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX chat_cards_by_message ON chat_cards (message);

@@ -1,0 +1,109 @@
+//! The chat side: accounts that stay up, who may talk, and approvals by card. What goes out is `delivery`'s.
+
+mod access;
+mod accounts;
+mod answers;
+mod arrivals;
+mod attachments;
+mod card_text;
+pub mod cards;
+mod limits;
+mod link;
+mod pace;
+pub mod pairing;
+mod plugin;
+mod receive;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use accounts::Health;
+pub use accounts::health;
+use anyhow::Result;
+pub use arrivals::Arrival;
+pub use link::Link;
+use parking_lot::Mutex;
+pub use settings::{Address, ChatSettings, Target, owners};
+use tokio::sync::watch;
+
+use crate::app::App;
+use crate::clock::{self, Millis};
+use crate::inbox::Route;
+use crate::store::{self, Tx};
+
+/// Longer than any platform keeps a message to hand over again.
+const REMEMBERED: Millis = 7 * 24 * 3600 * 1000;
+const PRUNE_EVERY: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct AccountId {
+    pub channel: String,
+    pub account: String,
+}
+
+impl fmt::Display for AccountId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.channel, self.account)
+    }
+}
+
+impl AccountId {
+    pub fn route(&self, chat: openclaw_channels::Chat) -> Route {
+        Route { channel: self.channel.clone(), account: self.account.clone(), chat }
+    }
+}
+
+impl Route {
+    pub fn account(&self) -> AccountId {
+        AccountId { channel: self.channel.clone(), account: self.account.clone() }
+    }
+}
+
+#[derive(Default)]
+pub struct Chats {
+    /// The accounts that are connected.
+    links: watch::Sender<BTreeMap<AccountId, Link>>,
+    health: Mutex<BTreeMap<AccountId, Health>>,
+    limits: Mutex<limits::Limits>,
+}
+
+impl Chats {
+    pub fn link(&self, account: &AccountId) -> Option<Link> {
+        self.links.borrow().get(account).cloned()
+    }
+
+    /// Waits until the account is connected.
+    pub async fn connected(&self, account: &AccountId) -> Link {
+        let mut links = self.links.subscribe();
+        loop {
+            if let Some(link) = links.borrow_and_update().get(account).cloned() {
+                return link;
+            }
+            // The sender is ours, so this cannot fail.
+            let _ = links.changed().await;
+        }
+    }
+}
+
+/// At start-up: connects the accounts, and takes up what was left unfinished.
+pub fn start(app: &Arc<App>, tx: &Tx) -> Result<()> {
+    crate::delivery::recover(app, tx)?;
+    arrivals::recover(app, tx)?;
+    let app = app.clone();
+    tx.after_commit(move || {
+        app.spawn(accounts::follow_config(app.clone()));
+        app.spawn(prune(app.clone()));
+    });
+    Ok(())
+}
+
+async fn prune(app: Arc<App>) {
+    loop {
+        let before = clock::now() - REMEMBERED;
+        app.store.persist(move |tx| store::chats::prune(tx, before)).await;
+        tokio::time::sleep(PRUNE_EVERY).await;
+    }
+}

@@ -1,0 +1,122 @@
+//! The config's chat accounts, with their owners and the places that approvals go to.
+
+use std::collections::BTreeMap;
+
+use openclaw_channels::config::{self, Account, Id, Senders};
+use openclaw_channels::{ADAPTERS, Chat, ChatKind, Sender};
+use serde::Deserialize;
+
+use super::AccountId;
+use crate::config::Settings;
+use crate::inbox::Route;
+
+#[derive(Default)]
+pub struct ChatSettings {
+    pub accounts: BTreeMap<AccountId, Account>,
+    /// Accounts that stay off because a secret could not be had, and why.
+    pub unusable: Vec<(AccountId, String)>,
+}
+
+/// A place that the config or an agent names.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    pub channel: String,
+    /// A chat's id, or `user:ID` for a direct chat.
+    pub to: Id,
+    pub account_id: Option<Id>,
+    pub thread_id: Option<Id>,
+}
+
+/// Where a [`Target`] leads.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Address {
+    Chat(Route),
+    /// A sender's id. Only the platform knows which chat is theirs.
+    Person(AccountId, String),
+}
+
+impl ChatSettings {
+    pub fn new(accounts: Vec<Account>, unusable: Vec<(AccountId, String)>) -> Self {
+        let id =
+            |account: &Account| AccountId { channel: account.channel.clone(), account: account.setup.account.clone() };
+        Self { accounts: accounts.into_iter().map(|account| (id(&account), account)).collect(), unusable }
+    }
+
+    /// The error says what to write instead.
+    pub fn resolve(&self, target: &Target) -> Result<Address, String> {
+        let named = |id: &AccountId, account: &Account| {
+            id.channel.eq_ignore_ascii_case(&target.channel)
+                && target.account_id.as_ref().map_or(account.is_default, |Id(wanted)| *wanted == id.account)
+        };
+        let Some((id, _)) = self.accounts.iter().find(|(id, account)| named(id, account)) else {
+            let known: Vec<_> = self.accounts.keys().map(AccountId::to_string).collect();
+            return Err(format!("no such channel and account is on; these are: {}", known.join(", ")));
+        };
+        let to = target.to.0.trim();
+        let to = to.strip_prefix(&format!("{}:", id.channel)).unwrap_or(to);
+        let (prefix, rest) = to.split_once(':').unwrap_or_default();
+        let room = if matches!(prefix, "channel" | "group" | "room") { rest } else { to };
+        // A Discord id does not show what it names; on the other platforms a person's id is told by its shape.
+        let is_person = match id.channel.as_str() {
+            "telegram" => !room.starts_with('-'),
+            "slack" => room.starts_with(['U', 'W']),
+            "irc" => !room.starts_with(['#', '&']),
+            _ => room.starts_with('@') || room.starts_with("<@"),
+        };
+        if prefix == "user" || is_person {
+            return Ok(Address::Person(id.clone(), sender_id(&id.channel, room)?));
+        }
+        let (room, topic) = room.split_once(":topic:").map_or((room, None), |(room, topic)| (room, Some(topic.into())));
+        let thread = target.thread_id.clone().map(|Id(thread)| thread).or(topic);
+        let (kind, room) = match id.channel.as_str() {
+            "discord" | "slack" | "matrix" => (ChatKind::Channel, room.to_owned()),
+            "irc" => (ChatKind::Group, room.to_ascii_lowercase()),
+            _ => (ChatKind::Group, room.to_owned()),
+        };
+        Ok(Address::Chat(id.route(Chat { kind, id: room, thread })))
+    }
+}
+
+fn sender_id(channel: &str, entry: &str) -> Result<String, String> {
+    config::sender_id(channel, ADAPTERS.iter().find(|adapter| adapter.name == channel), entry)
+}
+
+/// `commands.ownerAllowFrom`, as ids on one channel.
+pub fn owners(settings: &Settings, channel: &str) -> Senders {
+    let entries = settings.config.commands.owner_allow_from.ids_on(channel);
+    Senders(entries.filter_map(|entry| sender_id(channel, entry).ok()).collect())
+}
+
+/// Owners, and those whom the account lists. Nobody if the account takes no answers.
+pub fn approvers(settings: &Settings, account: &Account) -> Senders {
+    let approvals = &account.settings.exec_approvals;
+    let mut ids = [owners(settings, &account.channel).0, approvals.approvers.0.clone()].concat();
+    ids.retain(|id| approvals.enabled && id != "*");
+    Senders(ids)
+}
+
+/// What a sender is, whatever chat they speak in. A bot is neither, since any text can steer it.
+#[derive(Clone, Copy, Default)]
+pub struct Standing {
+    pub is_owner: bool,
+    pub may_approve: bool,
+}
+
+impl Standing {
+    pub fn of(settings: &Settings, account: &Account, sender: &Sender) -> Self {
+        Self {
+            is_owner: !sender.is_bot && owners(settings, &account.channel).names(sender),
+            may_approve: !sender.is_bot && approvers(settings, account).names(sender),
+        }
+    }
+}
+
+impl Settings {
+    /// The most bytes that a file may have on an account, and the setting that says so.
+    pub fn file_limit(&self, account: &AccountId) -> (u64, &'static str) {
+        let general = self.config.limits.attachment_bytes.get() as u64;
+        let own = self.chats.accounts.get(account).and_then(|account| account.settings.media_max_bytes);
+        own.filter(|own| *own < general).map_or((general, "limits.attachmentBytes"), |own| (own, "mediaMaxMb"))
+    }
+}

@@ -1,0 +1,148 @@
+//! The one way out to chats. What must arrive is an outbox row; previews and typing are sent only if there is time.
+
+mod courier;
+mod draft;
+mod parcel;
+mod preview;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+pub use draft::Progress;
+use openclaw_channels::config::ReplyToMode;
+use openclaw_channels::{Capabilities, Limit, Text, format};
+pub use parcel::Parcel;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use self::draft::Draft;
+use crate::app::App;
+use crate::inbox::{Origin, Outcome, Route, Status};
+use crate::redact;
+use crate::store::Tx;
+use crate::store::inbox::Received;
+use crate::store::outbox::{self, OutboxId};
+use crate::waiters::Waiters;
+
+/// What an agent says when it has nothing to say.
+const SILENCE: &str = "NO_REPLY";
+
+#[derive(Default)]
+pub struct Deliveries {
+    /// The chats that have a courier at work.
+    couriers: Mutex<HashMap<Route, watch::Sender<News>>>,
+    /// The id of a row's last message, or why it was given up.
+    pub receipts: Waiters<OutboxId, Result<Option<String>, String>>,
+}
+
+#[derive(Default)]
+struct News {
+    /// Changes whenever the outbox may have more.
+    mail: u64,
+    /// The turn that is running in the chat.
+    draft: Option<Draft>,
+}
+
+impl News {
+    fn ring(&mut self) {
+        self.mail += 1;
+    }
+}
+
+pub fn queue(app: &Arc<App>, tx: &Tx, route: &Route, parcel: &Parcel) -> Result<OutboxId> {
+    let id = outbox::push(tx, route, parcel)?;
+    let (app, route) = (app.clone(), route.clone());
+    tx.after_commit(move || wake(&app, &route, News::ring));
+    Ok(id)
+}
+
+/// Queues words of our own.
+pub fn notify(app: &Arc<App>, tx: &Tx, route: &Route, markdown: impl Into<String>) -> Result<()> {
+    queue(app, tx, route, &Parcel::text(markdown.into())).map(drop)
+}
+
+/// Queues the outcome of `message` if it came from a chat, and ends its preview.
+pub fn reply(app: &Arc<App>, tx: &Tx, message: &Received, outcome: &Outcome) -> Result<()> {
+    let Origin::Chat { route, message_id, .. } = &message.envelope.origin else { return Ok(()) };
+    let text = without_silence(&outcome.text);
+    if !text.is_empty() && !matches!(outcome.status, Status::Aborted | Status::Summarized) {
+        let settings = app.settings();
+        let account = settings.chats.accounts.get(&route.account());
+        let mode = account.map_or(ReplyToMode::Off, |account| account.settings.reply_to_mode);
+        let parcel = Parcel::Text {
+            markdown: text.into(),
+            reply_to: (mode != ReplyToMode::Off).then(|| message_id.clone()),
+            every_part_replies: mode == ReplyToMode::All,
+            turn: message.turn,
+        };
+        outbox::push(tx, route, &parcel)?;
+    }
+    let (app, route, turn) = (app.clone(), route.clone(), message.turn);
+    tx.after_commit(move || {
+        wake(&app, &route, |news| {
+            news.draft.take_if(|draft| Some(draft.turn) == turn);
+            news.ring();
+        });
+    });
+    Ok(())
+}
+
+/// Shows how the turn that answers `message` is getting on.
+pub fn show(app: &Arc<App>, message: &Received, progress: Progress) {
+    if let Origin::Chat { route, message_id, .. } = &message.envelope.origin {
+        let turn = message.turn.unwrap_or(message.id);
+        wake(app, route, |news| Draft::update(&mut news.draft, turn, message_id, progress));
+    }
+}
+
+pub fn recover(app: &Arc<App>, tx: &Tx) -> Result<()> {
+    let (app, routes) = (app.clone(), outbox::routes(tx)?);
+    tx.after_commit(move || routes.iter().for_each(|(route, _)| wake(&app, route, News::ring)));
+    Ok(())
+}
+
+fn wake(app: &Arc<App>, route: &Route, change: impl FnOnce(&mut News)) {
+    let mut couriers = app.deliveries.couriers.lock();
+    let courier = couriers.entry(route.clone()).or_insert_with(|| {
+        let (news, inbox) = watch::channel(News::default());
+        app.spawn(courier::run(app.clone(), route.clone(), inbox));
+        news
+    });
+    courier.send_modify(change);
+}
+
+/// Splits `markdown` for an account.
+pub fn render(app: &App, route: &Route, capabilities: Capabilities, markdown: &str) -> Vec<Text> {
+    let settings = app.settings();
+    let chosen = settings.chats.accounts.get(&route.account()).and_then(|account| account.settings.text_chunk_limit);
+    let length = capabilities.limit.length.min(chosen.unwrap_or(usize::MAX));
+    format::render(&redact::text(markdown), capabilities.markup, Limit { length, ..capabilities.limit })
+}
+
+/// Models also put the word on a line of its own after a remark, or in emphasis.
+fn without_silence(text: &str) -> &str {
+    let text = text.trim_end();
+    let (before, last) = text.rsplit_once('\n').unwrap_or(("", text));
+    if last.trim_matches(|c: char| c.is_whitespace() || "*`\".".contains(c)) == SILENCE {
+        before.trim_end()
+    } else {
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_word_on_its_own_is_silence() {
+        let cases = [
+            (" NO_REPLY\n", ""),
+            ("**NO_REPLY**", ""),
+            ("Sent.\n\nNO_REPLY", "Sent."),
+            ("Say NO_REPLY", "Say NO_REPLY"),
+        ];
+        for (reply, delivered) in cases {
+            assert_eq!(super::without_silence(reply), delivered);
+        }
+    }
+}
