@@ -49,7 +49,7 @@ pub enum ExecHost {
     Node,
 }
 
-/// `tools.exec`, global or of one agent. An agent's value replaces the global one, but its rules add to the global ones.
+/// `tools.exec`, global or of one agent. An agent's value replaces the global one, but its rules are added.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ExecSettings {

@@ -1,7 +1,7 @@
 //! What follows a `$`, and backticks.
 
 use super::reader::{Reader, Result};
-use super::{Part, Piece, Script, Word, is_name, is_name_char, parse};
+use super::{Command, Form, Part, Piece, Script, Word, is_name, is_name_char, parse};
 
 const EVALUATES: &str = "an expansion that may evaluate the contents of a variable";
 
@@ -102,7 +102,10 @@ impl Reader<'_> {
 
         let inside = &self.text[start..self.at];
         // Bash 5.2 prints a substitution and parses it again, and loses separators that follow a heredoc.
-        let is_lone = matches!(&script[..], [chain] if chain.pipelines.len() == 1 && chain.pipelines[0].stages.iter().all(|stage| matches!(stage.form, super::Form::Simple { .. })));
+        let is_simple = |stage: &Command| matches!(stage.form, Form::Simple { .. });
+        let mut pipelines = script.iter().flat_map(|chain| &chain.pipelines);
+        let is_lone =
+            pipelines.next().is_some_and(|only| only.stages.iter().all(is_simple)) && pipelines.next().is_none();
         let heredocs_are_clear = self.pending.is_empty()
             && (outer.is_empty() || !inside.contains('\n'))
             && (self.heredocs_seen == heredocs_before || is_lone);

@@ -33,7 +33,10 @@ impl Word {
     /// does the backslash or backtick in `{Z..a}`.
     fn has_unsafe_braces(&self) -> bool {
         let unquoted = self.unquoted();
-        let spans_symbols = |group: &str| matches!(group.as_bytes(), [from, b'.', b'.', to, b'.' | b'}', ..] if from.is_ascii_lowercase() != to.is_ascii_lowercase());
+        let spans_symbols = |group: &str| match group.as_bytes() {
+            [from, b'.', b'.', to, b'.' | b'}', ..] => from.is_ascii_lowercase() != to.is_ascii_lowercase(),
+            _ => false,
+        };
         let has_script = self.parts.iter().any(|part| matches!(part.piece, Piece::Output(_) | Piece::Pipe(_)));
         // Brace expansion finds the end of quotes and substitutions by simpler rules than the parser.
         let hides_braces =

@@ -15,8 +15,9 @@ fn decide(allowlist: Value, command: &str) -> Decision {
 #[test]
 fn allow_always_stores_the_narrowest_useful_rule() {
     // The command, its grants as the card shows them, what else then passes, and what still asks.
+    type List = &'static [&'static str];
     #[rustfmt::skip]
-    let rows: &[(&str, &[&str], &[&str], &[&str])] = &[
+    let rows: &[(&str, List, List, List)] = &[
         ("cargo test --lib x", &["/usr/bin/cargo test …"], &["cargo test", "cd sub && cargo test -q"],
             &["cargo publish", "cargo testx", "cargo 'test x'", "cargo test --config x"]),
         ("bash -lc 'timeout 60 cargo build 2>&1 | tail'", &["/usr/bin/cargo build …"], &["cargo build --release"],
