@@ -34,9 +34,9 @@ pub async fn follow(app: Arc<App>, port: Option<u16>, mut hangup: Signal, loaded
         home.config_is_named |= before.has_config_file;
         match Settings::load_to_serve(&home, port).await {
             Ok(settings) => {
-                report(&before, &settings);
                 drop(std::mem::replace(&mut watcher, watch(&settings, &edited)));
                 app.apply(settings);
+                report(&before, &app.settings());
             }
             Err(error) => {
                 tracing::error!("the config has an error, so the last good settings stay: {error:#}");
