@@ -44,9 +44,9 @@ fn settings(channel: &str, mut keys: Value) -> Settings {
     load(json!({ channel: keys })).expect("a valid config").accounts.remove(0).settings
 }
 
-fn place(guild: Option<&str>, id: &str, thread: Option<&str>) -> Message {
+fn rule(groups: &Groups, guild: Option<&str>, id: &str, thread: Option<&str>) -> Option<GroupRule> {
     let chat = Chat { kind: ChatKind::Group, id: id.into(), thread: thread.map(String::from) };
-    Message { chat, guild: guild.map(String::from), ..Message::default() }
+    groups.rule(&chat, guild.map(String::from).as_ref())
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn both_generations_of_keys_mean_the_same() {
     let read = settings("slack", old);
     assert_eq!(read, settings("slack", new));
     assert_eq!((read.dm_policy, read.preview_text), (DmPolicy::Allowlist, false));
-    assert_eq!(read.groups.rule(&place(None, "C1", None)).unwrap().enabled, Some(false));
+    assert_eq!(rule(&read.groups, None, "C1", None).unwrap().enabled, Some(false));
 }
 
 #[test]
@@ -108,35 +108,40 @@ fn a_wrong_value_comes_with_its_path() {
 fn what_is_not_understood_is_named_and_never_widens_access() {
     let loaded = load(json!({
         "telegram": { "token": "t", "colour": 1, "allowFrom": ["@alice", 7],
-                      "groups": { "-1": { "mood": 2, "tools": { "deny": ["exec"] } } } },
+                      "groups": { "-1": { "mood": 2, "toolsBySender": { "*": { "deny": ["exec"] } } } },
+                      "direct": { "*": { "tools": { "deny": ["exec"] } } }, "actions": { "reactions": false } },
         "signal": { "account": "+1" },
     }))
     .unwrap();
     let unknown: Vec<_> = loaded.unknown.iter().map(|path| path.join(".")).collect();
     assert_eq!(unknown, ["channels.telegram.colour", "channels.telegram.groups.-1.mood"]);
-    let warned: Vec<_> = loaded.warnings.iter().map(|remark| remark.path.join(".")).collect();
-    assert_eq!(warned, ["channels.telegram.allowFrom.0", "channels.telegram.groups.-1.tools", "channels.signal"]);
+    let warned: Vec<_> = loaded.warnings.iter().map(|remark| remark.path[1..].join(".")).collect();
+    assert_eq!(
+        warned,
+        ["telegram.allowFrom.0", "telegram.groups.-1.toolsBySender", "telegram.direct", "telegram.actions", "signal"]
+    );
     let settings = &loaded.accounts[0].settings;
     assert_eq!(settings.allow_from.0, ["7"]);
-    assert_eq!(settings.groups.rule(&place(None, "-1", None)).unwrap().enabled, Some(false));
+    assert_eq!((settings.dm_policy, settings.message_tool), (DmPolicy::Disabled, false));
+    assert_eq!(rule(&settings.groups, None, "-1", None).unwrap().enabled, Some(false));
 }
 
 #[test]
 fn the_narrowest_group_rule_wins() {
-    let mention = |groups: &Groups, message| groups.rule(&message).map(|rule| rule.require_mention);
+    let mention = |rule: Option<GroupRule>| rule.map(|rule| rule.require_mention);
     let topics = json!({ "groups": { "*": { "requireMention": false }, "-1": { "topics": { "9": { "requireMention": true } } } } });
     let telegram = settings("telegram", topics).groups;
-    assert_eq!(mention(&telegram, place(None, "-1", None)), Some(Some(false)));
-    assert_eq!(mention(&telegram, place(None, "-1", Some("9"))), Some(Some(true)));
+    assert_eq!(mention(rule(&telegram, None, "-1", None)), Some(Some(false)));
+    assert_eq!(mention(rule(&telegram, None, "-1", Some("9"))), Some(Some(true)));
 
     let guilds =
         json!({ "guilds": { "1": { "roles": [5], "channels": { "10": { "requireMention": false } } }, "2": {} } });
     let discord = settings("discord", guilds).groups;
-    assert_eq!(discord.rule(&place(Some("1"), "10", Some("77"))).unwrap().roles, Some(vec!["5".into()]));
-    assert_eq!(mention(&discord, place(Some("1"), "10", None)), Some(Some(false)));
-    assert_eq!(mention(&discord, place(Some("1"), "11", None)), None);
-    assert_eq!(mention(&discord, place(Some("2"), "11", None)), Some(None));
-    assert_eq!(mention(&discord, place(Some("3"), "10", None)), None);
+    assert_eq!(rule(&discord, Some("1"), "10", Some("77")).unwrap().roles, Some(vec!["5".into()]));
+    assert_eq!(mention(rule(&discord, Some("1"), "10", None)), Some(Some(false)));
+    assert_eq!(mention(rule(&discord, Some("1"), "11", None)), None);
+    assert_eq!(mention(rule(&discord, Some("2"), "11", None)), Some(None));
+    assert_eq!(mention(rule(&discord, Some("3"), "10", None)), None);
 }
 
 #[test]

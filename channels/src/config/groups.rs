@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{AllowBots, GroupPolicy, Id, Loader, Remark, Section, Senders};
-use crate::Message;
+use crate::Chat;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Groups {
@@ -33,13 +33,14 @@ pub struct GroupRule {
     pub allow_bots: Option<AllowBots>,
     pub users: Option<Senders>,
     pub roles: Option<Vec<String>>,
+    /// A layer of the tool policy, which the caller reads.
+    pub tools: Option<Value>,
 }
 
 impl Groups {
-    /// The rule for the place of `message`, or none if that place is not listed.
-    pub fn rule(&self, message: &Message) -> Option<GroupRule> {
-        let chat = &message.chat;
-        let (outer, inner) = match &message.guild {
+    /// The rule for `chat`, or none if it is not listed.
+    pub fn rule(&self, chat: &Chat, guild: Option<&String>) -> Option<GroupRule> {
+        let (outer, inner) = match guild {
             Some(guild) if self.by_guild => (guild, vec![chat.thread.as_ref(), Some(&chat.id)]),
             None if self.by_guild => return None,
             _ => (&chat.id, vec![chat.thread.as_ref()]),
@@ -50,8 +51,12 @@ impl Groups {
         };
         let group = find(&self.rules, &[Some(outer)])?;
         // `*` supplies how to behave in a listed group, and never who may talk there.
-        let require_mention = self.rules.get("*").and_then(|any| any.rule.require_mention);
-        let rule = group.rule.clone().or(GroupRule { require_mention, ..GroupRule::default() });
+        let any = self.rules.get("*").map(|any| any.rule.clone()).unwrap_or_default();
+        let rule = group.rule.clone().or(GroupRule {
+            require_mention: any.require_mention,
+            tools: any.tools,
+            ..GroupRule::default()
+        });
         match find(&group.below, &inner) {
             Some(place) if self.by_guild || chat.thread.is_some() => Some(place.rule.clone().or(rule)),
             None if self.by_guild && !group.below.is_empty() => None,
@@ -74,6 +79,7 @@ impl GroupRule {
             allow_bots: self.allow_bots.or(outer.allow_bots),
             users: self.users.or(outer.users),
             roles: self.roles.or(outer.roles),
+            tools: self.tools.or(outer.tools),
         }
     }
 }
@@ -120,7 +126,11 @@ impl Loader<'_> {
     }
 
     fn rule(&mut self, section: &mut Section) -> Result<GroupRule, Remark> {
+        if section.keys.contains_key("tools") {
+            self.loaded.tool_layers.push(section.path_of("tools"));
+        }
         let mut rule = GroupRule {
+            tools: section.take("tools")?,
             enabled: section.take("enabled")?.or(section.take("allow")?),
             policy: section.take("groupPolicy")?,
             require_mention: section.take("requireMention")?.or(section.take::<bool>("autoReply")?.map(|auto| !auto)),
@@ -128,13 +138,10 @@ impl Loader<'_> {
             users: self.senders(section, "allowFrom")?.or(self.senders(section, "users")?),
             roles: section.take::<Vec<Id>>("roles")?.map(|roles| roles.into_iter().map(|Id(id)| id).collect()),
         };
-        for key in ["tools", "toolsBySender"] {
-            if section.take::<Value>(key)?.is_some() {
-                rule.enabled = Some(false);
-                let why = "tool rules for one group are not supported, so this group stays off; \
-                           bind it to an agent that has those rules";
-                self.loaded.warnings.push(section.remark(key, why));
-            }
+        if section.take::<Value>("toolsBySender")?.is_some() {
+            rule.enabled = Some(false);
+            let why = "not supported in a group, which therefore stays off; use tools.toolsBySender";
+            self.loaded.warnings.push(section.remark("toolsBySender", why));
         }
         Ok(rule)
     }

@@ -36,6 +36,8 @@ pub struct Loaded {
     pub accounts: Vec<Account>,
     /// The paths of the keys that nothing reads.
     pub unknown: Vec<Vec<String>>,
+    /// The paths of the groups' `tools`, for the caller to check.
+    pub tool_layers: Vec<Vec<String>>,
     /// Settings that are understood and will not do what they seem to.
     pub warnings: Vec<Remark>,
 }

@@ -72,7 +72,7 @@ impl Section {
         Err(self.remark("", "expected a name of up to 64 letters, digits, - and _"))
     }
 
-    fn path_of(&self, key: &str) -> Vec<String> {
+    pub fn path_of(&self, key: &str) -> Vec<String> {
         self.path.iter().cloned().chain([key.to_owned()]).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::num::{NonZeroU16, NonZeroU32};
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Groups, Id, Loader, Remark, Section, sender_id};
 use crate::{Sender, format::MIN_LIMIT};
@@ -26,6 +26,8 @@ pub struct Settings {
     pub preview_tools: bool,
     pub exec_approvals: ExecApprovals,
     pub media_max_bytes: Option<u64>,
+    /// Whether agents may use the `message` tool here.
+    pub message_tool: bool,
     /// For each sender who is not an owner.
     pub messages_per_minute: u32,
     pub ping_seconds: u64,
@@ -48,6 +50,7 @@ impl Default for Settings {
             preview_tools: true,
             exec_approvals: ExecApprovals { enabled: true, approvers: Senders::default(), target: CardTarget::Channel },
             media_max_bytes: None,
+            message_tool: true,
             messages_per_minute: 20,
             ping_seconds: 30,
         }
@@ -194,8 +197,37 @@ impl Loader<'_> {
         if let Some(seconds) = section.take::<NonZeroU16>("pingSeconds")? {
             settings.ping_seconds = seconds.get().into();
         }
+        self.unsupported_limits(section, settings)?;
         self.streaming(section, settings)?;
         self.exec_approvals(section.child("execApprovals")?, &mut settings.exec_approvals)
+    }
+
+    /// Ignoring these would widen access, so what they limit is turned off instead.
+    fn unsupported_limits(&mut self, section: &mut Section, settings: &mut Settings) -> Result<(), Remark> {
+        let values = |key: &str| section.keys.get(key).and_then(Value::as_object).into_iter().flat_map(Map::values);
+        let narrows = |rule: &Value| {
+            ["tools", "toolsBySender", "allowFrom", "dmPolicy", "enabled"].iter().any(|key| rule.get(key).is_some())
+        };
+        let limits_people = values("direct").any(narrows);
+        let limits_actions = values("actions").any(|allowed| allowed == false);
+        let limits_context = section.keys.get("contextVisibility").is_some_and(|shown| shown != "all");
+        let found = [
+            ("direct", limits_people, "direct messages stay off; use allowFrom and tools.toolsBySender"),
+            ("actions", limits_actions, "the message tool stays off on this account"),
+            ("contextVisibility", limits_context, "the agent is shown no group history"),
+        ];
+        for (key, _, instead) in found.into_iter().filter(|(_, limits, _)| *limits) {
+            section.take::<Value>(key)?;
+            self.loaded.warnings.push(section.remark(key, format!("not supported, so {instead}")));
+        }
+        settings.message_tool &= !limits_actions;
+        if limits_people {
+            settings.dm_policy = DmPolicy::Disabled;
+        }
+        if limits_context {
+            settings.history_limit = 0;
+        }
+        Ok(())
     }
 
     fn streaming(&mut self, section: &mut Section, settings: &mut Settings) -> Result<(), Remark> {

@@ -43,7 +43,7 @@ fn direct(settings: &Settings, message: &Message, facts: &Facts) -> Access {
 
 fn group(settings: &Settings, message: &Message, facts: &Facts) -> Access {
     let (sender, groups) = (&message.sender, &settings.groups);
-    let rule = match groups.rule(message) {
+    let rule = match groups.rule(&message.chat, message.guild.as_ref()) {
         _ if settings.group_policy == GroupPolicy::Disabled => return Access::Refuse("groupPolicy"),
         Some(rule) => rule,
         None if settings.group_policy == GroupPolicy::Open && groups.opens_unlisted() => Default::default(),

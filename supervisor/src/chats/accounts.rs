@@ -104,6 +104,7 @@ impl Runner {
         let id = self.id.clone();
         let (_, quiet_until) = self.app.store.persist(move |tx| store::chats::account(tx, &id)).await;
         let quiet_until = Arc::new(AtomicI64::new(quiet_until));
+        let _menu = AbortOnDropHandle::new(tokio::spawn(set_menu(self.app.clone(), self.id.clone())));
         let mut built = None;
         loop {
             let mut connected_at = None;
@@ -155,7 +156,7 @@ impl Runner {
         let mut listening = channel.listen(cursor, Arc::new(Ear { app, id: self.id.clone(), pulse }));
 
         let patience = Duration::from_secs(self.account.setup.ping_seconds) * MISSED_PINGS;
-        let mut _menu = None;
+
         loop {
             let silence = if connected_at.is_some() { patience } else { patience.max(MIN_TIME_TO_CONNECT) };
             tokio::select! {
@@ -168,7 +169,7 @@ impl Runner {
                 let (account, store) = (self.id.clone(), self.app.store.clone());
                 let link =
                     Link { account, channel: channel.clone(), store, quiet_until: quiet_until.clone(), patience };
-                _menu = Some(AbortOnDropHandle::new(tokio::spawn(set_menu(link.clone()))));
+
                 self.app.chats.links.send_modify(|links| drop(links.insert(self.id.clone(), link)));
                 tracing::info!("{} is connected", self.id);
             }
@@ -196,7 +197,10 @@ fn describe(failure: Option<Error>) -> String {
     format!("{label}{}", redact::text(&message))
 }
 
-async fn set_menu(link: Link) {
+/// Once, and not on every connection: platforms ration it.
+async fn set_menu(app: Arc<App>, id: AccountId) {
+    let link = app.chats.connected(&id).await;
+    tokio::time::sleep(link.quiet_for()).await;
     if link.capabilities().command_menu
         && let Err(error) = link.perform(Action::SetCommands { commands: inbox::menu() }).await
     {

@@ -137,8 +137,15 @@ impl Heard<'_> {
             Ok(session) => session,
             Err(error) => return self.tell(format!("This chat cannot have a session: {error}")),
         };
-        let (route, sender) = (self.route.clone(), self.sender.clone());
-        let origin = Origin::Chat { route, message_id: message.id.clone(), sender, is_owner, may_approve };
+        let (route, sender) = (self.route.clone(), Box::new(self.sender.clone()));
+        let origin = Origin::Chat {
+            route,
+            guild: message.guild.clone(),
+            message_id: message.id.clone(),
+            sender,
+            is_owner,
+            may_approve,
+        };
         // The zero-width space keeps what a bot says from being read as a command.
         let guard =
             if self.sender.is_bot && message.text.trim_start().starts_with(['/', '!']) { "\u{200b}" } else { "" };

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use openclaw_channels::config::{self, Account, Id, Senders};
 use openclaw_channels::{ADAPTERS, Chat, ChatKind, Sender};
+use openclaw_policies::tools::ToolLayer;
 use serde::Deserialize;
 
 use super::AccountId;
 use crate::config::Settings;
-use crate::inbox::Route;
+use crate::inbox::{Origin, Route};
 
 #[derive(Default)]
 pub struct ChatSettings {
@@ -41,6 +42,15 @@ impl ChatSettings {
         let id =
             |account: &Account| AccountId { channel: account.channel.clone(), account: account.setup.account.clone() };
         Self { accounts: accounts.into_iter().map(|account| (id(&account), account)).collect(), unusable }
+    }
+
+    /// The `tools` of the group that a message came from.
+    pub fn group_tools(&self, origin: &Origin) -> Option<ToolLayer> {
+        let Origin::Chat { route, guild, .. } = origin else { return None };
+        let groups =
+            &self.accounts.get(&route.account()).filter(|_| route.chat.kind != ChatKind::Direct)?.settings.groups;
+        // It was checked when the config was loaded.
+        serde_json::from_value(groups.rule(&route.chat, guild.as_ref())?.tools?).ok()
     }
 
     /// The error says what to write instead.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use openclaw_channels::ADAPTERS;
 use openclaw_channels::config::{self, DEFAULT_ACCOUNT};
+use openclaw_policies::tools::ToolLayer;
 use serde_json::Value;
 
 use super::KeyPath;
@@ -16,12 +17,11 @@ use crate::redact;
 /// An account whose secret could not be had stays off, and the others start.
 pub fn load(
     document: &mut Document,
+    mut section: Value,
     home: &Home,
     missing: &[(KeyPath, String)],
     warnings: &mut Vec<String>,
 ) -> Result<ChatSettings> {
-    let mut section = document.root.get("channels").cloned().unwrap_or_default();
-    resolve_files(&mut section, home);
     let mut unusable = Vec::new();
     for (path, problem) in missing {
         let keys: Vec<&str> = path.0.iter().map(String::as_str).collect();
@@ -39,26 +39,34 @@ pub fn load(
     }
     let loaded = config::load(&section, ADAPTERS, &home.state.join("channels"));
     let loaded = loaded.map_err(|wrong| document.error(&KeyPath(wrong.path), wrong.message))?;
-    document.ignored.retain(|path| *path != KeyPath::dotted("channels"));
+    for path in loaded.tool_layers {
+        document.section::<ToolLayer>(&KeyPath(path))?;
+    }
     document.ignored.extend(loaded.unknown.into_iter().map(KeyPath));
     warnings.extend(loaded.warnings.into_iter().map(|remark| document.remark(&KeyPath(remark.path), remark.message)));
     Ok(ChatSettings::new(loaded.accounts, unusable))
 }
 
-/// Makes `tokenFile` and its like absolute, as any path in the config is.
-fn resolve_files(section: &mut Value, home: &Home) {
-    for (key, value) in section.as_object_mut().into_iter().flatten() {
-        match value {
-            Value::String(path) if key.ends_with("File") => *path = home.resolve(path).to_string_lossy().into_owned(),
-            _ => resolve_files(value, home),
-        }
-    }
+/// The section with `tokenFile` and its like made absolute. Those that hold a secret join `secret_files`.
+pub fn section(document: &mut Document, home: &Home, secret_files: &mut Vec<PathBuf>) -> Value {
+    document.ignored.retain(|path| *path != KeyPath::dotted("channels"));
+    let mut section = document.root.get("channels").cloned().unwrap_or_default();
+    resolve_files(&mut section, home, secret_files);
+    section
 }
 
-/// Agents must not read these.
-pub fn token_files(chats: &ChatSettings) -> Vec<PathBuf> {
-    let named = chats.accounts.values().filter_map(|account| account.setup.config["tokenFile"].as_str());
-    let files: Vec<_> = named.map(PathBuf::from).collect();
-    files.iter().filter_map(|file| read_bounded(file).ok()).for_each(|token| redact::remember(token.trim()));
-    files
+fn resolve_files(section: &mut Value, home: &Home, secret_files: &mut Vec<PathBuf>) {
+    for (key, value) in section.as_object_mut().into_iter().flatten() {
+        match value {
+            Value::String(path) if key.ends_with("File") => {
+                let file = home.resolve(path);
+                *path = file.to_string_lossy().into_owned();
+                if ["token", "password", "secret"].iter().any(|word| key.to_ascii_lowercase().contains(word)) {
+                    read_bounded(&file).iter().for_each(|secret| redact::remember(secret.trim()));
+                    secret_files.push(file);
+                }
+            }
+            _ => resolve_files(value, home, secret_files),
+        }
+    }
 }

@@ -66,8 +66,12 @@ impl Settings {
         let mut config: Config = document.section(&KeyPath::default())?;
         take_gateway_variables(&mut config.gateway, &variables)?;
         let mut warnings = Vec::new();
-        let chats = chats::load(&mut document, home, &missing, &mut warnings)?;
-        files.extend(chats::token_files(&chats));
+        let channels = chats::section(&mut document, home, &mut files);
+        // An adapter would take a secret that was not fetched for a wrong one.
+        let chats = match wanted {
+            Secrets::All => chats::load(&mut document, channels, home, &missing, &mut warnings)?,
+            Secrets::GatewayOnly | Secrets::None => ChatSettings::default(),
+        };
         document.ignored.retain(|path| !NOT_SETTINGS.iter().any(|key| *path == KeyPath::dotted(key)));
 
         let ignored = document.ignored.iter().map(|path| document.remark(path, "not supported, and ignored"));

@@ -80,3 +80,23 @@ impl Draft {
         (text.unwrap_or_default(), tool.map(|tool| format!("⚙ {}{step}", literal(tool))).unwrap_or_default())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_may_become_silence_is_held_back() {
+        let (mut draft, settings) = (None, Settings::default());
+        let mut show = |progress| {
+            Draft::update(&mut draft, 1, "", progress);
+            draft.as_ref().unwrap().parts(&settings).0
+        };
+        assert_eq!(show(Progress::Started), "");
+        assert_eq!(show(Progress::Text("NO_")), "");
+        assert_eq!(show(Progress::Text("REPLY")), "");
+        assert_eq!(show(Progress::Text(" is a word;")), "NO_REPLY is a word;");
+        show(Progress::Break);
+        assert_eq!(show(Progress::Text("Next;")), "Next;");
+    }
+}

@@ -62,9 +62,12 @@ pub fn notify(app: &Arc<App>, tx: &Tx, route: &Route, markdown: impl Into<String
     queue(app, tx, route, &Parcel::text(markdown.into())).map(drop)
 }
 
-/// Queues the outcome of `message` if it came from a chat, and ends its preview.
-pub fn reply(app: &Arc<App>, tx: &Tx, message: &Received, outcome: &Outcome) -> Result<()> {
-    let Origin::Chat { route, message_id, .. } = &message.envelope.origin else { return Ok(()) };
+/// Queues the outcome of `messages` if they came from a chat, and ends their preview.
+pub fn reply(app: &Arc<App>, tx: &Tx, messages: &[Received], outcome: &Outcome) -> Result<()> {
+    let Some(Origin::Chat { route, message_id, .. }) = messages.last().map(|last| &last.envelope.origin) else {
+        return Ok(());
+    };
+    let turn = messages.iter().find_map(|message| message.turn);
     let text = without_silence(&outcome.text);
     if !text.is_empty() && !matches!(outcome.status, Status::Aborted | Status::Summarized) {
         let settings = app.settings();
@@ -74,11 +77,11 @@ pub fn reply(app: &Arc<App>, tx: &Tx, message: &Received, outcome: &Outcome) -> 
             markdown: text.into(),
             reply_to: (mode != ReplyToMode::Off).then(|| message_id.clone()),
             every_part_replies: mode == ReplyToMode::All,
-            turn: message.turn,
+            turn,
         };
         outbox::push(tx, route, &parcel)?;
     }
-    let (app, route, turn) = (app.clone(), route.clone(), message.turn);
+    let (app, route) = (app.clone(), route.clone());
     tx.after_commit(move || {
         wake(&app, &route, |news| {
             news.draft.take_if(|draft| Some(draft.turn) == turn);

@@ -35,8 +35,9 @@ impl Judge {
             }),
             Origin::Operator { .. } => None,
         };
-        let tools =
-            ToolPolicy::new(global, own, &Caller { owner: origin.is_owner(), model, sender, ..Caller::default() });
+        let group = settings.chats.group_tools(origin);
+        let caller = Caller { owner: origin.is_owner(), model, sender, group: group.as_ref(), ..Caller::default() };
+        let tools = ToolPolicy::new(global, own, &caller);
         let is_guest = origin.profile() != Profile::Owner;
         let opened = |paths: &[PathBuf]| {
             paths.iter().filter(|_| !is_guest).map(|path| settings.home.resolve(&path.to_string_lossy())).collect()

@@ -28,14 +28,12 @@ pub struct Envelope {
 #[serde(tag = "from", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Origin {
     /// A client of the gateway. Its answer is an event, and can be fetched by its run id.
-    Operator {
-        name: String,
-        may_approve: bool,
-    },
+    Operator { name: String, may_approve: bool },
     Chat {
         route: Route,
+        guild: Option<String>,
         message_id: String,
-        sender: Sender,
+        sender: Box<Sender>,
         is_owner: bool,
         may_approve: bool,
     },

@@ -64,9 +64,7 @@ impl Outcome {
 pub fn settle(app: &Arc<App>, tx: &Tx, ids: &[InboxId], outcome: &Outcome) -> Result<()> {
     let settled: Vec<_> =
         ids.iter().filter_map(|&id| inbox::settle(tx, id, outcome).transpose()).collect::<Result<_>>()?;
-    if let Some(last) = settled.last() {
-        delivery::reply(app, tx, last, outcome)?;
-    }
+    delivery::reply(app, tx, &settled, outcome)?;
     let (app, outcome) = (app.clone(), outcome.clone());
     tx.after_commit(move || {
         for message in &settled {

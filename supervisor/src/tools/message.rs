@@ -120,6 +120,9 @@ impl fmt::Display for Errand {
 pub fn parse(asker: &Asker, arguments: Value) -> Result<Call> {
     let mut given: Arguments = super::arguments(arguments)?;
     let (route, to_person, reach) = place(asker, &mut given)?;
+    let is_on =
+        asker.app.settings().chats.accounts.get(&route.account()).is_some_and(|account| account.settings.message_tool);
+    ensure!(is_on, "this tool is off for {}", route.account());
     let text = given.message.filter(|text| !text.trim().is_empty());
     let most = asker.app.settings().config.limits.message_bytes.get();
     ensure!(

@@ -2,7 +2,7 @@
 
 use openclaw_tests::platforms::User::{Alice, Bob, Robot};
 use openclaw_tests::platforms::{Place, Platform, Say, SharedFile};
-use openclaw_tests::{Backend, Scene, assert_has, assert_lacks, eventually, merge};
+use openclaw_tests::{Backend, Ran, Scene, assert_has, assert_lacks, eventually, merge};
 use serde_json::json;
 
 use crate::stage::{ALICE, BOB, Stage, mention, telegram};
@@ -162,4 +162,39 @@ async fn config_check_names_the_line_of_a_wrong_or_unknown_key() {
     let ran = check("groups: { '-1': { mood: 1 } }").await;
     assert_eq!(ran.code, Some(0));
     assert_has(ran.stdout + &ran.stderr, "openclaw.json:3: channels.telegram.groups.-1.mood: not supported");
+}
+
+#[tokio::test]
+async fn the_first_pairing_offers_ownership_on_a_terminal() {
+    let mut stage = Stage::prepare(telegram().await, Backend::Embedded, json!({"allowFrom": null})).await.unwrap();
+    stage.scene.configure(json!({"commands": null}));
+    let stage = stage.started().await;
+    stage.say(Alice, ALICE, "hello").await;
+    let code = code_of(&stage, ALICE).await;
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    nix::unistd::write(&terminal.master, b"y\n").unwrap();
+    let ran = Ran::of(stage.scene.command(&["pairing", "approve", "telegram", &code]).stdin(terminal.slave)).await;
+    assert_has(&ran.stderr, &format!("Make {}", stage.who(Alice)));
+    assert_has(ran.ok(), "added them to commands.ownerAllowFrom");
+    stage.say(Alice, ALICE, "RUN: touch made").await;
+    stage.card(ALICE, "touch made").await;
+}
+
+#[tokio::test]
+async fn a_token_file_is_kept_from_agents_and_offline_commands_need_no_secret() {
+    let platform = telegram().await;
+    let token = platform.config()["botToken"].as_str().unwrap().to_owned();
+    let channel = json!({"botToken": null, "tokenFile": "~/keys/telegram"});
+    let mut stage = Stage::prepare(platform, Backend::Embedded, channel).await.unwrap();
+    stage.scene.write("home/keys/telegram", format!("{token}\n"));
+    let secret = json!({"source": "env", "id": "NOT_SET"});
+    stage.scene.configure(json!({"channels": {"slack": {"botToken": secret, "appToken": secret}}}));
+    stage.scene.cli(&["policy", "check", "--", "ls"]).await.ok();
+    let mut stage = stage.started().await;
+    stage.chat(Alice, ALICE, "connected").await;
+
+    stage.scene.configure(json!({"agents": {"defaults": {"sandbox": {"read": ["~/keys"]}}}}));
+    let file = stage.scene.home.join("keys/telegram");
+    let ran = stage.scene.cli(&["sandbox", "run", "--", "cat", file.to_str().unwrap()]).await;
+    assert!(ran.code != Some(0) && !ran.stdout.contains(&token), "{ran:?}");
 }

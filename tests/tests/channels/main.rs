@@ -32,6 +32,7 @@ mod irc;
 mod matrix;
 mod plugins;
 mod replies;
+mod sessions;
 mod slack;
 mod stage;
 mod staying_up;

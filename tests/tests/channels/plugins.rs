@@ -85,3 +85,13 @@ async fn a_plugin_that_crashes_or_is_missing_is_explained() {
         async || failure(&mut operator).await.to_string().contains("channels.pager.plugin.command").then_some(());
     eventually("the fix", names_setting).await;
 }
+
+#[tokio::test]
+async fn the_example_in_the_manual_works() {
+    let manual = include_str!("../../../docs/channels/plugins.md");
+    let example = manual.split_once("```python\n").unwrap().1.split_once("```").unwrap().0;
+    let scene = scene(json!({})).await;
+    scene.write("plugin/pager", example);
+    let _supervisor = scene.start().await;
+    eventually("its log", async || scene.log().contains("pager/default: ECHO: hello").then_some(())).await;
+}

@@ -1,5 +1,10 @@
 //! How replies look, files in both directions, and the `message` tool.
 
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::body::Body;
+use futures_util::stream;
 use openclaw_tests::platforms::User::{Alice, Bob};
 use openclaw_tests::platforms::{Fault, Place, Platform, Say, SharedFile};
 use openclaw_tests::{assert_has, assert_lacks, eventually};
@@ -66,6 +71,36 @@ async fn a_preview_shows_progress_and_becomes_the_reply(platform: Box<dyn Platfo
     assert_eq!(stage.sees(ALICE, "RESULT: went").await.id, preview.id);
     stage.drained().await;
     assert_eq!(stage.texts(ALICE).await, ["RESULT: went"]);
+}
+
+#[tokio::test]
+async fn text_grows_in_one_message_while_the_model_writes() {
+    let (words, written) = tokio::sync::mpsc::channel::<Value>(1);
+    let written = Arc::new(tokio::sync::Mutex::new(written));
+    let events = stream::unfold(written, async |written| {
+        let choice = written.lock().await.recv().await?;
+        Some((Ok::<_, Infallible>(format!("data: {}\n\n", json!({"choices": [choice]}))), written))
+    });
+    let body = Arc::new(std::sync::Mutex::new(Some(Body::from_stream(events))));
+    let answer = async move || ([("content-type", "text/event-stream")], body.lock().unwrap().take().unwrap());
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/v1", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+    let mut stage = Stage::start(telegram().await, json!({"streaming": "partial"})).await;
+    stage.scene.reconfigure(json!({"models": {"providers": {"mock": {"baseUrl": url}}}})).await;
+
+    stage.say(Alice, ALICE, "write").await;
+    let write = async |text: &str| words.send(json!({"delta": {"content": text}})).await.unwrap();
+    write("First:\n```sh\nif a < b").await;
+    let preview = stage.sees(ALICE, "if a < b").await;
+    assert!(preview.source.ends_with("</pre>"), "an open fence is closed: {preview:?}");
+    write("; then").await;
+    assert_eq!(stage.sees(ALICE, "if a < b; then").await.id, preview.id);
+    words.send(json!({"delta": {"content": "\n```\nDone."}, "finish_reason": "stop"})).await.unwrap();
+    drop(words);
+    stage.sees(ALICE, "Done.").await;
+    stage.drained().await;
+    assert_eq!(stage.texts(ALICE).await, ["First:\n\nif a < b; then\n\nDone."]);
 }
 
 #[tokio::test]
