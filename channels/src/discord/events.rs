@@ -147,7 +147,7 @@ impl Discord {
         match patiently(async { Ok((self.chat_of(&post).await?, self.own_role(&post, me).await?)) }).await {
             Ok((chat, role)) => Ok(post.message(chat, me, role.as_deref())),
             Err(error) if error.kind == ErrorKind::Permanent => {
-                tracing::warn!(%error, channel = post.channel_id, "skipped a message in a channel that is out of reach");
+                tracing::warn!(%error, channel = post.channel_id, "skipped a message in a channel out of reach");
                 Ok(None)
             }
             Err(error) => Err(error),

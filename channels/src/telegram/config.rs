@@ -62,8 +62,7 @@ impl Config {
 }
 
 fn read_token(path: &Path) -> Result<Token, ConfigError> {
-    let at_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     let wrong = |cause: &dyn std::fmt::Display| ConfigError::new("tokenFile", format!("{}: {cause}", path.display()));
-    let text = std::fs::read_to_string(at_home.as_deref().unwrap_or(path)).map_err(|e| wrong(&e))?;
+    let text = std::fs::read_to_string(path).map_err(|e| wrong(&e))?;
     Token::try_from(text).map_err(|e| wrong(&e))
 }

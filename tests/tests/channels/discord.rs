@@ -1,6 +1,7 @@
 //! What is particular to Discord, against its fake.
 
 use openclaw_channels::{Action, Attachment, Chat, ChatKind, Done, ErrorKind, File};
+use openclaw_tests::Backend;
 use openclaw_tests::platforms::{
     Fault, Place, Platform, Say, SharedFile,
     User::{Alice, Bob},
@@ -8,7 +9,10 @@ use openclaw_tests::platforms::{
 };
 use serde_json::json;
 
-use crate::bare::{Bare, plain};
+use crate::{
+    bare::{Bare, plain},
+    stage::{ALICE, Stage, mention},
+};
 
 fn channel(discord: &Discord) -> Chat {
     Chat { kind: ChatKind::Channel, id: discord.group_id(), thread: None }
@@ -134,4 +138,54 @@ async fn files_come_only_from_discord_and_without_the_token() {
     let error = bot.perform(Action::Upload { chat: heard.chat.clone(), file, key: "a".into() }).await.unwrap_err();
     assert_eq!((error.kind, error.message.contains("10 MiB")), (ErrorKind::Permanent, true));
     assert_eq!((discord.violations(), stranger.violations()), (vec![], vec![]));
+}
+
+#[tokio::test]
+async fn bindings_choose_the_agent_by_server_and_role() {
+    let discord = Box::new(Discord::start().await);
+    let mut stage = Stage::prepare(discord, Backend::Embedded, json!({})).await.unwrap();
+    stage.scene.configure(json!({
+        "agents": { "entries": { "main": {}, "server": {}, "ops": {} } },
+        "bindings": [
+            { "agentId": "server", "match": { "channel": "discord", "guildId": GUILD } },
+            { "agentId": "ops", "match": { "channel": "discord", "guildId": GUILD, "roles": [ROLE] } },
+        ],
+    }));
+    let stage = stage.started().await;
+    for (user, place, session) in [
+        (Alice, Place::Group, "agent:ops:discord:channel:"),
+        (Bob, Place::Group, "agent:server:discord:channel:"),
+        (Alice, Place::Thread, &format!(":thread:{THREAD}")),
+        (Alice, ALICE, "agent:main:main"),
+    ] {
+        stage.say(user, place, mention("/whoami")).await;
+        stage.sees(place, session).await;
+    }
+}
+
+#[tokio::test]
+async fn a_slash_command_answers_a_card_in_a_thread() {
+    let discord = Discord::start().await;
+    let stage = Stage::start(Box::new(discord.clone()), json!({})).await;
+    stage.say(Alice, Place::Thread, mention("RUN: touch made")).await;
+    let card = stage.card(Place::Thread, "touch made").await;
+    let arguments = format!("{} deny", card.id);
+    assert_eq!(discord.command(Bob, Place::Thread, "approve", &arguments).await, "/approve");
+    stage.sees(Place::Thread, "You may not approve").await;
+    discord.command(Alice, Place::Thread, "approve", &arguments).await;
+    stage.closed(Place::Thread, &card, &format!("denied by {}", stage.who(Alice))).await;
+}
+
+#[tokio::test]
+async fn neither_a_reconnect_nor_a_restart_costs_a_login() {
+    let discord = Discord::start().await;
+    let mut stage = Stage::start(Box::new(discord.clone()), json!({})).await;
+    discord.ask_to_reconnect();
+    stage.chat(Alice, ALICE, "one").await;
+    assert_eq!(stage.health("its health", |_| true).await["restarts"], 0);
+    stage.drained().await;
+    stage.kill().await;
+    stage.resume().await;
+    stage.chat(Alice, ALICE, "two").await;
+    assert_eq!((discord.logins(), stage.count(ALICE, "ECHO").await), (1, 2));
 }

@@ -8,7 +8,10 @@ use openclaw_tests::platforms::{
 };
 use serde_json::json;
 
-use crate::bare::{Bare, plain};
+use crate::{
+    bare::{Bare, plain},
+    stage::{ALICE, Stage, mention},
+};
 
 fn channel(slack: &Slack) -> Chat {
     Chat { kind: ChatKind::Channel, id: slack.group_id(), thread: None }
@@ -135,4 +138,38 @@ async fn a_wrong_token_or_a_missing_scope_is_named() {
     slack.inject(Fault::MissingIntent).await;
     let error = Bare::new(&slack, json!({})).start().await.unwrap_err();
     assert_eq!((error.kind, error.message.contains("connections:write")), (ErrorKind::MissingIntent, true));
+}
+
+#[tokio::test]
+async fn an_event_that_comes_again_is_answered_once() {
+    let slack = Slack::start().await;
+    let stage = Stage::start(Box::new(slack.clone()), json!({})).await;
+    stage.chat(Alice, Place::Group, "one").await;
+    slack.refresh();
+    slack.redeliver();
+    stage.chat(Alice, Place::Group, "two").await;
+    slack.drained().await;
+    assert_eq!(stage.texts(Place::Group).await, ["ECHO: one", "ECHO: two"]);
+    assert_eq!(stage.health("its health", |_| true).await["restarts"], 0);
+}
+
+#[tokio::test]
+async fn a_card_in_a_thread_is_answered_by_its_buttons_or_a_slash_command() {
+    let slack = Slack::start().await;
+    let stage = Stage::start(Box::new(slack.clone()), json!({})).await;
+    stage.say(Alice, Place::Thread, mention("RUN: touch made # @channel <!here>")).await;
+    let card = stage.card(Place::Thread, "touch made # @channel <!here>").await;
+    stage.answer_and_learn(Bob, Place::Thread, &card, "Always", "You may not approve").await;
+    slack.command(Alice, ALICE, "/openclaw", &format!("approve {} deny", card.id));
+    stage.closed(Place::Thread, &card, &format!("denied by {}", stage.who(Alice))).await;
+}
+
+#[tokio::test]
+async fn a_reply_can_start_a_thread() {
+    let slack = Slack::start().await;
+    let stage = Stage::start(Box::new(slack.clone()), json!({ "replyToMode": "all" })).await;
+    let asked = stage.say(Alice, Place::Group, mention("one")).await;
+    assert_eq!(stage.sees(Place::Group, "ECHO: one").await.reply_to, Some(asked));
+    slack.command(Alice, Place::Group, "/openclaw", "whoami");
+    assert_eq!(stage.sees(Place::Group, "an owner").await.reply_to, None);
 }

@@ -9,7 +9,10 @@ use openclaw_tests::platforms::{
 };
 use serde_json::{Value, json};
 
-use crate::bare::{Bare, plain};
+use crate::{
+    bare::{Bare, plain},
+    stage::{ALICE, Stage},
+};
 
 const SECRET: &str = "dummy-webhook_secret";
 
@@ -198,4 +201,41 @@ async fn the_token_may_be_in_a_file() {
     std::fs::write(&file, format!("{TOKEN}\n")).unwrap();
     Bare::started(&telegram, json!({ "botToken": null, "tokenFile": file.path() })).await;
     assert_eq!(telegram.connections(), 1);
+}
+
+#[tokio::test]
+async fn a_command_is_approved_through_the_webhook_across_a_restart() {
+    let (telegram, port) = (Telegram::start().await, Port::reserve());
+    let mut stage = Stage::start(Box::new(telegram.clone()), webhook(&port)).await;
+    stage.say(Alice, ALICE, "! touch made").await;
+    let card = stage.card(ALICE, "touch made").await;
+    stage.drained().await;
+    stage.kill().await;
+    stage.say(Alice, ALICE, "/whoami").await;
+    stage.resume().await;
+    stage.sees(ALICE, "an owner").await;
+    stage.answer(Alice, ALICE, &card, "Allow once").await;
+    stage.closed(ALICE, &card, "allowed once").await;
+    telegram.drained().await;
+    assert!(!stage.scene.log().contains(SECRET));
+}
+
+#[tokio::test]
+async fn the_menu_lists_commands_and_a_topic_has_its_own_rule_session_and_card() {
+    let telegram = Telegram::start().await;
+    let rule = telegram.group_config(json!({ "topics": { TOPIC.to_string(): { "requireMention": false } } }));
+    let stage = Stage::start(Box::new(telegram.clone()), rule).await;
+    let menu = telegram.menu().await;
+    assert!(["new", "stop", "approve"].iter().all(|name| menu.iter().any(|entry| entry == name)), "{menu:?}");
+
+    stage.say(Alice, Place::Group, "not for the bot").await;
+    stage.say(Alice, Place::Group, "/whoami@another_bot").await;
+    stage.say(Alice, Place::Thread, format!("/whoami@{BOT_NAME}").as_str()).await;
+    let answer = stage.sees(Place::Thread, &format!("telegram:group:{}:", telegram.group_id())).await;
+    assert!(answer.text.contains(&format!(":{TOPIC},")), "{}", answer.text);
+    stage.say(Alice, Place::Thread, "RUN: touch made").await;
+    let card = stage.card(Place::Thread, "touch made").await;
+    stage.answer(Alice, Place::Thread, &card, "Deny").await;
+    stage.closed(Place::Thread, &card, "denied").await;
+    assert_eq!(stage.texts(Place::Group).await, [""; 0]);
 }

@@ -51,8 +51,14 @@ pub trait Dialect: Default + Send + 'static {
 
 pub struct Fake<D> {
     pub(super) shared: Arc<Shared<D>>,
-    /// The server has a thread of its own, so that a test that blocks does not stall it. Dropping this ends it.
-    _stop: oneshot::Sender<()>,
+    /// The server has a thread of its own, so that a test that blocks does not stall it. It ends with the last clone.
+    stop: Arc<oneshot::Sender<()>>,
+}
+
+impl<D> Clone for Fake<D> {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), stop: self.stop.clone() }
+    }
 }
 
 impl<D: Dialect> Fake<D> {
@@ -104,7 +110,7 @@ impl<D: Dialect> Platform for Fake<D> {
                 }
             });
         });
-        Self { shared, _stop: stop }
+        Self { shared, stop: Arc::new(stop) }
     }
 
     fn name(&self) -> &'static str {
