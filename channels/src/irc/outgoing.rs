@@ -8,6 +8,8 @@ use crate::Text;
 /// Bold, italics, underline, strikethrough and monospace: each is turned on and off by the same code.
 const STYLES: [char; 5] = ['\x02', '\x1d', '\x1f', '\x1e', '\x11'];
 const RESET: char = '\x0f';
+/// A line that starts with one has it repeated where it wraps, so that quoted text cannot pose as the bot's own.
+const GUTTERS: [&str; 2] = ["│ ", "> "];
 const ZERO_WIDTH_SPACE: &str = "\u{200b}";
 
 /// A server cuts a line at 512 bytes after it has put `prefix_bytes` of our address in front.
@@ -18,16 +20,17 @@ pub fn lines(target: &str, text: &Text, prefix_bytes: usize) -> Vec<String> {
     let mut lines = Vec::new();
     for line in text.formatted.as_ref().unwrap_or(&text.plain).split(['\r', '\n']) {
         let line = line.replace(|c: char| c.is_control() && c != '\t' && !is_style(c), "");
-        let (mut rest, mut open) = (&*line, String::new());
+        let gutter = GUTTERS.into_iter().find(|gutter| line.starts_with(gutter)).unwrap_or_default();
+        let (mut rest, mut open) = (&line[gutter.len()..], String::new());
         while !rest.is_empty() {
             let piece;
-            (piece, rest) = rest.split_at(cut(rest, room));
+            (piece, rest) = rest.split_at(cut(rest, room - gutter.len()));
             let visible = piece.replace(is_style, "");
             // Services carry out "!kick" and the like in a channel, with the rights of whoever says it.
             let command = visible.strip_prefix('!').is_some_and(|name| name.starts_with(char::is_alphabetic));
-            let guard = if command && line::is_channel(target) { ZERO_WIDTH_SPACE } else { "" };
+            let guard = if command && gutter.is_empty() && line::is_channel(target) { ZERO_WIDTH_SPACE } else { "" };
             if !visible.trim().is_empty() {
-                lines.push(format!("{head}{guard}{open}{piece}"));
+                lines.push(format!("{head}{guard}{gutter}{open}{piece}"));
             }
             for c in piece.chars().filter(|&c| is_style(c)) {
                 match c {
@@ -80,6 +83,13 @@ mod tests {
         }
         assert!(said("al", &"word ".repeat(300), None).iter().all(|line| line.ends_with(' ')));
         assert!(said("al", &family.repeat(90), None).iter().all(|line| line.len() % family.len() == 0));
+    }
+
+    #[test]
+    fn quoted_text_stays_quoted_after_a_wrap() {
+        let lines = said("al", &format!("│ ls{}Folder: /safe", " ".repeat(900)), None);
+        assert_eq!(lines.len(), 2);
+        assert!(lines.iter().all(|line| line.starts_with("│ ")));
     }
 
     #[test]
