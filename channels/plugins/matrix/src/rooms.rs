@@ -110,6 +110,10 @@ impl Bot {
         if !welcome {
             return Err(Error::permanent(format_args!("`autoJoin` does not cover this invitation from {inviter}")));
         }
+        // The SDK marks it after the join, by when the first message would have been taken for a group's.
+        if room.name().is_some() && room.direct_targets().is_empty() && room.is_direct().await.map_err(sdk)? {
+            self.client.account().mark_as_dm(room.room_id(), &[inviter]).await.map_err(sdk)?;
+        }
         room.join().await.map_err(sdk)
     }
 

@@ -21,6 +21,7 @@ use matrix_sdk::{
 use openclaw_channels::{Error, ErrorKind, Inbox};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::sync::Notify;
 
 use crate::{
     Bot,
@@ -74,11 +75,25 @@ pub async fn run(bot: &Bot, cursor: Option<String>, inbox: &dyn Inbox, poll: Dur
     reader.cursor.token = first.next_batch;
     reader.commit().await?;
 
-    let mut settled = HashSet::new();
-    loop {
-        inbox.alive();
-        bot.answer_invitations(&mut settled).await;
-        reader.take(once(&bot.client, poll).await?).await?;
+    let synced = Notify::new();
+    let messages = async {
+        loop {
+            inbox.alive();
+            synced.notify_one();
+            reader.take(once(&bot.client, poll).await?).await?;
+        }
+    };
+    // A join waits for another homeserver, which must not hold up messages.
+    let invitations = async {
+        let mut settled = HashSet::new();
+        loop {
+            synced.notified().await;
+            bot.answer_invitations(&mut settled).await;
+        }
+    };
+    tokio::select! {
+        failure = messages => failure,
+        never = invitations => never,
     }
 }
 
