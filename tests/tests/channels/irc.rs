@@ -10,7 +10,10 @@ use openclaw_tests::platforms::{
 };
 use serde_json::json;
 
-use crate::bare::{Bare, start};
+use crate::{
+    bare::{Bare, start},
+    stage::{ALICE, Stage},
+};
 
 fn group() -> Chat {
     Chat { kind: ChatKind::Group, id: GROUP.into(), thread: None }
@@ -197,4 +200,24 @@ async fn a_long_reply_is_paced_and_survives_a_server_that_punishes_floods() {
     bot.send(&group(), &lines.join("\n"), "a").await.unwrap();
     assert!(began.elapsed() >= Duration::from_millis(50) * (60 - 8));
     assert_eq!(texts(&irc, Place::Group).await, lines);
+}
+
+#[tokio::test]
+async fn the_owners_nick_approves_nothing_and_her_account_does_under_any_nick() {
+    let irc = start!(IrcWithServices);
+    let (owner, thief) = (irc.visitor("laptop", "alice").await, irc.visitor("thief", "alice").await);
+    irc.client(Alice).send("NICK phone").await;
+    let stage = Stage::start(Box::new(irc), json!({ "dmPolicy": "open", "allowFrom": ["*"] })).await;
+    stage.say(Alice, ALICE, "RUN: touch made && ls").await;
+    let approve = format!("PRIVMSG {BOT} :/approve {} allow-once", stage.card(ALICE, "touch made").await.id);
+
+    thief.send(&format!("NICK alice\r\n{approve}")).await;
+    thief.hears("You may not approve").await;
+    assert_eq!(stage.scene.read("made"), None);
+
+    owner.send(&format!("PRIVMSG NickServ :IDENTIFY alice {PASSWORD}")).await;
+    owner.hears(" 900 ").await;
+    owner.send(&approve).await;
+    owner.hears("RESULT: ").await;
+    assert_eq!(stage.scene.read("made").as_deref(), Some(""));
 }

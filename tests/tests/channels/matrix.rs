@@ -10,7 +10,10 @@ use openclaw_tests::platforms::{
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::bare::{Bare, plain, start};
+use crate::{
+    bare::{Bare, plain, start},
+    stage::Stage,
+};
 
 const DIRECT: Place = Place::Direct(Alice);
 
@@ -269,4 +272,36 @@ async fn without_encryption_an_encrypted_room_is_left_alone_and_threads_can_be_f
     assert_eq!(bot.message().await.chat.thread, Some(id));
     let error = bot.send(&Chat { id: sealed, ..Chat::default() }, "plain", "key").await.unwrap_err();
     assert!(error.message.contains("`encryption` is false"), "{error}");
+}
+
+/// The steps of docs/channels/matrix.md, with the plugin in its sandbox.
+#[tokio::test]
+async fn a_new_user_gets_from_a_password_to_an_approval_in_an_encrypted_chat() {
+    let matrix = start!(EncryptedMatrix);
+    let (alice, bot) = (matrix.account(Alice).clone(), matrix.bot.clone());
+    let login = json!({
+        "accessToken": null,
+        "userId": bot.id,
+        "password": PASSWORD,
+        "autoJoin": "allowlist",
+        "autoJoinAllowlist": [alice.id],
+    });
+    let mut stage = Stage::start(Box::new(matrix), login).await;
+    let room = alice.create_room(json!({ "invite": [bot.id], "is_direct": true }), true).await;
+    let reads = async |part: &str| {
+        let says = |event: &Value| event["content"]["body"].as_str().is_some_and(|body| body.contains(part));
+        let look = || async { alice.read(&room).await.into_iter().find(says) };
+        assert_eq!(until(part, look).await["decrypted"], true);
+    };
+    alice.send_encrypted(&room, text("RUN: touch made && ls"), false).await;
+    reads("Approval needed").await;
+
+    stage.drained().await;
+    stage.kill().await;
+    alice.send_encrypted(&room, text("allow"), false).await;
+    stage.resume().await;
+    reads("allowed once").await;
+    until("the command", || async { stage.scene.read("made") }).await;
+    assert_eq!(devices(&bot).await.len(), 2);
+    assert!(!stage.scene.log().contains(PASSWORD));
 }
