@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::signal::unix::Signal;
 use tokio::sync::Notify;
@@ -28,6 +29,8 @@ pub async fn follow(app: Arc<App>, port: Option<u16>, mut hangup: Signal, loaded
             () = edited.notified() => tokio::time::sleep(SETTLE).await,
             _ = hangup.recv() => {}
         }
+        // One save raises several events, and this reading answers them all.
+        edited.notified().now_or_never();
         let before = app.settings();
         // Editors that save by renaming leave a moment without the file, which must not read as an empty config.
         let mut home = before.home.clone();
