@@ -109,7 +109,8 @@ impl Client {
     }
 
     async fn handshake(endpoint: Endpoint) -> Result<Self, ClientError> {
-        let (socket, _) = tokio_tungstenite::connect_async_with_config(&endpoint.url, None, true).await.map_err(link)?;
+        let (socket, _) =
+            tokio_tungstenite::connect_async_with_config(&endpoint.url, None, true).await.map_err(link)?;
         let mut client = Self { endpoint, socket, events: VecDeque::new(), last_id: 0, hello: Value::Null };
         let first = client.next_event().await?;
         if first.event != CHALLENGE_EVENT {

@@ -144,7 +144,8 @@ mod tests {
     #[test]
     fn the_older_line_is_still_accepted() {
         let (connect, mut proof) = signed_request();
-        let line = format!("v2|{}|cli|cli|operator|operator.read,operator.admin|{TS}|dummy-gateway-token|{NONCE}", proof.id);
+        let line =
+            format!("v2|{}|cli|cli|operator|operator.read,operator.admin|{TS}|dummy-gateway-token|{NONCE}", proof.id);
         proof.signature = BASE64.encode(SigningKey::from_bytes(&[7; 32]).sign(line.as_bytes()).to_bytes());
         assert_eq!(verify(&connect, &proof, NONCE, TS), Ok(()));
     }

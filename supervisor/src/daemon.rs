@@ -111,7 +111,7 @@ fn greeting(app: &App, address: std::net::SocketAddr) -> String {
             AuthMode::Token => "the token that you set".into(),
         },
     );
-    let protection = app.machine.protection();
+    let protection = crate::agents::protection(&app.machine, &settings);
     line("Sandbox", protection.summary.clone());
     protection.not_enforced.iter().for_each(|gap| line("", format!("not enforced: {gap}")));
     for agent in settings.agents.values() {

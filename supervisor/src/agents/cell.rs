@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use openclaw_node::{CellNetwork, CellSpec, Machine, MachineSetup};
+use openclaw_node::{CellNetwork, CellSpec, Machine, MachineSetup, Protection};
 use sha2::{Digest, Sha256};
 
 use crate::config::{Agent, Settings};
@@ -29,6 +29,19 @@ pub fn machine(settings: &Settings) -> Machine {
 pub fn protect(machine: &Machine, settings: &Settings) {
     let secret = environment().filter(|(_, value)| redact::text(value) != *value).map(|(name, _)| name);
     machine.protect(settings.files.clone(), secret);
+}
+
+/// What the default agent's children get on this kernel.
+pub fn protection(machine: &Machine, settings: &Settings) -> Protection {
+    let mut protection = machine.protection().under(settings.default_agent().sandbox.ceiling.unwrap_or_default());
+    match (protection.confines, settings.default_agent().sandbox.allow_unconfined) {
+        (true, _) => {}
+        (false, Some(true)) => {
+            protection.summary.push_str("; children run UNCONFINED, as sandbox.allowUnconfined accepts")
+        }
+        (false, _) => protection.summary.push_str("; no child starts unless sandbox.allowUnconfined accepts that"),
+    }
+    protection
 }
 
 fn environment() -> impl Iterator<Item = (String, String)> {

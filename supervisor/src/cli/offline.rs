@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::{Output, text};
-use crate::agents::{cell_spec, machine};
+use crate::agents::{cell_spec, machine, protection};
 use crate::config::{Agent, Secrets, Settings};
 use crate::gate::{Grants, Judge};
 use crate::home::Home;
@@ -93,7 +93,8 @@ pub async fn policy(home: &Home, PolicyAction::Check { agent, cwd, command }: Po
 
 pub async fn sandbox(home: &Home, action: SandboxAction, out: Output) -> Result<ExitCode> {
     let SandboxAction::Run { agent, cwd, program, arguments } = action else {
-        let protection = machine(&Settings::load(home, Secrets::None).await?).protection();
+        let settings = Settings::load(home, Secrets::None).await?;
+        let protection = protection(&machine(&settings), &settings);
         out.show(&json!(protection), || protection.to_string());
         return Ok(ExitCode::SUCCESS);
     };

@@ -6,6 +6,7 @@ use openclaw_node::{Cell, Widening};
 use openclaw_policies::files::{self, Access, FileRules};
 use openclaw_policies::tools::{Caller, Sender, ToolPolicy};
 use openclaw_policies::{ApprovalsFile, Ask, CommandPolicy, Decision, Rule, Security, Verdict};
+use tokio::task::block_in_place;
 
 use super::Call;
 use crate::config::{Agent, Settings};
@@ -63,7 +64,9 @@ impl Judge {
             Call::Message { errand } => self.message(errand),
             Call::Command { plan, env } => {
                 let env: Vec<_> = env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
-                let command = self.commands.check_with_env(plan.command(), &env, plan.cwd(), cell.resolver());
+                // A huge command can take most of a second, and every look-up touches the disk.
+                let command =
+                    block_in_place(|| self.commands.check_with_env(plan.command(), &env, plan.cwd(), cell.resolver()));
                 self.widened(command, plan.widening())
             }
             Call::File { .. } | Call::AgentRead { .. } | Call::AgentWrite { .. } => self.file_access(call, cell),

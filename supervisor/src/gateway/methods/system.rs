@@ -50,7 +50,7 @@ fn status(call: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
     let (running, queued) = app.lanes.total_load();
     Ok(json!({
         "runtimeVersion": env!("CARGO_PKG_VERSION"), "pid": std::process::id(), "uptimeMs": clock::now() - app.started_at,
-        "agents": agents(call)["agents"], "sandbox": app.machine.protection(),
+        "agents": agents(call)["agents"], "sandbox": crate::agents::protection(&app.machine, &settings),
         "sessions": {"count": sessions::count(tx, &Filter::default())?},
         "turns": {"running": running, "queued": queued}, "agentProcesses": app.pool.processes(),
         "channels": channels::accounts(app, tx)?,
