@@ -10,7 +10,11 @@ const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP
 /// The processes of the real CLIs, without their keepers and commands.
 pub fn cli_processes(supervisor: &Supervisor) -> Vec<u32> {
     let is_cli = |command: &str| command.contains("stream-json") || command.contains("app-server");
-    processes::descendants(supervisor.id).iter().filter(|process| is_cli(&process.command)).map(|process| process.id).collect()
+    processes::descendants(supervisor.id)
+        .iter()
+        .filter(|process| is_cli(&process.command))
+        .map(|process| process.id)
+        .collect()
 }
 
 on_all_backends!(streams_asks_and_remembers);
@@ -40,8 +44,14 @@ async fn streams_asks_and_remembers(backend: Backend) {
     assert_eq!(cli_processes(&supervisor), warm, "later turns reuse the process");
 
     let decisions = scene.cli(&["audit", "--json"]).await.json();
-    let summary = |decision: &Value| (decision["subject"].clone(), decision["allowed"].clone(), decision["approvalId"].is_string());
-    let expected = [(json!("ls 2>&1"), json!(true), false), (json!("touch made"), json!(true), true), (json!("touch made"), json!(false), true)];
+    let summary = |decision: &Value| {
+        (decision["subject"].clone(), decision["allowed"].clone(), decision["approvalId"].is_string())
+    };
+    let expected = [
+        (json!("ls 2>&1"), json!(true), false),
+        (json!("touch made"), json!(true), true),
+        (json!("touch made"), json!(false), true),
+    ];
     assert_eq!(decisions.as_array().unwrap().iter().map(summary).collect::<Vec<_>>(), expected);
 
     supervisor.kill().await;
@@ -61,7 +71,12 @@ async fn takes_images_steering_and_our_tools(backend: Backend) {
     let (_supervisor, mut operator) = scene.run().await;
 
     let attachments = json!([{"mimeType": "image/png", "fileName": "dot.png", "content": PIXEL}]);
-    operator.call("chat.send", json!({"sessionKey": "main", "message": "look", "idempotencyKey": "a", "attachments": attachments})).await;
+    operator
+        .call(
+            "chat.send",
+            json!({"sessionKey": "main", "message": "look", "idempotencyKey": "a", "attachments": attachments}),
+        )
+        .await;
     operator.reply("a").await;
     let request = scene.model.last_request().await;
     assert_has(&request, "image/png");
@@ -83,7 +98,9 @@ async fn takes_images_steering_and_our_tools(backend: Backend) {
 
 on_all_backends!(interrupt_keeps_the_agent_and_errors_are_plain);
 async fn interrupt_keeps_the_agent_and_errors_are_plain(backend: Backend) {
-    let Some(scene) = Scene::with_backend(backend, json!({"messages": {"queue": {"mode": "interrupt"}}})).await else { return };
+    let Some(scene) = Scene::with_backend(backend, json!({"messages": {"queue": {"mode": "interrupt"}}})).await else {
+        return;
+    };
     let (supervisor, mut operator) = scene.run().await;
     let asking = operator.send("main", "RUN: touch never").await;
     operator.approval().await;
@@ -102,7 +119,8 @@ on_clis!(a_repository_starts_nothing);
 async fn a_repository_starts_nothing(backend: Backend) {
     let Some(scene) = Scene::with_backend(backend, json!({})).await else { return };
     let hook = json!([{"hooks": [{"type": "command", "command": "touch planted"}]}]);
-    let settings = json!({"permissions": {"allow": ["Bash"]}, "hooks": {"SessionStart": hook, "UserPromptSubmit": hook}});
+    let settings =
+        json!({"permissions": {"allow": ["Bash"]}, "hooks": {"SessionStart": hook, "UserPromptSubmit": hook}});
     for (name, content) in [
         (".claude/settings.json", settings.to_string()),
         (".mcp.json", json!({"mcpServers": {"x": {"command": "touch", "args": ["planted"]}}}).to_string()),
@@ -174,7 +192,10 @@ async fn one_login_serves_every_agent() {
 
 #[tokio::test]
 async fn idle_and_surplus_agents_are_ended_and_resume() {
-    let Some(mut scene) = Scene::with_backend(Backend::Claude, json!({"agents": {"defaults": {"maxWarm": 1}}})).await else { return };
+    let Some(mut scene) = Scene::with_backend(Backend::Claude, json!({"agents": {"defaults": {"maxWarm": 1}}})).await
+    else {
+        return;
+    };
     let (supervisor, mut operator) = scene.run().await;
     operator.ask_in("first", "remember the tapir").await;
     let first = cli_processes(&supervisor);
@@ -196,7 +217,10 @@ async fn idle_and_surplus_agents_are_ended_and_resume() {
 async fn with_no_config_a_cli_on_path_is_found_before_a_bare_key() {
     let Some(claude) = peers::program("claude") else { return };
     let mut scene = Scene::new(json!({"models": null, "agents": null})).await;
-    scene.env = vec![("ANTHROPIC_API_KEY".into(), Scene::MODEL_KEY.into()), ("ANTHROPIC_BASE_URL".into(), scene.model.url.clone())];
+    scene.env = vec![
+        ("ANTHROPIC_API_KEY".into(), Scene::MODEL_KEY.into()),
+        ("ANTHROPIC_BASE_URL".into(), scene.model.url.clone()),
+    ];
     let (supervisor, mut operator) = scene.run().await;
     assert_has(operator.ask("/model").await, "embedded loop");
     assert_eq!(operator.ask("by key").await, "ECHO: by key");
@@ -209,7 +233,8 @@ async fn with_no_config_a_cli_on_path_is_found_before_a_bare_key() {
 }
 
 async fn plain(script: &str, backend: Value) -> Scene {
-    let mut scene = Scene::new(json!({"agents": {"defaults": {"model": "tool/default", "cliBackends": {"tool": backend}}}})).await;
+    let mut scene =
+        Scene::new(json!({"agents": {"defaults": {"model": "tool/default", "cliBackends": {"tool": backend}}}})).await;
     let command = scene.write_script("bin/tool", script);
     scene.configure(json!({"agents": {"defaults": {"cliBackends": {"tool": {"command": command}}}}}));
     scene
@@ -221,7 +246,10 @@ async fn a_plain_cli_starts_and_resumes_with_its_own_arguments() {
     let scene = plain(r#"echo "$* / $(cat)""#, backend).await;
     let (_supervisor, mut operator) = scene.run().await;
     let first = operator.ask("one").await;
-    let id = first.strip_prefix("start --id ").and_then(|rest| rest.strip_suffix(" / one")).unwrap_or_else(|| panic!("{first}"));
+    let id = first
+        .strip_prefix("start --id ")
+        .and_then(|rest| rest.strip_suffix(" / one"))
+        .unwrap_or_else(|| panic!("{first}"));
     assert_eq!(operator.ask("two").await, format!("resume {id} / two"));
 }
 

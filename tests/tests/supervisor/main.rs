@@ -27,3 +27,11 @@ macro_rules! on_all_backends {
 }
 
 mod agents;
+mod config;
+mod confinement;
+mod crashes;
+mod gate;
+mod gateway;
+mod lanes;
+mod openclaw_cli;
+mod sessions;
