@@ -11,9 +11,12 @@ use crate::{approvals, random};
 
 const MAX_REFUSALS: usize = 256;
 
-pub struct Hosts {
-    /// The session's latest turn, and what was refused during it: programs retry, and a person should be asked once.
-    state: Mutex<(Asker, HashMap<(String, u16), String>)>,
+pub struct Hosts(Mutex<LatestTurn>);
+
+struct LatestTurn {
+    asker: Asker,
+    /// With the reason. Programs retry, and a person should be asked once.
+    refused: HashMap<(String, u16), String>,
 }
 
 /// Takes the question back when the program stops waiting.
@@ -28,11 +31,11 @@ impl Drop for Question<'_> {
 
 impl Hosts {
     pub fn new(asker: Asker) -> Self {
-        Self { state: Mutex::new((asker, HashMap::new())) }
+        Self(Mutex::new(LatestTurn { asker, refused: HashMap::new() }))
     }
 
     pub fn follow(&self, asker: Asker) {
-        *self.state.lock() = (asker, HashMap::new());
+        *self.0.lock() = LatestTurn { asker, refused: HashMap::new() };
     }
 }
 
@@ -41,15 +44,15 @@ impl HostGate for Hosts {
     async fn allow(&self, host: &str, port: u16) -> Result<(), String> {
         let target = (host.to_ascii_lowercase(), port);
         let asker = {
-            let state = self.state.lock();
-            state.1.get(&target).cloned().map_or_else(|| Ok(state.0.clone()), Err)?
+            let turn = self.0.lock();
+            turn.refused.get(&target).cloned().map_or_else(|| Ok(turn.asker.clone()), Err)?
         };
         let result = ask(&asker, &target.0, port).await.map_err(|refusal| refusal.0);
-        let mut state = self.state.lock();
+        let mut turn = self.0.lock();
         if let Err(reason) = &result
-            && state.1.len() < MAX_REFUSALS
+            && turn.refused.len() < MAX_REFUSALS
         {
-            state.1.insert(target, reason.clone());
+            turn.refused.insert(target, reason.clone());
         }
         result
     }
