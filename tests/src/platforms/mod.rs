@@ -163,5 +163,6 @@ pub enum Fault {
     Revoke,
     /// The link is closed and refused for a missing intent until [`Fault::Heal`].
     MissingIntent,
+    /// Ends the faults that last.
     Heal,
 }

@@ -7,7 +7,7 @@ use axum::body::Body;
 use futures_util::stream;
 use openclaw_tests::platforms::User::{Alice, Bob};
 use openclaw_tests::platforms::{Fault, Place, Platform, Say, SharedFile};
-use openclaw_tests::{assert_has, assert_lacks, eventually};
+use openclaw_tests::{Backend, assert_has, assert_lacks, eventually};
 use serde_json::{Value, json};
 
 use crate::stage::{ALICE, BOB, Stage, mention, telegram};
@@ -143,6 +143,18 @@ async fn files_go_both_ways_within_limits(platform: Box<dyn Platform>) {
     stage.say(Alice, ALICE, tool(json!({"action": "send", "path": "out/report.pdf"})).as_str()).await;
     let sent = stage.finds(ALICE, "the file", |shown| shown.iter().find_map(|message| message.file.clone())).await;
     assert_eq!((sent.name.as_str(), sent.bytes.as_slice()), ("report.pdf", PNG));
+}
+
+#[tokio::test]
+async fn the_real_clis_are_offered_the_message_tool() {
+    for backend in [Backend::Claude, Backend::Codex] {
+        let Some(stage) = Stage::prepare(telegram().await, backend, json!({})).await else { continue };
+        let stage = stage.started().await;
+        stage.scene.write(stage.scene.workspace.join("shot.png"), PNG);
+        stage.say(Alice, ALICE, tool(json!({"action": "send", "path": "shot.png"})).as_str()).await;
+        stage.sees(ALICE, "Sent, with messageId").await;
+        assert_eq!(stage.platform.shown(ALICE).await[0].file.as_ref().unwrap().bytes, PNG);
+    }
 }
 
 #[tokio::test]
