@@ -21,8 +21,10 @@ pub enum ErrorKind {
     Formatting,
     /// It would fail again: the chat is gone, the bot is blocked, the request is wrong.
     Permanent,
-    /// It may work later: the network, a server error, a link that is down.
+    /// It had no effect and may work later: no connection, a server error, a link that is down.
     Passing,
+    /// It may have taken effect: the request went out, and no clear answer came back.
+    Unconfirmed,
     /// The platform does not accept the credential.
     Revoked,
     /// Another program is using this account.
@@ -38,6 +40,10 @@ impl Error {
 
     pub fn passing(message: impl Display) -> Self {
         Self::new(ErrorKind::Passing, message)
+    }
+
+    pub fn unconfirmed(message: impl Display) -> Self {
+        Self::new(ErrorKind::Unconfirmed, message)
     }
 
     pub fn permanent(message: impl Display) -> Self {

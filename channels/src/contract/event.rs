@@ -71,6 +71,9 @@ pub struct Message {
     /// The Slack workspace.
     #[serde(default)]
     pub team: Option<String>,
+    /// Milliseconds since the epoch by the platform's clock, where it says.
+    #[serde(default)]
+    pub sent_at: Option<i64>,
 }
 
 /// The message that another replies to. Where a thread is the only way to reply, its first message.

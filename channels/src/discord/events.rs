@@ -134,6 +134,7 @@ impl Post {
             attachments: uploads.into_iter().map(attachment).collect(),
             guild: self.guild_id,
             team: None,
+            sent_at: None,
         })
     }
 }

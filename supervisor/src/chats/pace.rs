@@ -27,7 +27,9 @@ impl Pace {
         self.failures = self.failures.saturating_add(1);
         match kind {
             // An outage may end at any moment, and someone is waiting.
-            Some(ErrorKind::Passing | ErrorKind::Conflict | ErrorKind::Formatting) => backoff.min(STEADY),
+            Some(ErrorKind::Passing | ErrorKind::Unconfirmed | ErrorKind::Conflict | ErrorKind::Formatting) => {
+                backoff.min(STEADY)
+            }
             Some(ErrorKind::RateLimited { wait_ms }) => backoff.min(STEADY).max(Duration::from_millis(wait_ms)),
             // These need a person, and platforms punish those who keep knocking.
             Some(ErrorKind::Revoked | ErrorKind::MissingIntent | ErrorKind::Permanent) => backoff.min(HOUR / 10),

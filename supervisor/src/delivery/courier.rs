@@ -207,7 +207,7 @@ impl Courier<'_> {
             ErrorKind::Permanent | ErrorKind::Formatting | ErrorKind::MissingIntent => return Err(error),
             // The link does the waiting. This keeps a wait of zero from becoming a busy loop.
             ErrorKind::RateLimited { .. } => sleep(Duration::from_millis(200)).await,
-            ErrorKind::Passing | ErrorKind::Revoked | ErrorKind::Conflict => {
+            ErrorKind::Passing | ErrorKind::Unconfirmed | ErrorKind::Revoked | ErrorKind::Conflict => {
                 if *failures == 0 {
                     tracing::warn!("{}: cannot send yet, and will keep trying: {error}", self.route.account());
                 }
