@@ -6,8 +6,8 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::path::Path;
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath, Ruleset, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetError, Scope,
 };
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -22,8 +22,9 @@ const DEVICES: &[&str] = &["/dev/full", "/dev/null", "/dev/random", "/dev/tty", 
 
 /// Built by the daemon while the keeper's binary loads, which hides most of its cost.
 pub(crate) fn ruleset(cage: &Cage, stdio: &[OwnedFd]) -> Result<Option<OwnedFd>, Error> {
-    let ruleset = create(cage).map_err(io::Error::other).step("create the Landlock rules")?;
-    let mut rules = Rules { ruleset, abi: abi(cage) };
+    let created = create(cage).map_err(io::Error::other).map(Option::<OwnedFd>::from);
+    let ruleset = created.and_then(|fd| Ok(fd.ok_or(Errno::ENOSYS)?)).step("create the Landlock rules")?;
+    let rules = Rules { ruleset: &ruleset, abi: abi(cage) };
     let device = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev;
 
     cage.grants.read.iter().try_for_each(|path| rules.grant(path, read(cage)))?;
@@ -35,27 +36,15 @@ pub(crate) fn ruleset(cage: &Cage, stdio: &[OwnedFd]) -> Result<Option<OwnedFd>,
         rules.grant("/dev/ptmx".as_ref(), device)?;
     }
     stdio.iter().try_for_each(|stream| rules.grant_stream(stream)).step("grant the standard streams")?;
-    Ok(rules.ruleset.into())
+    Ok(Some(ruleset))
 }
 
-/// Adds the folders that the keeper may have mounted afresh. The crate cannot take over a ruleset's descriptor.
-pub(super) fn grant_own_mounts(ruleset: &OwnedFd, cage: &Cage) -> nix::Result<()> {
-    #[repr(C, packed)]
-    struct Beneath {
-        access: u64,
-        folder: RawFd,
-    }
-    const PATH_BENEATH: u32 = 1;
+/// Adds the folders that the keeper may have mounted afresh.
+pub(super) fn grant_own_mounts(ruleset: &OwnedFd, cage: &Cage) -> Result<(), Error> {
+    let rules = Rules { ruleset, abi: abi(cage) };
+    mounts::private_folders(cage).try_for_each(|path| rules.grant(path.as_ref(), write(cage)))?;
     // Landlock itself closes the environment, memory and descriptors of processes outside the sandbox.
-    for (path, access) in mounts::private_folders(cage).map(|path| (path, write(cage))).chain([("/proc", read(cage))]) {
-        let folder = open_real(path.as_ref())?;
-        let rule = Beneath { access: access.bits(), folder: folder.as_raw_fd() };
-        // SAFETY: `rule` has the layout of the kernel's `landlock_path_beneath_attr`.
-        Errno::result(unsafe {
-            libc::syscall(libc::SYS_landlock_add_rule, ruleset.as_raw_fd(), PATH_BENEATH, &rule, 0)
-        })?;
-    }
-    Ok(())
+    rules.grant("/proc".as_ref(), read(cage))
 }
 
 pub(super) fn apply(ruleset: &OwnedFd) -> nix::Result<()> {
@@ -94,24 +83,25 @@ fn create(cage: &Cage) -> Result<RulesetCreated, RulesetError> {
     }
 }
 
-struct Rules {
-    ruleset: RulesetCreated,
+/// Adds rules for files. The crate cannot take over a ruleset's descriptor, and examines every file that it is given.
+struct Rules<'a> {
+    ruleset: &'a OwnedFd,
     abi: ABI,
 }
 
-impl Rules {
-    fn grant(&mut self, path: &Path, access: BitFlags<AccessFs>) -> Result<(), Error> {
+impl Rules<'_> {
+    fn grant(&self, path: &Path, access: BitFlags<AccessFs>) -> Result<(), Error> {
         let granted = match open_real(path) {
             // What we cannot reach, the child could not either.
             Err(Errno::ENOENT | Errno::EACCES) => Ok(()),
-            Err(errno) => Err(errno.into()),
+            Err(errno) => Err(errno),
             Ok(file) => self.add(&file, access),
         };
-        granted.map_err(|source| Error::Setup { step: format!("grant {}", path.display()), source })
+        granted.map_err(|errno| Error::Setup { step: format!("grant {}", path.display()), source: errno.into() })
     }
 
     /// Lets `/dev/stdout` and its like be reopened when they lead to a file or terminal. Pipes need no rule.
-    fn grant_stream(&mut self, stream: &OwnedFd) -> io::Result<()> {
+    fn grant_stream(&self, stream: &OwnedFd) -> io::Result<()> {
         let file = File::from(stream.try_clone()?);
         if !(file.metadata()?.is_file() || file.is_terminal()) {
             return Ok(());
@@ -126,9 +116,25 @@ impl Rules {
         self.add(&file, access).or(Ok(()))
     }
 
-    fn add(&mut self, file: &File, access: BitFlags<AccessFs>) -> io::Result<()> {
-        let possible =
-            if file.metadata()?.is_dir() { AccessFs::from_all(self.abi) } else { AccessFs::from_file(self.abi) };
-        (&mut self.ruleset).add_rule(PathBeneath::new(file, access & possible)).map(drop).map_err(io::Error::other)
+    fn add(&self, file: &File, access: BitFlags<AccessFs>) -> nix::Result<()> {
+        #[repr(C, packed)]
+        struct Beneath {
+            access: u64,
+            file: RawFd,
+        }
+        const PATH_BENEATH: u32 = 1;
+        let add = |possible: BitFlags<AccessFs>| {
+            let rule = Beneath { access: (access & possible).bits(), file: file.as_raw_fd() };
+            // SAFETY: `rule` has the layout of the kernel's `landlock_path_beneath_attr`.
+            Errno::result(unsafe {
+                libc::syscall(libc::SYS_landlock_add_rule, self.ruleset.as_raw_fd(), PATH_BENEATH, &rule, 0)
+            })
+        };
+        match add(AccessFs::from_all(self.abi)) {
+            // It is no folder. Being told so is cheaper than asking first, for the hundreds of entries of /etc.
+            Err(Errno::EINVAL) => add(AccessFs::from_file(self.abi)),
+            added => added,
+        }
+        .map(drop)
     }
 }

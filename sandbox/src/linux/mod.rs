@@ -91,7 +91,7 @@ pub(crate) fn prepare(
     let rules = match &plan.cage {
         Some(cage) => {
             let ruleset = ruleset.ok_or(Errno::EBADF).step("receive the Landlock rules")?;
-            landlock::grant_own_mounts(&ruleset, cage).step("grant the child's own mounts")?;
+            landlock::grant_own_mounts(&ruleset, cage)?;
             Some((ruleset, seccomp::filter(cage)?))
         }
         None => None,
