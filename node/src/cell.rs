@@ -122,7 +122,7 @@ impl Cell {
         let settings = &self.0.spec.settings;
         let ceiling = settings.ceiling.unwrap_or_default();
         let (fallback, may_be_unconfined) = (settings.network_fallback.unwrap_or_default(), settings.allow_unconfined);
-        let protection = self.0.machine.protection().under(ceiling);
+        let protection = openclaw_sandbox::try_probe()?.under(ceiling);
         if !protection.confines && may_be_unconfined == Some(true) {
             return Ok(Confinement::Unconfined);
         }
@@ -136,7 +136,7 @@ impl Cell {
             (Some(_), NetworkGuard::Unavailable, NetworkFallback::Open) => Network::Open,
             (Some(link), ..) => Network::Proxied { door: link.door(), publish: self.published_ports() },
         };
-        Ok(Confinement::Confined(Profile { network, limits: settings.limits, ceiling, ..profile }))
+        Ok(Confinement::Confined(Profile { network, limits: settings.limits.in_force(), ceiling, ..profile }))
     }
 
     pub(crate) fn is_guest(&self) -> bool {

@@ -26,7 +26,7 @@ pub use machine::{Machine, MachineSetup};
 pub use network::{CellNetwork, HostGate, ModelAccess};
 pub use openclaw_sandbox::egress::{ModelApi, Upstream, UpstreamError};
 pub use openclaw_sandbox::{Ceiling, Ending, Limits, Protection};
-pub use settings::{NetworkFallback, SandboxMode, SandboxSettings, WorkspaceAccess};
+pub use settings::{LimitSettings, NetworkFallback, SandboxMode, SandboxSettings, WorkspaceAccess};
 pub use text::head_and_tail;
 
 /// Must be the first line of `main`, before any thread exists. If this process was started as a keeper or as the

@@ -1,6 +1,6 @@
 //! The `sandbox` section of `agents.defaults` and of each agent.
 
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
 use openclaw_policies::hosts::{HostEntry, HostRules};
@@ -23,7 +23,7 @@ pub struct SandboxSettings {
     pub hosts: Vec<String>,
     /// Ports on which the agent's servers appear on this machine's loopback.
     pub ports: Vec<NonZeroU16>,
-    pub limits: Limits,
+    pub limits: LimitSettings,
     /// Accepts running with all the user's rights on a machine that cannot confine. It changes nothing on one that can.
     pub allow_unconfined: Option<bool>,
     pub network_fallback: Option<NetworkFallback>,
@@ -31,6 +31,29 @@ pub struct SandboxSettings {
     pub ceiling: Option<Ceiling>,
     pub mode: Option<SandboxMode>,
     pub workspace_access: Option<WorkspaceAccess>,
+}
+
+/// [`Limits`] as written: the outer `None` is a key that is left out, and the inner one is `null`, which lifts a limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LimitSettings {
+    #[serde(deserialize_with = "written")]
+    processes: Option<Option<NonZeroU32>>,
+    #[serde(deserialize_with = "written")]
+    memory_mb: Option<Option<NonZeroU64>>,
+    #[serde(deserialize_with = "written")]
+    file_mb: Option<Option<NonZeroU64>>,
+}
+
+impl LimitSettings {
+    pub(crate) fn in_force(self) -> Limits {
+        let usual = Limits::default();
+        Limits {
+            processes: self.processes.unwrap_or(usual.processes),
+            memory_mb: self.memory_mb.unwrap_or(usual.memory_mb),
+            file_mb: self.file_mb.unwrap_or(usual.file_mb),
+        }
+    }
 }
 
 /// What to accept where a child cannot have a network of its own.
@@ -68,19 +91,16 @@ pub enum WorkspaceAccess {
 impl SandboxSettings {
     /// Lists add up, and any other value of the agent's wins.
     pub fn merged(defaults: &Self, agent: &Self) -> Self {
-        fn chosen<T: PartialEq>(agent: T, unset: T, default: T) -> T {
-            if agent == unset { default } else { agent }
-        }
-        let (own, unset, shared) = (agent.limits, Limits::default(), defaults.limits);
+        let (own, shared) = (agent.limits, defaults.limits);
         Self {
             read: [&defaults.read[..], &agent.read].concat(),
             write: [&defaults.write[..], &agent.write].concat(),
             hosts: [&defaults.hosts[..], &agent.hosts].concat(),
             ports: [&defaults.ports[..], &agent.ports].concat(),
-            limits: Limits {
-                processes: chosen(own.processes, unset.processes, shared.processes),
-                memory_mb: chosen(own.memory_mb, unset.memory_mb, shared.memory_mb),
-                file_mb: chosen(own.file_mb, unset.file_mb, shared.file_mb),
+            limits: LimitSettings {
+                processes: own.processes.or(shared.processes),
+                memory_mb: own.memory_mb.or(shared.memory_mb),
+                file_mb: own.file_mb.or(shared.file_mb),
             },
             allow_unconfined: agent.allow_unconfined.or(defaults.allow_unconfined),
             network_fallback: agent.network_fallback.or(defaults.network_fallback),
@@ -105,6 +125,10 @@ impl SandboxSettings {
             Some(SandboxMode::NonMain | SandboxMode::All) => self.workspace_access.unwrap_or(WorkspaceAccess::None),
         }
     }
+}
+
+fn written<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
 }
 
 fn paths<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<PathBuf>, D::Error> {
@@ -141,6 +165,13 @@ mod tests {
             "limits": {"memoryMb": 99, "processes": 7},
         });
         assert_eq!(SandboxSettings::merged(&settings(defaults), &settings(agent)), settings(expected));
+    }
+
+    #[test]
+    fn an_agents_limit_wins_even_when_it_is_the_usual_one() {
+        let defaults = settings(json!({"limits": {"processes": null, "fileMb": 5}}));
+        let agent = settings(json!({"limits": {"processes": 4096, "fileMb": null}}));
+        assert_eq!(SandboxSettings::merged(&defaults, &agent).limits.in_force(), Limits::default());
     }
 
     #[test]

@@ -53,7 +53,7 @@ pub use lane::wait_for_lane;
 pub use launch::{Confinement, Launch, Stdio, spawn};
 pub use namespace::Namespace;
 pub use profile::{Ceiling, Limit, Limits, Network, Profile};
-pub use protection::{NetworkGuard, Protection, probe};
+pub use protection::{NetworkGuard, Protection, probe, try_probe};
 
 /// Call once in a process that will [`spawn`], after [`keeper::enter`].
 ///

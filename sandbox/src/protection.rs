@@ -75,7 +75,13 @@ impl fmt::Display for Protection {
 
 /// Finds out what this kernel enforces, by trying. The first call blocks for some milliseconds.
 pub fn probe() -> Protection {
-    features().map_or_else(|error| Protection::none(&error), |features| Protection::of(features.clone()))
+    try_probe().unwrap_or_else(|error| Protection::none(&error))
+}
+
+/// Like [`probe`], but a probe that could not be run is an error. Use this to decide on less confinement: a passing
+/// shortage of processes or descriptors is no kernel without Landlock.
+pub fn try_probe() -> Result<Protection, Error> {
+    features().map(|features| Protection::of(features.clone()))
 }
 
 /// A probe that could not be run is not remembered, so a passing shortage never weakens later children.

@@ -28,7 +28,7 @@ const MAX_GIT_BYTES: usize = 4096;
 pub(crate) async fn environment(cell: &Cell) -> Result<Vec<(OsString, OsString)>, Error> {
     let (machine, layout) = (&cell.0.machine, &cell.0.layout);
     let temp = short(&cell.0.spec.temp);
-    let own: [(&str, OsString); 10] = [
+    let own: [(&str, OsString); 11] = [
         ("HOME", layout.home.clone().into()),
         ("PATH", search_path(&layout.path).into()),
         ("SHELL", cell.shell()?.into()),
@@ -36,6 +36,8 @@ pub(crate) async fn environment(cell: &Cell) -> Result<Vec<(OsString, OsString)>
         ("LANG", if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" }.into()),
         ("TERM", "dumb".into()),
         ("GIT_TERMINAL_PROMPT", "0".into()),
+        // As root, GNU tar restores owners and fails when it cannot; a child has no capability for that.
+        ("TAR_OPTIONS", "--no-same-owner".into()),
         // A look for updates would ask a person about a host that the work does not need.
         ("NPM_CONFIG_UPDATE_NOTIFIER", "false".into()),
         ("PIP_DISABLE_PIP_VERSION_CHECK", "1".into()),

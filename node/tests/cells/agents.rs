@@ -15,6 +15,7 @@ trials![
     a_missing_program_is_its_own_error,
     an_npm_package_and_its_interpreter_are_opened_and_no_more,
     a_program_in_the_workspace_opens_nothing,
+    an_argument_opens_nothing_and_the_setting_is_named,
     fresh_files_replace_what_was_planted,
     the_provider_gets_the_real_key_and_the_child_never_does,
     a_provider_behind_tls_gets_the_key_only_if_it_is_trusted,
@@ -84,6 +85,18 @@ async fn a_program_in_the_workspace_opens_nothing() {
         let error = cell.launch(named(name)).await.err().unwrap().to_string();
         assert!(error.contains("must be allowed to read it"), "{error}");
     }
+}
+
+/// A prompt is an argument too, so whoever chats could otherwise choose a file.
+async fn an_argument_opens_nothing_and_the_setting_is_named() {
+    let world = World::new();
+    world.write_program("tools/runner", "#!/bin/sh\nexec bash \"$1\"\n");
+    let main = world.write("agent/main.sh", "echo ran\n");
+    let (launch, cell) =
+        (AgentLaunch { args: vec![main.display().to_string()], ..named("~/tools/runner") }, world.cell());
+    let complaint = transcript(&cell, launch.clone()).await;
+    assert!(cell.explain(&complaint).concat().contains("`sandbox.read`"), "{complaint}");
+    assert_eq!(transcript(&world.cell_with(json!({"read": ["~/agent"]})), launch).await, "ran\n");
 }
 
 async fn fresh_files_replace_what_was_planted() {

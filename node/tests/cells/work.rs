@@ -9,6 +9,7 @@ use crate::support::*;
 trials![
     git_commits_under_the_users_name,
     python_node_and_cc_work,
+    tar_unpacks_what_another_user_packed,
     cargo_builds_with_a_toolchain_in_the_users_home,
     a_version_manager_works_without_its_credentials,
     a_long_temp_folder_can_hold_a_socket,
@@ -39,6 +40,14 @@ async fn python_node_and_cc_work() {
     for command in [python, node, npm, cc, "echo 42 > /dev/stderr", "cat <(echo 42)", "$SHELL -c 'echo ${BASH:+42}'"] {
         assert_eq!(output(&cell, command).await, "42\n", "{command}");
     }
+}
+
+async fn tar_unpacks_what_another_user_packed() {
+    let world = World::new();
+    let pack = "import tarfile; entry = tarfile.TarInfo('theirs'); entry.uid = entry.gid = 1234\n\
+                with tarfile.open('a.tar', 'w') as archive: archive.addfile(entry)";
+    let command = format!("python3 -c \"{pack}\" && tar -xf a.tar && tar -cf b.tar theirs && tar -tf b.tar");
+    assert_eq!(output(&world.cell(), &command).await, "theirs\n");
 }
 
 async fn cargo_builds_with_a_toolchain_in_the_users_home() {

@@ -58,6 +58,9 @@ pub(crate) struct Features {
 
 /// `sandbox-exec` fails like any program, by its exit status, so it is tried once here rather than found out later.
 pub(crate) fn detect() -> Result<Features, Error> {
+    if !std::path::Path::new(SANDBOX_EXEC).exists() {
+        return Ok(Features { refusal: Some(format!("{SANDBOX_EXEC} is missing")) });
+    }
     let grants = Grants::of(&Profile::default())?;
     let trial = Command::new(SANDBOX_EXEC)
         .args(seatbelt::arguments(&grants, &Reach::Proxied { exit: 1, publish: vec![2] }))

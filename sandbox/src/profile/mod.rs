@@ -46,7 +46,7 @@ pub enum Network {
     Open,
 }
 
-/// Limits on a whole tree, and a config section. `null` lifts one.
+/// Limits on a whole tree. `None` lifts one.
 ///
 /// The keeper measures the tree between four times a second and, when it is idle, once in two seconds, and ends it
 /// when it is over. The kernel's own limits will not do: they count reserved address space, and processes by user.

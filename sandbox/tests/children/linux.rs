@@ -20,6 +20,7 @@ use crate::site::{SECRET, Site, eventually, line, run};
 use crate::{BOTH, EVERY, NATIVE, Suite, kernel};
 
 pub fn add(suite: &mut Suite) {
+    suite.add(NATIVE, a_probe_that_cannot_run_is_no_verdict);
     suite.add(NATIVE, this_machine_has_what_the_tests_need);
     suite.add(&[kernel("abi0", Some(0), true)], without_landlock_confinement_is_refused);
     suite.add(BOTH, the_user_is_the_same_but_has_no_capabilities);
@@ -116,6 +117,16 @@ async fn the_probe_finds_what_a_host_withholds(mut site: Site) {
         let said = |text| output.stdout.contains(text);
         assert!(said(finding) && said("command lines are visible") && said("\nheld\n") && !said(SECRET), "{output:#?}");
     }
+}
+
+async fn a_probe_that_cannot_run_is_no_verdict(_: Site) {
+    use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+    let (soft, hard) = getrlimit(RLIMIT_NOFILE).unwrap();
+    setrlimit(RLIMIT_NOFILE, 0, hard).unwrap();
+    let starved = openclaw_sandbox::try_probe();
+    setrlimit(RLIMIT_NOFILE, soft, hard).unwrap();
+    assert!(starved.is_err(), "{starved:?}");
+    assert!(openclaw_sandbox::try_probe().unwrap().confines);
 }
 
 async fn without_landlock_confinement_is_refused(site: Site) {
