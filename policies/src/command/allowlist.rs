@@ -135,8 +135,8 @@ impl Entry {
             let by_path = !has_dots && program.path.to_str().is_some_and(matches);
             return by_path || program.fixed_route && program.real.to_str().is_some_and(matches);
         }
-        program.trusted
-            && (self.pattern == "*" || !name.contains('/') && (matches(name) || matches(program.real_name())))
+        let name = name.rsplit('/').next().unwrap_or(name);
+        program.trusted && (self.pattern == "*" || program.on_path && (matches(name) || matches(program.real_name())))
     }
 
     fn matches_use(&self, run: &Run, resolver: &dyn Resolver) -> bool {

@@ -13,6 +13,9 @@ use crate::programs::{self, Reading};
 use crate::resolver::normalize;
 use crate::{glob, shell};
 
+/// Each mention of a rule's program among some arguments has the rest read again. Any more count as a match.
+const MAX_MENTIONS: usize = 8;
+
 /// A program with some of its words, such as `git push --force`. It matches a command that has the same
 /// subcommands, and the other words anywhere and in any spelling that the program would accept.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -40,12 +43,21 @@ impl CommandRule {
         if by_git || self.names(&run.name) || real.is_some_and(|real| self.names(real)) {
             return self.matches_use(&run.reading);
         }
-        // A program that the table does not know may be a wrapper, like `ssh host git push`.
-        let inner = run.args.iter().position(|arg| arg.known && self.names(&arg.text));
-        match inner.filter(|_| !run.reading.listed && !run.covered) {
-            Some(at) => self.matches_use(&programs::read(&self.program, &run.args[at + 1..])).min(Match::Maybe),
-            None => Match::No,
-        }
+        if run.reading.may_wrap && !run.covered && self.is_among(&run.args) { Match::Maybe } else { Match::No }
+    }
+
+    /// Whether a command that matches may be in `args`, as words (`ssh host git push`) or as text (`ssh host 'git push'`).
+    fn is_among(&self, args: &[Arg]) -> bool {
+        let fits = |rest: &[Arg]| self.matches_use(&programs::read(&self.program, rest)) != Match::No;
+        let starts = (0..args.len()).filter(|at| args[*at].known && self.names(&args[*at].text));
+        let as_words = starts.enumerate().any(|(n, at)| n == MAX_MENTIONS || fits(&args[at + 1..]));
+        let texts = args.iter().filter(|arg| arg.text.contains(' '));
+        let mut commands = texts.flat_map(|arg| arg.text.split([';', '&', '|', '(', ')', '\n']));
+        as_words
+            || commands.any(|command| {
+                let mut words = command.split_whitespace().map(|word| word.trim_matches(['\'', '"']));
+                words.next().is_some_and(|name| self.names(name)) && fits(&words.map(Arg::literal).collect::<Vec<_>>())
+            })
     }
 
     /// In any folder and any case, and with any version: `python3` names `/opt/bin/python3.12`.

@@ -23,7 +23,7 @@ impl Tracer<'_> {
                 self.state.folders.add(&target);
                 moved = Some(target);
             }
-            "wait" => self.expect_all(args, |arg| arg.source == "$!" || !arg.shape.dash),
+            "wait" => self.expect_all(args, |arg| !arg.shape.dash),
             "set" => self.expect_all(args, is_harmless_shell_option),
             "read" => self.read(args),
             "export" => args.iter().for_each(|pair| self.export_pair(pair)),

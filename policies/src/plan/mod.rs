@@ -161,7 +161,10 @@ impl Tracer<'_> {
     fn command(&mut self, command: &Command, outer: Context) -> Option<Folders> {
         self.afford(0).then_some(())?;
         let mut context = outer;
-        for redirect in &command.redirects {
+        // Without a command, bash assigns first and redirects afterwards.
+        let only_assigns = matches!(&command.form, Form::Simple { words, .. } if words.is_empty());
+        let (before, after) = command.redirects.split_at(if only_assigns { 0 } else { command.redirects.len() });
+        for redirect in before {
             context.file_input |= self.redirect(redirect, context);
         }
         let inner = Context { depth: context.depth + 1, ..context };
@@ -193,6 +196,7 @@ impl Tracer<'_> {
         if !command.redirects.is_empty() {
             self.state.variables.truncate(set);
         }
+        after.iter().for_each(|redirect| _ = self.redirect(redirect, context));
         moved
     }
 
@@ -292,7 +296,9 @@ impl Tracer<'_> {
         context.depth += 1;
         context.default_path |= launch.clears_path;
         context.by_grant |= launch.by_grant;
-        self.state.variables.clear();
+        // A shell passes these on to its script, but a wrapper may unset them.
+        let is_shell = matches!(launch.target, Target::Script(..));
+        self.state.variables.retain(|(name, _)| is_shell && state::FOLDER_VARIABLES.contains(&&**name));
         if launch.changes_folder {
             self.state.folders = Folders::Unknown;
         }

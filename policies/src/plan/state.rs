@@ -10,6 +10,8 @@ use crate::resolver::normalize;
 const MAX_FOLDERS: usize = 8;
 const MAX_PATH_BYTES: usize = 1024;
 const MAX_VARIABLES: usize = 32;
+/// Always in the environment, as absolute paths.
+pub(super) const FOLDER_VARIABLES: [&str; 2] = ["HOME", "PWD"];
 
 #[derive(Clone, PartialEq)]
 pub(super) struct State {
@@ -28,7 +30,7 @@ pub(crate) enum Folders {
 impl State {
     pub fn new(cwd: &Path) -> Self {
         let folders = if cwd.is_absolute() { Folders::OneOf(vec![cwd.to_owned()].into()) } else { Folders::Unknown };
-        Self { folders, variables: ["HOME", "PWD"].map(|name| (name.into(), Shape::ABSOLUTE_PATH)).into() }
+        Self { folders, variables: FOLDER_VARIABLES.map(|name| (name.into(), Shape::ABSOLUTE_PATH)).into() }
     }
 
     pub fn shape(&self, name: &str) -> Shape {

@@ -66,7 +66,8 @@ impl Tracer<'_> {
                 _ => NAME,
             });
         }
-        if is_loose { Arg::unknown(&word.source, Shape::ANY, true) } else { arg }
+        let split = Shape { text: arg.shape.text || has_braces, ..Shape::ANY };
+        if is_loose { Arg::unknown(&word.source, split, true) } else { arg }
     }
 
     fn shape(&mut self, piece: &Piece, context: Context) -> Shape {
@@ -75,6 +76,7 @@ impl Tracer<'_> {
             Piece::Variable(name) => self.state.shape(name),
             Piece::Derived | Piece::List => Shape::ANY,
             Piece::Status => Shape::COUNT,
+            Piece::Job => Shape { empty: true, ..Shape::COUNT },
             Piece::Arithmetic(names) => {
                 if let Some(name) = names.iter().find(|name| self.state.shape(name).text) {
                     self.evaluates(name);
@@ -98,12 +100,12 @@ impl Tracer<'_> {
         self.block(Obstacle::hiding(Rule::Expansion, word, problem));
     }
 
-    /// What a substitution prints, for the few lone commands whose output has a known form.
+    /// What a substitution prints, for the few commands whose output has a known form.
     fn output(&self, script: &Script, first_run: usize) -> Option<Shape> {
         let [chain] = &script[..] else { return None };
         let [pipeline] = &chain.pipelines[..] else { return None };
-        let [command] = &pipeline.stages[..] else { return None };
-        let [run] = &self.plan.runs[first_run..] else { return None };
+        let command = pipeline.stages.last()?;
+        let (run, earlier) = self.plan.runs[first_run..].split_last()?;
         let Form::Simple { words, .. } = &command.form else { return None };
         if words.first()?.source != run.name || !run.covered && !run.program.as_ref()?.trusted {
             return None;
@@ -115,6 +117,11 @@ impl Tracer<'_> {
         };
         let hashes = Shape { empty: true, text: true, ..Shape::COUNT };
         match (run.name.as_str(), &args[..], &command.redirects[..]) {
+            // BSD's `wc` puts blanks in front.
+            ("wc", ["-l" | "-c" | "-m" | "-w"], [] | [Redirect::Read(_)]) => {
+                Some(Shape { empty: true, loose: true, ..Shape::COUNT })
+            }
+            _ if !earlier.is_empty() || pipeline.stages.len() > 1 => None,
             ("cat", [], [Redirect::Text { body, input: true }]) => match &body.get()?.parts.first()? {
                 Part { piece: Piece::Text(text), quoted: true } => starting_as(text),
                 _ => None,

@@ -23,8 +23,8 @@ static UNLISTED: LazyLock<Spec> = LazyLock::new(Spec::default);
 /// One use of a program, as far as the table can tell.
 #[derive(Default)]
 pub(crate) struct Reading {
-    /// Whether the table knows the program.
-    pub listed: bool,
+    /// Its arguments may hold a command that the table cannot pick out.
+    pub may_wrap: bool,
     pub subcommands: Vec<String>,
     /// By full name, with clusters taken apart.
     pub options: Vec<String>,
@@ -64,7 +64,6 @@ pub(crate) fn is_git_command(name: &str) -> bool {
 pub(crate) fn read(name: &str, args: &[Arg]) -> Reading {
     let listed = table::spec(name);
     let mut call = Call { name, args, spec: listed.unwrap_or(&UNLISTED), reading: Reading::default() };
-    call.reading.listed = listed.is_some();
     if let [only] = args
         && let Some(option) = only.value().filter(|only| call.spec.info.split_whitespace().any(|info| info == *only))
     {
@@ -72,6 +71,7 @@ pub(crate) fn read(name: &str, args: &[Arg]) -> Reading {
     }
     let parsed = call.descend();
     call.judge(&parsed);
+    call.reading.may_wrap = listed.is_none() || call.spec.may_wrap;
     call.reading
 }
 

@@ -59,7 +59,7 @@ pub(super) fn parse(spec: &Spec, args: &[Arg], from: usize, ordered: bool) -> Pa
         parser.next += 1;
         parser.in_doubt = std::mem::take(&mut parser.doubts_next) || doubts_all;
         let text = arg.text.as_str();
-        if arg.value() == Some("--") {
+        if arg.value() == Some("--") && !spec.options.0.contains_key("--") {
             if !parser.in_doubt {
                 break;
             }

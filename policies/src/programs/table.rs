@@ -17,6 +17,7 @@ pub(super) struct Table(pub HashMap<String, Arc<Spec>>);
 pub(crate) struct Spec {
     pub(super) inert: bool,
     pub(super) runs: Runs,
+    pub(super) may_wrap: bool,
     pub(super) strict: bool,
     pub(super) ordered: bool,
     pub(super) dashless: bool,

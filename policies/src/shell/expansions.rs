@@ -35,7 +35,8 @@ impl Reader<'_> {
         Some(match first {
             '?' | '$' | '#' => Piece::Status,
             '@' => Piece::List,
-            '!' | '*' | '-' | '0'..='9' => Piece::Derived,
+            '!' => Piece::Job,
+            '*' | '-' | '0'..='9' => Piece::Derived,
             _ => Piece::Variable(format!("{first}{}", self.take_while(is_name_char))),
         })
     }
@@ -75,6 +76,8 @@ impl Reader<'_> {
             if open == 0 && self.eat("))") {
                 return Ok(Piece::Arithmetic(names));
             }
+            let assigns = self.sees("++") || self.sees("--");
+            self.require(!assigns, "arithmetic that sets a variable; write `n=$((n + 1))`")?;
             let expanded = self.eat("$");
             let token = self.take_while(is_name_char);
             if is_name(&token) {

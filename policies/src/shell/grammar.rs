@@ -18,11 +18,14 @@ thread_local! {
 /// Refuses unless the grammar accepts the text, and finds no command that `reader` has not found.
 pub(super) fn confirm(reader: &Reader<'_>) -> Result<()> {
     let invalid = |at| reader.refusal_at(at, "syntax that is invalid or too unusual");
-    let tree = parse(&masked(reader)).map_err(invalid)?;
+    // Where each continuation was, in the text that the grammar is shown.
+    let seams: Vec<usize> = reader.joins.iter().enumerate().map(|(n, at)| at - 2 * n).collect();
+    let as_written = |at: usize| at + 2 * seams.partition_point(|seam| *seam <= at);
+    let tree = parse(&masked(reader)).map_err(|at| invalid(as_written(at)))?;
     let mut cursor = tree.walk();
     loop {
         let node = cursor.node();
-        let at = node.start_byte();
+        let at = as_written(node.start_byte());
         if node.is_error() || node.is_missing() {
             return Err(invalid(at));
         }
@@ -46,6 +49,9 @@ fn masked(reader: &Reader<'_>) -> Vec<u8> {
     let is_ordinary = |byte: u8| !byte.is_ascii_graphic() && !matches!(byte, b' ' | b'\t' | b'\n');
     let mut bytes: Vec<u8> = reader.text.bytes().map(|byte| if is_ordinary(byte) { b'_' } else { byte }).collect();
     reader.masks.iter().for_each(|(range, byte)| bytes[range.clone()].fill(*byte));
+    // The grammar takes a continuation for a blank, so it is shown joined lines. The text itself holds no NUL.
+    reader.joins.iter().for_each(|at| bytes[*at..at + 2].fill(0));
+    bytes.retain(|byte| *byte != 0);
     bytes
 }
 

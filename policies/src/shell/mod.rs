@@ -110,6 +110,8 @@ pub(crate) enum Piece {
     List,
     /// A count, such as `$?` or `${#name}`.
     Status,
+    /// `$!`: a number, or nothing before the first background job.
+    Job,
     /// Arithmetic on the named variables.
     Arithmetic(Vec<String>),
     /// `$(...)` or backticks.

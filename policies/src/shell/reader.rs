@@ -1,5 +1,6 @@
 //! A cursor over shell text that joins continued lines as bash does.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::redirects::Heredoc;
@@ -19,6 +20,8 @@ pub(super) struct Reader<'a> {
     pub names: Vec<usize>,
     /// Text that the grammar is known to misread, each with the byte that it is shown instead.
     pub masks: Vec<(Range<usize>, u8)>,
+    /// Where each continuation that was skipped starts.
+    pub joins: BTreeSet<usize>,
     /// Substitutions whose end old versions of bash may not find.
     pub unbalanced: usize,
 }
@@ -30,8 +33,8 @@ pub(super) fn ends_word(c: char) -> bool {
 
 impl<'a> Reader<'a> {
     pub fn new(text: &'a str, dialect: Dialect, depth: usize) -> Self {
-        let (pending, names, masks) = Default::default();
-        Self { text, at: 0, dialect, depth, pending, heredocs_seen: 0, names, masks, unbalanced: 0 }
+        let (pending, names, masks, joins) = Default::default();
+        Self { text, at: 0, dialect, depth, pending, heredocs_seen: 0, names, masks, joins, unbalanced: 0 }
     }
 
     pub fn rest(&self) -> &'a str {
@@ -41,6 +44,7 @@ impl<'a> Reader<'a> {
     /// The next character, past any continuations.
     pub fn peek(&mut self) -> Option<char> {
         while self.rest().starts_with("\\\n") {
+            self.joins.insert(self.at);
             self.at += 2;
         }
         self.rest().chars().next()

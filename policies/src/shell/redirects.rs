@@ -45,7 +45,7 @@ impl Reader<'_> {
                 Redirect::Text { body: self.heredoc(&target, operator == "<<-")?, input: descriptor.is_empty() }
             }
             "<&" | ">&" => {
-                let text = target.source.as_str();
+                let text = &target.source.replace("\\\n", "");
                 if text.strip_suffix('-').unwrap_or(text).bytes().all(|b| b.is_ascii_digit()) {
                     let input = operator == "<&" || descriptor.parse() == Ok(0);
                     return Ok(Some(Redirect::Duplicate { input }));

@@ -7,8 +7,12 @@ use crate::machine::{approvals, check, policy};
 
 /// Sixteen programs by path, the default safe bins, and no shipped allowlist.
 fn sixteen_programs() -> CommandPolicy {
+    sixteen_programs_in("/usr/bin/")
+}
+
+fn sixteen_programs_in(folder: &str) -> CommandPolicy {
     let names = "ls cat echo grep git find sed awk tar sort xargs env timeout nice python3 bash";
-    let entries = names.split(' ').map(|name| json!({ "pattern": format!("/usr/bin/{name}") })).collect();
+    let entries = names.split(' ').map(|name| json!({ "pattern": format!("{folder}{name}") })).collect();
     policy(json!({ "security": "allowlist", "ask": "on-miss", "builtinAllowlist": false }), &approvals(entries))
 }
 
@@ -40,7 +44,8 @@ fn regression_cases() {
         let case: Value = serde_json::from_str(line).unwrap();
         (serde_json::from_value(case["expect"].clone()).unwrap(), case["command"].as_str().unwrap().to_owned())
     });
-    assert_all(&sixteen_programs(), cases);
+    assert_all(&sixteen_programs(), cases.clone());
+    assert_all(&sixteen_programs_in(""), cases);
 }
 
 #[test]

@@ -82,7 +82,9 @@ fn patterns_match_the_program_and_never_one_that_the_agent_planted() {
     for (pattern, command, expected) in [
         ("make", "make x", Allow),
         ("make", "./make", Ask),
-        ("make", "/usr/bin/make", Ask),
+        ("make", "/usr/bin/make", Allow),
+        ("make", "/opt/bin/make", Ask),
+        ("make", "./system/make", Ask),
         ("ma*", "make", Allow),
         ("tac", "tac", Ask),
         ("planted", "planted", Ask),
