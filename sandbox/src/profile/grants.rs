@@ -2,16 +2,14 @@
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Profile, system};
 use crate::error::Error;
+use crate::followed::{Followed, Link};
 use crate::{keeper, os};
-
-/// As many as Linux follows.
-const MAX_LINKS: usize = 40;
 
 /// Paths with no symbolic link in them.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -84,19 +82,15 @@ struct Route {
     lineage: Vec<Option<(u64, u64)>>,
 }
 
-struct Link {
-    place: PathBuf,
-    target: PathBuf,
-}
-
 impl Route {
     fn to(path: &Path) -> Result<Self, Error> {
         let bad = |source| Error::BadPath { path: path.into(), source };
         if !path.is_absolute() {
             return Err(bad(io::Error::new(io::ErrorKind::InvalidInput, "it must be an absolute path")));
         }
-        let mut links = vec![];
-        let real = follow(PathBuf::new(), path, &mut links).map_err(bad)?;
+        // A child cannot search a folder that we cannot.
+        let Followed { real, links } =
+            Followed::taking_as_written(path, &[io::ErrorKind::PermissionDenied]).map_err(bad)?;
         let lineage = real.ancestors().map(|path| path.metadata().ok().map(|meta| (meta.dev(), meta.ino()))).collect();
         Ok(Self { named: path.into(), real, links, lineage })
     }
@@ -113,29 +107,4 @@ impl Route {
         exposed
             .map_or(Ok(()), |target| Err(Error::Exposes { grant: self.named.clone(), protected: target.named.clone() }))
     }
-}
-
-/// Walks `path` from the real folder `here`, and notes each link.
-fn follow(mut here: PathBuf, path: &Path, links: &mut Vec<Link>) -> io::Result<PathBuf> {
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => drop(here.pop()),
-            _ => {
-                let place = here.join(component);
-                let Ok(text) = place.read_link() else {
-                    here = place;
-                    continue;
-                };
-                let index = links.len();
-                if index == MAX_LINKS {
-                    return Err(io::Error::from_raw_os_error(libc::ELOOP));
-                }
-                links.push(Link { place, target: PathBuf::new() });
-                here = follow(here, &text, links)?;
-                links[index].target.clone_from(&here);
-            }
-        }
-    }
-    Ok(here)
 }
