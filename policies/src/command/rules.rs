@@ -118,6 +118,13 @@ impl FromStr for CommandRule {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // Pasted from a document, such a rule would look right and never match.
+        let is_typographic = |letter: char| letter.is_whitespace() && !letter.is_ascii() || "–—−‘’“”".contains(letter);
+        let hidden = |letter: char| crate::display::escape(&letter.to_string()).starts_with("\\u");
+        if let Some(letter) = text.chars().find(|&letter| is_typographic(letter) || hidden(letter)) {
+            let code = u32::from(letter);
+            return Err(format!("the rule holds U+{code:04X}; type it again with plain spaces, dashes and quotes"));
+        }
         let words = shlex::split(text).unwrap_or_default();
         let is_operator = |word: &String| ["|", "||", "&&", ";", "&", ">", ">>", "<"].contains(&word.as_str());
         let is_assignment = |word: &str| word.split_once('=').is_some_and(|(name, _)| shell::is_name(name));
