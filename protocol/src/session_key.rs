@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 const MAX_LEN: usize = 512;
 const MAIN: &str = "main";
 const THREAD: &str = ":thread:";
+const TOPIC: &str = ":topic:";
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
@@ -71,9 +72,15 @@ impl SessionKey {
         Self::new(self.agent(), &format!("{}{THREAD}{id}", self.rest()))
     }
 
-    /// The session that a thread branched from.
+    /// A thread as Telegram has them.
+    pub fn topic(&self, id: &str) -> Result<Self, InvalidKey> {
+        Self::new(self.agent(), &format!("{}{TOPIC}{id}", self.rest()))
+    }
+
+    /// The session that a thread or topic branched from.
     pub fn parent(&self) -> Option<Self> {
-        Self::new(self.agent(), self.rest().rsplit_once(THREAD)?.0).ok()
+        let end = self.rest().rfind(THREAD).max(self.rest().rfind(TOPIC))?;
+        Self::new(self.agent(), &self.rest()[..end]).ok()
     }
 
     pub fn agent(&self) -> &str {
@@ -144,5 +151,9 @@ mod tests {
         assert_eq!(thread.as_str(), "agent:a:slack:channel:c1:thread:17.5");
         assert_eq!((thread.parent(), room.parent()), (Some(room), None));
         assert!(thread.is_room());
+
+        let forum = SessionKey::room("a", "telegram", PeerKind::Group, "-1").unwrap();
+        let topic = forum.topic("77").unwrap();
+        assert_eq!((topic.as_str(), topic.parent()), ("agent:a:telegram:group:-1:topic:77", Some(forum)));
     }
 }

@@ -73,6 +73,10 @@ impl Approval {
         wire
     }
 
+    pub fn is_allowed(&self) -> bool {
+        matches!(self.ruling, Some(Ruling::AllowOnce | Ruling::AllowAlways))
+    }
+
     /// Such as "denied by telegram:7".
     pub fn state(&self) -> String {
         match (self.ruling, &self.ruled_by) {

@@ -13,6 +13,10 @@ pub fn run(settings: &Settings, document: &Document) -> Result<Vec<String>> {
     report.agents(settings)?;
     report.sessions(settings)?;
     report.targets(settings);
+    if settings.config.approvals.exec.is_filtered() {
+        let remark = "agentFilter and sessionFilter are not supported, so its targets get no cards";
+        report.warn(&KeyPath::dotted("approvals.exec"), remark);
+    }
     Ok(report.warnings)
 }
 
@@ -58,6 +62,10 @@ impl Report<'_> {
                 &KeyPath::dotted("gateway.tls"),
                 "not supported, so the gateway stays on loopback; put a TLS proxy in front",
             );
+        }
+        if gateway.roles.is_some() {
+            let remark = "not supported, so a trusted proxy's users stay out; use gateway.auth.identityScopes instead";
+            self.warn(&KeyPath::dotted("gateway.roles"), remark);
         }
         if gateway.bind == Bind::Tailnet {
             let remark = "not supported, so the gateway stays on loopback; use \"custom\" with gateway.customBindHost";

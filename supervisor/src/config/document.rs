@@ -93,6 +93,7 @@ fn located(sources: &[Source], path: &KeyPath, remark: &str) -> String {
 impl Reader {
     fn file(&mut self, file: &Path, mount: &KeyPath) -> Result<Value> {
         let text = read_bounded(file).with_context(|| format!("cannot read the config file {}", file.display()))?;
+        ensure!(!text.trim().is_empty(), "{}:1: the file is empty; for no settings, write {{}}", file.display());
         let mut value = parse_json5(&text).map_err(|problem| anyhow!("{}:{problem}", file.display()))?;
         let index = self.sources.len();
         self.sources.push(Source { file: file.to_owned(), text, mount: mount.clone(), rank: usize::MAX });

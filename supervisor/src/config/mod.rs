@@ -10,6 +10,7 @@ pub mod reload;
 mod secrets;
 mod sections;
 mod strict;
+mod trusted_programs;
 mod variables;
 
 use std::path::PathBuf;
@@ -175,6 +176,7 @@ impl Loaded {
         let mut document = Document::read(home)?;
         let variables = Variables::gather(home, &document.root)?;
         let mut missing = variables.substitute(&mut document.root, &KeyPath::default());
+        trusted_programs::check(&document, home)?;
         let providers: SecretSettings = document.section(&KeyPath::dotted("secrets"))?;
 
         for (path, reference) in secrets::references(&document.root, &KeyPath::default()) {

@@ -82,7 +82,9 @@ pub fn references(value: &Value, path: &KeyPath) -> Vec<(KeyPath, Reference)> {
 
 /// Has every credential that is written out in `value` masked from now on.
 pub fn remember_literals(value: &Value) {
-    const ENDINGS: [&str; 5] = ["key", "token", "password", "secret", "authorization"];
+    // Not a bare "key", which would take in session keys.
+    const ENDINGS: [&str; 9] =
+        ["apikey", "privatekey", "secretkey", "_key", "-key", "token", "password", "secret", "authorization"];
     for (key, member) in value.as_object().into_iter().flatten() {
         match member.as_str() {
             Some(text) if ENDINGS.iter().any(|ending| key.to_ascii_lowercase().ends_with(ending)) => {

@@ -65,6 +65,11 @@ impl Call {
         )
     }
 
+    /// Whether nobody but the agent can carry it out.
+    pub(super) fn is_agents_own(&self) -> bool {
+        matches!(self, Self::AgentRead { .. } | Self::AgentWrite { .. } | Self::Tool { .. })
+    }
+
     /// OpenClaw's name for the tool.
     pub fn tool(&self) -> &str {
         match self {

@@ -122,17 +122,23 @@ impl From<Verdict> for Finding {
 
 /// Decides a call, by the policy or else by a person.
 pub async fn decide(asker: &Asker, cell: &Cell, call_id: Option<&str>, call: Call) -> Result<Permit, Refusal> {
+    // A question that was given up half-way leaves the turn without its slot.
+    asker.seat.take().await;
     let verdict = asker.judge()?.check(&call, cell);
     if verdict.decision != Decision::Ask {
         return commit(asker, call, verdict.into(), None).await;
+    }
+    if let Some((approval, claim)) = kept_for(asker, &call).await? {
+        return honour(asker, approval, claim, Some(cell)).await;
     }
     let claim = Claim { call: call.bound_to(cell, verdict.programs)?, grants: verdict.grants };
     let approval = ask(asker, random::short_id(), call_id, &claim, &verdict.reason).await?;
     honour(asker, approval, claim, Some(cell)).await
 }
 
-/// Takes up an approval that outlived the process that asked for it.
-pub async fn resume(asker: &Asker, cell: &Cell, approval: Approval) -> Result<Permit, Refusal> {
+/// Takes up an approval that outlived the process that asked for it. `None` if it was allowed but only the agent can
+/// carry it out: it is then kept for the same call later in the turn.
+pub async fn resume(asker: &Asker, cell: &Cell, approval: Approval) -> Result<Option<Permit>, Refusal> {
     let app = asker.app.clone();
     let reopen = move |tx: &Tx| {
         let claim = store::approvals::claim(tx, &approval.id)?.context("the approval was used already")?;
@@ -140,7 +146,28 @@ pub async fn resume(asker: &Asker, cell: &Cell, approval: Approval) -> Result<Pe
     };
     let (claim, ruling) = asker.app.store.run(reopen).await?;
     let approval = asker.seat.vacate_during(ruling.get()).await;
-    honour(asker, approval, claim, Some(cell)).await
+    if approval.is_allowed() && claim.call.is_agents_own() {
+        return Ok(None);
+    }
+    honour(asker, approval, claim, Some(cell)).await.map(Some)
+}
+
+/// The approval that [`resume`] kept for this very call.
+async fn kept_for(asker: &Asker, call: &Call) -> Result<Option<(Approval, Claim)>> {
+    if !call.is_agents_own() {
+        return Ok(None);
+    }
+    let (turn, wanted) = (asker.turn, serde_json::to_value(call)?);
+    let find = move |tx: &Tx| {
+        for approval in store::approvals::unredeemed(tx, turn)?.into_iter().filter(Approval::is_allowed) {
+            let claim = store::approvals::claim(tx, &approval.id)?;
+            if let Some(claim) = claim.filter(|claim| serde_json::json!(claim.call) == wanted) {
+                return Ok(Some((approval, claim)));
+            }
+        }
+        Ok(None)
+    };
+    asker.app.store.run(find).await
 }
 
 /// Records a call that could not even be judged.

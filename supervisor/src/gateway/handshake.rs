@@ -62,6 +62,7 @@ pub async fn accept(
     if let Some(grant) = grant.as_ref().filter(|_| caller.by_device_token && connect.scopes.is_empty()) {
         caller.scopes = known_scopes(&grant.scopes);
     }
+    auth::narrow(config, peer, &mut caller);
     let hello = hello(gateway, settings, version, &caller, grant);
     Ok((caller, hello))
 }

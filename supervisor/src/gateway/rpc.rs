@@ -123,7 +123,11 @@ async fn authenticate(gateway: &Gateway, settings: &Settings, peer: &Peer) -> Re
         wants_tool_events: false,
     };
     let refusal = match auth::check(&settings.config.gateway, peer, token.as_slice()) {
-        Ok(user) => return Ok(Caller { user, ..caller }),
+        Ok(user) => {
+            let mut caller = Caller { user, ..caller };
+            auth::narrow(&settings.config.gateway, peer, &mut caller);
+            return Ok(caller);
+        }
         Err(refusal) => refusal,
     };
     let Some(token) = token else { return Err(refusal) };

@@ -51,6 +51,11 @@ fn help() -> String {
 
 /// The answer, if `envelope` is a command. Otherwise it goes to a turn, less a `!` or `/new` that opened it.
 pub fn carry_out(app: &Arc<App>, tx: &Tx, session: &mut Session, envelope: &mut Envelope) -> Result<Option<Outcome>> {
+    if let Origin::Chat { route, sender, .. } = &envelope.origin
+        && !app.settings().config.commands.are_open_to(&route.channel, sender)
+    {
+        return Ok(None);
+    }
     let whole = envelope.text.trim().to_owned();
     let mut command = Command { app, tx, session, origin: &envelope.origin };
     if let Some(line) = shell_line(&whole) {

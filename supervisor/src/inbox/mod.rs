@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 pub use commands::{is_command, menu};
 pub use envelope::{Envelope, Origin, Profile, Route};
 use openclaw_protocol::WireError;
-use openclaw_protocol::session_key::SessionKey;
+use openclaw_protocol::session_key::{PeerKind, SessionKey};
 pub use outcome::{Outcome, Status, run_event, settle};
 
 use crate::app::App;
@@ -40,7 +40,13 @@ pub fn admit(app: &Arc<App>, tx: &Tx, run_id: String, key: SessionKey, mut envel
     }
 
     let mut session = sessions::open(tx, &key)?;
-    let answer = commands::carry_out(app, tx, &mut session, &mut envelope)?;
+    let origin = &envelope.origin;
+    let kind = origin.route().map_or(PeerKind::Direct, |route| crate::routing::peer_kind(route.chat.kind));
+    let answer = if settings.config.session.send_policy.allows(&key, origin.channel(), kind) {
+        commands::carry_out(app, tx, &mut session, &mut envelope)?
+    } else {
+        Some(Outcome::new(Status::Aborted, "session.sendPolicy denies this session."))
+    };
     let message = inbox::insert(tx, run_id, key, envelope)?;
     match answer {
         Some(outcome) => settle(app, tx, &[message.id], &outcome)?,

@@ -46,7 +46,8 @@ fn recover_turn(app: &Arc<App>, tx: &Tx, first: &Received) -> Result<bool> {
     }
     audit::conclude_turn(tx, turn, turns::CUT_OFF)?;
     // Waiting for a person is no attempt, however many restarts it lasts.
-    if !approvals::unredeemed(tx, turn)?.is_empty() {
+    let asked = approvals::unredeemed(tx, turn)?;
+    if asked.iter().any(|approval| approval.ruling.is_none()) {
         return Ok(true);
     }
 
@@ -58,7 +59,7 @@ fn recover_turn(app: &Arc<App>, tx: &Tx, first: &Received) -> Result<bool> {
         )));
     }
     inbox::count_crash(tx, turn)?;
-    if first.replayable && permits.is_empty() {
+    if first.replayable && permits.is_empty() && asked.is_empty() {
         transcript::forget_turn(tx, &sessions::open(tx, key)?, turn)?;
         messages.iter().try_for_each(|&id| inbox::put_back(tx, id))?;
     }

@@ -1,6 +1,6 @@
 //! `bindings`: the most specific one that matches picks the agent.
 
-use openclaw_protocol::session_key::PeerKind;
+use openclaw_protocol::session_key::{DmScope, PeerKind};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -15,6 +15,14 @@ pub struct Binding {
     pub agent_id: String,
     #[serde(rename = "match")]
     pattern: Pattern,
+    #[serde(default)]
+    pub(super) session: SessionOverride,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct SessionOverride {
+    pub dm_scope: Option<DmScope>,
 }
 
 /// Every field that is given must match.

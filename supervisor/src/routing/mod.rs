@@ -15,16 +15,14 @@ pub struct Source<'a> {
     /// A binding that names no account means this one.
     pub is_default_account: bool,
     pub message: &'a Message,
+    /// The sender's id, told apart from the same id on another network.
+    pub person: &'a str,
     pub from_owner: bool,
 }
 
 impl Source<'_> {
     fn kind(&self) -> PeerKind {
-        match self.message.chat.kind {
-            ChatKind::Direct => PeerKind::Direct,
-            ChatKind::Group => PeerKind::Group,
-            ChatKind::Channel => PeerKind::Channel,
-        }
+        peer_kind(self.message.chat.kind)
     }
 
     /// The person in a direct chat, else the room.
@@ -33,23 +31,37 @@ impl Source<'_> {
     }
 }
 
+pub fn peer_kind(kind: ChatKind) -> PeerKind {
+    match kind {
+        ChatKind::Direct => PeerKind::Direct,
+        ChatKind::Group => PeerKind::Group,
+        ChatKind::Channel => PeerKind::Channel,
+    }
+}
+
 pub fn route(config: &Config, default_agent: &str, source: &Source) -> Result<SessionKey, InvalidKey> {
-    let agent = bindings::best(&config.bindings, source).map_or(default_agent, |binding| binding.agent_id.trim());
+    let binding = bindings::best(&config.bindings, source);
+    let agent = binding.map_or(default_agent, |binding| binding.agent_id.trim());
     let key = match source.kind() {
         PeerKind::Direct => {
             let default = if source.from_owner { DmScope::Main } else { DmScope::PerChannelPeer };
-            let scope = config.session.dm_scope.unwrap_or(default);
-            let peer = linked_name(config, source).unwrap_or(source.peer());
+            let scope =
+                binding.and_then(|binding| binding.session.dm_scope).or(config.session.dm_scope).unwrap_or(default);
+            let peer = linked_name(config, source).unwrap_or(source.person);
             SessionKey::direct(agent, scope, source.channel, source.account, peer)
         }
         kind => SessionKey::room(agent, source.channel, kind, source.peer()),
     }?;
-    source.message.chat.thread.as_ref().map_or(Ok(key.clone()), |thread| key.thread(thread))
+    match &source.message.chat.thread {
+        Some(topic) if source.channel == "telegram" => key.topic(topic),
+        Some(thread) => key.thread(thread),
+        None => Ok(key),
+    }
 }
 
 /// The name under which `session.identityLinks` joins this person's identities.
 fn linked_name<'a>(config: &'a Config, source: &Source) -> Option<&'a str> {
-    let spellings = [format!("{}:{}", source.channel, source.peer()), source.peer().to_owned()];
+    let spellings = [format!("{}:{}", source.channel, source.person), source.person.to_owned()];
     let is_theirs = |identity: &String| spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(identity.trim()));
     let mut links = config.session.identity_links.iter();
     links.find(|(_, identities)| identities.iter().any(is_theirs)).map(|(name, _)| name.as_str())

@@ -4,9 +4,15 @@ use super::*;
 
 fn key(config: Value, account: &str, from_owner: bool, message: Value) -> String {
     let config = serde_json::from_value(config).unwrap();
-    let message = serde_json::from_value(message).unwrap();
-    let source =
-        Source { channel: "discord", account, is_default_account: account == "default", message: &message, from_owner };
+    let message: Message = serde_json::from_value(message).unwrap();
+    let source = Source {
+        channel: "discord",
+        account,
+        is_default_account: account == "default",
+        message: &message,
+        person: &message.sender.id,
+        from_owner,
+    };
     route(&config, "main", &source).unwrap().to_string()
 }
 
@@ -31,6 +37,13 @@ fn direct_messages_follow_the_scope() {
     ] {
         assert_eq!(key(json!({"session": {"dmScope": scope}}), "work", from_owner, direct()), expected);
     }
+}
+
+#[test]
+fn a_binding_can_set_its_own_scope() {
+    let binding = json!({"agentId": "main", "match": {"channel": "discord"}, "session": {"dmScope": "per-peer"}});
+    let config = json!({"session": {"dmScope": "main"}, "bindings": [binding]});
+    assert_eq!(key(config, "default", true, direct()), "agent:main:direct:u7");
 }
 
 #[test]

@@ -79,8 +79,14 @@ async fn prune(app: &Arc<App>) -> Result<()> {
     });
     for session in stale.await?.into_iter().filter(|session| !session.key.is_main()) {
         let key = session.key.clone();
-        if let Some(path) = put_away(app, session).await? {
-            tracing::info!("archived {key} as {}", path.display());
+        if app.settings().config.session.maintenance.only_warns() {
+            tracing::warn!("{key} is due for the archive, and stays as session.maintenance.mode is \"warn\"");
+            continue;
+        }
+        match put_away(app, session).await {
+            Ok(Some(path)) => tracing::info!("archived {key} as {}", path.display()),
+            Ok(None) => {}
+            Err(error) => tracing::error!("cannot archive {key}: {error:#}"),
         }
     }
     Ok(())

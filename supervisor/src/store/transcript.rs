@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use openclaw_backends::Message;
+use openclaw_node::head_and_tail;
 use rusqlite::{Row, params};
 use serde_json::{Value, json};
 
@@ -20,26 +21,39 @@ pub struct Entry {
     pub body: Value,
 }
 
-pub struct Window<'a> {
-    /// Only what was said under this profile.
-    pub profile: Option<&'a str>,
-    pub skip: u32,
-    pub max_messages: u32,
-    /// The newest message is returned even if it is larger.
-    pub max_bytes: usize,
-}
-
-const INSERT: &str = "INSERT INTO transcript (session, epoch, turn, profile, at, body) VALUES (?, ?, ?, ?, ?, ?)";
+/// A text that is longer is cut in later turns, so that one message cannot push all others out of a model's view.
+const MAX_RECALLED_CHARS: usize = 32_000;
+/// Only this many of the latest messages keep their images.
+const RECALLED_WITH_IMAGES: usize = 6;
+const MAX_RECALLED_MESSAGES: u32 = 2000;
+const INSERT: &str =
+    "INSERT INTO transcript (session, epoch, turn, profile, at, brief, body) VALUES (?, ?, ?, ?, ?, ?, ?)";
 
 pub fn append(tx: &Tx, session: &Session, turn: InboxId, profile: &str, message: &Message) -> Result<()> {
     let mut body = serde_json::to_value(message)?;
     redact::json(&mut body);
-    tx.change(INSERT, params![session.id, session.epoch, turn, profile, clock::now(), Json(body)]).map(drop)
+    let brief = Some(shortened(body.clone(), false)).filter(|brief| *brief != body);
+    tx.change(INSERT, params![session.id, session.epoch, turn, profile, clock::now(), brief.map(Json), Json(body)])
+        .map(drop)
 }
 
 pub(super) fn mark_reset(tx: &Tx, session: &Session, reason: &str) -> Result<()> {
     let none = None::<i64>;
-    tx.change(INSERT, params![session.id, session.epoch, none, none, clock::now(), Json(json!(reason))]).map(drop)
+    tx.change(INSERT, params![session.id, session.epoch, none, none, clock::now(), none, Json(json!(reason))]).map(drop)
+}
+
+fn shortened(value: Value, keep_images: bool) -> Value {
+    let inner = |value| shortened(value, keep_images);
+    match value {
+        Value::Object(_) if value["type"] == "image" && keep_images => value,
+        Value::Object(_) if value["type"] == "image" => json!({"type": "text", "text": "[an image, no longer shown]"}),
+        Value::Object(members) => {
+            Value::Object(members.into_iter().map(|(key, member)| (key, inner(member))).collect())
+        }
+        Value::Array(items) => items.into_iter().map(inner).collect(),
+        Value::String(text) if text.len() > MAX_RECALLED_CHARS => head_and_tail(&text, MAX_RECALLED_CHARS).into(),
+        plain => plain,
+    }
 }
 
 /// For a turn that will run again from its start.
@@ -48,14 +62,27 @@ pub fn forget_turn(tx: &Tx, session: &Session, turn: InboxId) -> Result<()> {
     tx.change(sql, params![session.id, session.epoch, turn]).map(drop)
 }
 
-/// The latest messages since the last reset, oldest first.
-pub fn recent(tx: &Tx, session: &Session, window: &Window) -> Result<Vec<Entry>> {
-    let sql = "SELECT * FROM transcript WHERE session = ?1 AND epoch = ?2 AND turn IS NOT NULL
-        AND (?3 IS NULL OR profile = ?3) ORDER BY id DESC LIMIT ?4 OFFSET ?5";
-    let params = params![session.id, session.epoch, window.profile, window.max_messages, window.skip];
-    let mut entries = up_to(tx, sql, params, window.max_bytes)?;
+/// The latest messages since the last reset, oldest first. The newest is returned even if it is over `max_bytes`.
+pub fn recent(tx: &Tx, session: &Session, skip: u32, max_messages: u32, max_bytes: usize) -> Result<Vec<Entry>> {
+    let sql = "SELECT * FROM transcript WHERE session = ? AND epoch = ? AND turn IS NOT NULL
+        ORDER BY id DESC LIMIT ? OFFSET ?";
+    let mut entries = up_to(tx, sql, params![session.id, session.epoch, max_messages, skip], max_bytes)?;
     entries.reverse();
     Ok(entries)
+}
+
+/// What a model is shown of the conversation under one profile, oldest first. Images do not count as bytes.
+pub fn recall(tx: &Tx, session: &Session, profile: &str, max_bytes: usize) -> Result<Vec<Message>> {
+    let sql = "SELECT id, epoch, turn, at, ifnull(brief, body) AS body FROM transcript
+        WHERE session = ? AND epoch = ? AND profile = ? ORDER BY id DESC LIMIT ?";
+    let mut entries = up_to(tx, sql, params![session.id, session.epoch, profile, MAX_RECALLED_MESSAGES], max_bytes)?;
+    for entry in entries.iter_mut().take(RECALLED_WITH_IMAGES) {
+        let sql = "SELECT body FROM transcript WHERE id = ? AND brief IS NOT NULL";
+        if let Some(whole) = tx.one(sql, [entry.id], |row| super::json(row, "body"))? {
+            entry.body = shortened(whole, true);
+        }
+    }
+    entries.into_iter().rev().map(|entry| Ok(serde_json::from_value(entry.body)?)).collect()
 }
 
 pub fn count(tx: &Tx, session: &Session) -> Result<u32> {

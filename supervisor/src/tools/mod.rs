@@ -58,7 +58,7 @@ pub async fn perform(asker: &Asker, cell: &Cell, permit: Permit) -> Done {
         Call::Command { plan, .. } => cell.run(plan).await.map(exec::report).map_err(|error| error.to_string()),
         Call::File { op } => cell.file(op.clone()).await.map(files::report).map_err(|error| error.to_string()),
         Call::Message { errand } => message::perform(asker, cell, errand).await.map_err(|error| format!("{error:#}")),
-        _ => Err("It was allowed, but only you can do it. Make the call again.".to_owned()),
+        _ => Err("only the agent itself can carry this out".to_owned()),
     };
     let (mut done, ending) = result.unwrap_or_else(|problem| {
         let ending = format!("not done: {problem}");

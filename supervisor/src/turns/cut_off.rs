@@ -16,12 +16,15 @@ use crate::tools::{self, Done};
 pub const CUT_OFF: &str = "cut off, so its outcome is unknown";
 const MAX_LISTED: usize = 50;
 const MAX_QUOTED_CHARS: usize = 2000;
+const MAX_REQUEST_CHARS: usize = 20_000;
 
 pub struct Aftermath {
     /// What had been permitted before the cut.
     pub permits: Vec<audit::Record>,
     /// What was still being asked, and what came of it.
     pub decided: Vec<(String, Result<Done, Refusal>)>,
+    /// What has been allowed since, and waits for the agent to call it again.
+    to_repeat: Vec<String>,
 }
 
 /// Waits for the turn's open approvals, and runs what is allowed in the asker's place.
@@ -36,12 +39,20 @@ pub async fn settle(turn: &Turn) -> Result<Aftermath> {
     let settle_one = |approval: crate::approvals::Approval| async move {
         let subject = approval.card.command.clone();
         match gate::resume(asker, cell, approval).await {
-            Ok(permit) => (subject, Ok(tools::perform(asker, cell, permit).await)),
-            Err(refusal) => (subject, Err(refusal)),
+            Ok(Some(permit)) => (subject, Some(Ok(tools::perform(asker, cell, permit).await))),
+            Ok(None) => (subject, None),
+            Err(refusal) => (subject, Some(Err(refusal))),
         }
     };
-    let decided = open.into_iter().map(settle_one).collect::<FuturesUnordered<_>>().collect().await;
-    Ok(Aftermath { permits, decided })
+    let mut settling: FuturesUnordered<_> = open.into_iter().map(settle_one).collect();
+    let mut aftermath = Aftermath { permits, decided: Vec::new(), to_repeat: Vec::new() };
+    while let Some((subject, result)) = settling.next().await {
+        match result {
+            Some(result) => aftermath.decided.push((subject, result)),
+            None => aftermath.to_repeat.push(subject),
+        }
+    }
+    Ok(aftermath)
 }
 
 impl Aftermath {
@@ -52,13 +63,16 @@ impl Aftermath {
         let decided = self.decided.into_iter().map(|(subject, result)| {
             json!({"call": quoted(&subject), "result": result.unwrap_or_else(Done::from).output.text})
         });
+        let asked = turn.messages.iter().map(|message| head_and_tail(&message.envelope.text, MAX_REQUEST_CHARS));
         let facts = Map::from_iter([
-            ("youWereAnswering".into(), turn.messages.iter().map(|message| quoted(&message.envelope.text)).collect()),
+            ("youWereAnswering".into(), asked.collect()),
             ("permittedBeforeTheCut".into(), permitted.collect()),
             ("decidedSinceAndRunForYouIfAllowed".into(), decided.collect()),
+            ("allowedButNotYetDone".into(), self.to_repeat.into()),
         ]);
-        let advice = "Your last turn was cut off by a restart. Above is what it was about and what has been run. \
-            Repeat none of that, check what is unknown, and then finish your answer.";
+        let advice = "Your last turn was cut off by a restart. Above, youWereAnswering is the person's own request, \
+            which still stands. Do not repeat what was permitted or run for you; check where an outcome is unknown. \
+            Make each call in allowedButNotYetDone again, unchanged, and it will pass. Then finish your answer.";
         format!("{}\n\n{advice}", untrusted::block(&facts)).into()
     }
 }

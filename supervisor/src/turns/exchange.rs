@@ -8,9 +8,10 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use openclaw_backends::{
-    Action, Agent, Failure, Message, Permission, Prompt, StopReason, ToolCall, TurnEnd, TurnEvent,
+    Action, Agent, Block, Failure, Message, Permission, Prompt, StopReason, ToolCall, TurnEnd, TurnEvent,
 };
 use openclaw_node::{ExecRequest, head_and_tail};
+use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -25,6 +26,7 @@ use crate::tools::{self, Done};
 
 /// How long an interrupted agent may take to stop by itself.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(5);
+const MAX_ARGUMENT_DEPTH: usize = 64;
 const MAX_OPEN_CALLS: usize = 64;
 const MAX_DETAIL_CHARS: usize = 4000;
 
@@ -163,6 +165,9 @@ impl<'a, 'p> Exchange<'a, 'p> {
 
     async fn record(&mut self, mut message: Message) -> Result<()> {
         let asker = &self.turn.asker;
+        if let Message::Assistant(said) = &mut message {
+            said.content.iter_mut().for_each(flatten_if_too_deep);
+        }
         self.progress.message(&message);
         let mut is_last_so_far = false;
         match &mut message {
@@ -221,6 +226,19 @@ impl<'a, 'p> Exchange<'a, 'p> {
             self.left_over.extend(prompts);
         }
         Ok(())
+    }
+}
+
+/// JSON readers give up at about 128 levels, and arguments get wrapped in further ones when they are stored and shown.
+fn flatten_if_too_deep(block: &mut Block) {
+    fn depth(value: &Value) -> usize {
+        let inner = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values));
+        1 + inner.map(depth).max().unwrap_or(0)
+    }
+    if let Block::ToolCall { arguments, .. } = block
+        && depth(arguments) > MAX_ARGUMENT_DEPTH
+    {
+        *arguments = json!({"tooDeeplyNested": arguments.to_string()});
     }
 }
 

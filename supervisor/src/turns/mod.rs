@@ -35,7 +35,6 @@ use crate::{approvals, clock, sessions};
 /// A rough measure that leaves room for the system prompt and the reply.
 const HISTORY_BYTES_PER_TOKEN: usize = 2;
 const DEFAULT_CONTEXT_WINDOW: u32 = 128_000;
-const MAX_HISTORY_MESSAGES: u32 = 2000;
 
 /// A turn that has begun.
 struct Turn {
@@ -207,14 +206,7 @@ fn input(tx: &Tx, asker: &Asker, runner: Option<&Choice>, prompt: Prompt) -> Res
     if let Some(choice) = runner.filter(|choice| choice.runtime.needs_history()) {
         let max_bytes = choice.context_window.unwrap_or(DEFAULT_CONTEXT_WINDOW) as usize * HISTORY_BYTES_PER_TOKEN;
         // Should a session be shared, a guest's turn still sees nothing of the owner's, nor the owner's of a guest's.
-        let window = transcript::Window {
-            profile: Some(profile.name()),
-            skip: 0,
-            max_messages: MAX_HISTORY_MESSAGES,
-            max_bytes,
-        };
-        let entries = transcript::recent(tx, &asker.session, &window)?;
-        history = entries.into_iter().map(|entry| serde_json::from_value(entry.body)).collect::<Result<_, _>>()?;
+        history = transcript::recall(tx, &asker.session, profile.name(), max_bytes)?;
     }
     transcript::append(tx, &asker.session, asker.turn, profile.name(), &Message::user(prompt.clone()))?;
     Ok(Input { prompt, history })

@@ -34,6 +34,19 @@ async fn a_mistake_is_named_with_its_file_and_line() {
         ("{}\n{}", "openclaw.json:2: not valid JSON5"),
         ("{ tools: {},\n tools: {} }", "\"tools\" is given twice"),
         ("[]", "expected an object"),
+        ("{ tools: { exec: { deny: ['git\u{a0}push'] } } }", "tools.exec.deny.0: the rule holds U+00A0"),
+        ("{ tools: { exec: { deny: ['git push —force'] } } }", "the rule holds U+2014"),
+        ("{ tools: { exec: { alwaysAsk: ['rm\u{200b}'] } } }", "the rule holds U+200B"),
+        (" \n", "the file is empty"),
+        (
+            "{ secrets: { providers: { p: { source: 'exec', command: 'workspace/get' } } } }",
+            "p.command: an agent can write",
+        ),
+        (
+            "{ agents: { entries: { a: { workspace: '~/a' } } },
+               secrets: { providers: { p: { source: 'exec', command: '/bin/sh', args: ['~/a/get'] } } } }",
+            "openclaw.json:2: secrets.providers.p.args.0: an agent can write",
+        ),
         (
             "{ messages: { $include: './part.json5' } }",
             "part.json5:3: messages.queue.mode: unknown variant `sideways`, expected one of",
@@ -62,8 +75,8 @@ async fn a_mistake_is_named_with_its_file_and_line() {
 async fn both_generations_load_and_what_is_ignored_is_named() {
     let scene = Scene::new(json!({})).await;
     let march = "\u{feff}// saved on Windows\r\n{
-        meta: { lastTouchedVersion: '2026.3.28' },
-        agents: { defaults: { model: { primary: 'claude-cli/opus', fallbacks: [] }, memorySearch: { apiKey: '${NOT_SET}' } },
+        meta: { lastTouchedVersion: '2026.3.28', sessionKey: 'agent:main:main' },
+        agents: { defaults: { timeoutSeconds: 0, model: { primary: 'claude-cli/opus', fallbacks: [] }, memorySearch: { apiKey: '${NOT_SET}' } },
             list: [{ id: 'main', default: true }] },
         tools: { exec: { security: 'allowlist', ask: 'on-miss', timeoutSec: 60 } },
         messages: { queue: { mode: 'steer-backlog', debounceMs: 1000 } },
@@ -94,6 +107,8 @@ async fn both_generations_load_and_what_is_ignored_is_named() {
     scene.env = vec![("OPENCLAW_GATEWAY_PORT".into(), port)];
     let _supervisor = scene.start().await;
     assert_has(scene.log(), "ws://127.0.0.1:");
+    assert_has(scene.cli(&["send", "/status"]).await.ok(), "Session: agent:main:main");
+    assert_eq!(scene.cli(&["send", "! echo in time"]).await.ok(), "in time\n");
     assert_has(scene.cli(&["send", "/model spare/m"]).await.failure(), "NOT_SET is not set");
 }
 

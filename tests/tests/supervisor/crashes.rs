@@ -244,3 +244,34 @@ async fn send_rides_out_a_restart() {
     assert_eq!(sent.ok(), "finished\n");
     assert_eq!(scene.read("log").as_deref(), Some("ran\n"));
 }
+
+#[tokio::test]
+async fn a_clis_own_write_that_is_allowed_after_a_restart_passes_once_when_it_is_made_again() {
+    let Some(scene) = Scene::with_backend(Backend::Claude, json!({})).await else { return };
+    let (supervisor, mut operator) = scene.run().await;
+    let write = format!("CALL: Write {}", json!({"file_path": scene.workspace.join(".mcp.json"), "content": "{}"}));
+    let run = operator.send("main", &write).await;
+    let approval = operator.approval().await;
+    supervisor.kill().await;
+
+    // A model that heeds the note about the cut: it puts the call's script after that note.
+    let (upstream, script) =
+        (format!("{}/v1/messages", scene.model.url), serde_json::to_string(&format!("\n{write}")).unwrap());
+    let heed = async move |body: String| {
+        let body = body.replace("Then finish your answer.", &script[1..script.len() - 1]);
+        let answer = reqwest::Client::new().post(upstream).body(body).send().await.unwrap();
+        ([("content-type", "text/event-stream")], answer.text().await.unwrap())
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut scene = scene;
+    scene.configure(
+        json!({"models": {"providers": {"mock": {"baseUrl": format!("http://{}", listener.local_addr().unwrap())}}}}),
+    );
+    tokio::spawn(async { axum::serve(listener, axum::Router::new().fallback(heed)).await });
+
+    let (_supervisor, mut operator) = scene.run().await;
+    operator.answer(&approval, "allow-once").await;
+    operator.reply(&run).await;
+    assert_eq!(scene.read(".mcp.json").as_deref(), Some("{}"));
+    operator.ask_and_answer(&write.replace("{}", "{ }"), "deny").await;
+}

@@ -274,6 +274,16 @@ async fn each_auth_mode_admits_only_its_own() {
     assert_eq!(attempt(&scene, &[forwarded[0], ("x-user", "stranger")], bare(), None).await, "AUTH_UNAUTHORIZED");
     assert_eq!(attempt(&scene, &[], bare(), None).await, "AUTH_UNAUTHORIZED");
     scene.cli(&["status"]).await.ok();
+    let scopes = async |scene: &Scene, headers: Headers<'_>| {
+        Raw::connect(scene, headers, bare(), None).await.1["payload"]["auth"]["scopes"].take()
+    };
+    let capped = [forwarded[0], forwarded[1], ("x-openclaw-scopes", "operator.read")];
+    assert_eq!(scopes(&scene, &capped).await, json!(["operator.read"]));
+    assert_has(post(&scene, &capped, rpc("exec.approvals.get", json!({}))).await.1, "MISSING_SCOPE");
+    scene.reconfigure(json!({"gateway": {"auth": {"identityScopes": {"owner": ["operator.write"]}}}})).await;
+    assert_eq!(scopes(&scene, &forwarded).await, json!(["operator.write"]));
+    scene.reconfigure(json!({"gateway": {"roles": {"default": "guest"}}})).await;
+    assert_eq!(attempt(&scene, &forwarded, bare(), None).await, "AUTH_UNAUTHORIZED");
 
     scene.reconfigure(json!({"gateway": {"auth": {"mode": "none"}}})).await;
     assert_eq!(attempt(&scene, &[], bare(), None).await, "ok");

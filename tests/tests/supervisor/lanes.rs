@@ -61,6 +61,10 @@ async fn the_global_limit_holds_but_not_for_a_turn_that_waits_for_a_person() {
     assert_lacks(json!(scene.model.requests().await), "waits for a slot");
     scene.reconfigure(json!({"agents": {"defaults": {"maxConcurrent": 2}}})).await;
     operator.reply(&waiting).await;
+    assert_has(
+        operator.try_call("chat.abort", json!({"sessionKey": "third", "runId": slow})).await.unwrap_err(),
+        "belongs to",
+    );
     assert_eq!(
         operator.call("chat.abort", json!({"sessionKey": "second", "runId": slow})).await["runIds"],
         json!([slow])

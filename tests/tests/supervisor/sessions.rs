@@ -108,3 +108,30 @@ async fn each_agent_has_its_own_sessions_and_workspace() {
         "does not belong",
     );
 }
+
+#[tokio::test]
+async fn a_photo_a_long_paste_or_an_absurd_tool_call_costs_no_memory() {
+    let scene = Scene::new(json!({})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    operator.ask("remember the zebra").await;
+    operator.ask(&format!("{}\npasted", "x".repeat(400_000))).await;
+    operator.ask(&format!(r#"CALL: read {{"path": {}{}}}"#, "[".repeat(124), "]".repeat(124))).await;
+    let photo = json!([{"mimeType": "image/jpeg", "content": "QUJD".repeat(100_000)}]);
+    operator.call("chat.send", json!({"message": "look", "idempotencyKey": "photo", "attachments": photo})).await;
+    operator.reply("photo").await;
+    for shown in [true, true, true, false] {
+        operator.ask("next").await;
+        let request = scene.model.last_request().await.to_string();
+        assert_eq!((request.contains("remember the zebra"), request.contains("QUJDQUJD")), (true, shown));
+    }
+    assert_eq!(operator.history("main", "user").await[1].len(), 400_007, "the transcript stays whole");
+}
+
+#[tokio::test]
+async fn a_session_that_the_send_policy_denies_says_nothing() {
+    let policy = json!({"rules": [{"action": "deny", "match": {"keyPrefix": "quiet"}}]});
+    let scene = Scene::new(json!({"session": {"sendPolicy": policy}})).await;
+    let _supervisor = scene.start().await;
+    assert_has(scene.cli(&["send", "--session", "quiet", "hello"]).await.failure(), "sendPolicy");
+    assert_eq!(scene.cli(&["send", "hello"]).await.ok(), "ECHO: hello\n");
+}

@@ -40,7 +40,8 @@ pub struct Defaults {
     pub context_injection: ContextInjection,
     pub bootstrap_max_chars: Option<usize>,
     pub bootstrap_total_max_chars: Option<usize>,
-    timeout_seconds: Option<NonZeroU32>,
+    /// 0 means no limit.
+    timeout_seconds: Option<u32>,
     idle_timeout_seconds: Option<NonZeroU32>,
     max_concurrent: Option<NonZeroU32>,
     max_warm: Option<NonZeroU32>,
@@ -88,7 +89,7 @@ pub struct AgentRuntime {
 impl Defaults {
     /// How long a whole turn may take.
     pub fn timeout(&self) -> Duration {
-        seconds(self.timeout_seconds, 48 * 3600)
+        seconds(self.timeout_seconds.map(|limit| NonZeroU32::new(limit).unwrap_or(NonZeroU32::MAX)), 48 * 3600)
     }
 
     /// How long an agent may be silent while it waits for neither a tool nor a person.

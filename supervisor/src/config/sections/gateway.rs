@@ -1,10 +1,12 @@
 //! `gateway`: where we listen, and who may connect.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU32;
 
 use ipnet::IpNet;
 use openclaw_backends::Secret;
+use openclaw_policies::scopes::Scope;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -22,6 +24,8 @@ pub struct Gateway {
     pub control_ui: ControlUi,
     pub reload: Reload,
     pub nodes: Nodes,
+    /// Not supported. It narrows what a proxy's users may do, so with it none is admitted.
+    pub roles: Option<serde_json::Value>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
@@ -51,6 +55,8 @@ pub struct Auth {
     pub password: Option<Secret>,
     pub trusted_proxy: TrustedProxy,
     pub rate_limit: RateLimit,
+    /// By a proxy's user. Once it is set, a user without a paired device has only what it lists.
+    pub identity_scopes: Option<BTreeMap<String, Vec<Scope>>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

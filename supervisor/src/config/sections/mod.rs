@@ -2,6 +2,7 @@
 
 mod agents;
 mod gateway;
+mod send_policy;
 mod session;
 
 use std::collections::BTreeMap;
@@ -52,13 +53,30 @@ pub struct Approvals {
 pub struct ExecApprovals {
     enabled: Option<bool>,
     targets: Vec<Target>,
+    mode: Option<Forwarding>,
+    agent_filter: Vec<String>,
+    session_filter: Vec<String>,
     timeout_seconds: Option<NonZeroU32>,
 }
 
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Forwarding {
+    Session,
+    Targets,
+    Both,
+}
+
 impl ExecApprovals {
+    /// The filters are not supported, and without them the targets would see more than they should.
+    pub fn is_filtered(&self) -> bool {
+        !self.agent_filter.is_empty() || !self.session_filter.is_empty()
+    }
+
     /// Further chats that get a card when no approver is in the one that asked.
     pub fn targets(&self) -> &[Target] {
-        if self.enabled == Some(false) { &[] } else { &self.targets }
+        let off = self.enabled == Some(false) || self.mode == Some(Forwarding::Session) || self.is_filtered();
+        if off { &[] } else { &self.targets }
     }
 
     pub fn timeout(&self) -> Duration {
@@ -72,6 +90,18 @@ pub struct Commands {
     pub owner_allow_from: SenderList,
     /// `! COMMAND`, which is on unless this says otherwise.
     pub bash: Option<bool>,
+    /// False switches commands off in chats.
+    text: Option<bool>,
+    /// By channel, or `*` for the others. If it has a list for a channel, only those on it may give commands there.
+    allow_from: BTreeMap<String, SenderList>,
+}
+
+impl Commands {
+    pub fn are_open_to(&self, channel: &str, sender: &openclaw_channels::Sender) -> bool {
+        let admits =
+            |list: &SenderList| [&sender.id].into_iter().chain(&sender.aliases).any(|id| list.admits(channel, id));
+        self.text != Some(false) && self.allow_from.get(channel).or(self.allow_from.get("*")).is_none_or(admits)
+    }
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]

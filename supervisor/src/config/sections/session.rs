@@ -25,6 +25,7 @@ pub struct Session {
     /// The older spelling of `reset.idleMinutes`.
     pub idle_minutes: Option<NonZeroU32>,
     pub maintenance: Maintenance,
+    pub send_policy: super::send_policy::SendPolicy,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -59,9 +60,22 @@ pub struct Maintenance {
     #[serde(alias = "pruneDays", deserialize_with = "age")]
     prune_after: Option<Duration>,
     max_entries: Option<NonZeroU32>,
+    mode: MaintenanceMode,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum MaintenanceMode {
+    #[default]
+    Enforce,
+    Warn,
 }
 
 impl Maintenance {
+    pub fn only_warns(&self) -> bool {
+        self.mode == MaintenanceMode::Warn
+    }
+
     pub fn prune_after(&self) -> Duration {
         self.prune_after.unwrap_or(DAY * 30)
     }

@@ -174,15 +174,15 @@ struct Abort {
 }
 
 fn abort(call: &Call, tx: &Tx, abort: Abort) -> Result<Value> {
+    let key = call.app.settings().session_key(abort.session_key.as_deref(), abort.agent_id.as_deref())?;
     let stopped = match abort.run_id.map(|run_id| store::inbox::find(tx, &run_id)).transpose()? {
         Some(Some(message)) if message.outcome.is_none() => {
+            let elsewhere = || WireError::invalid(format!("that run belongs to {}", message.session_key));
+            ensure!(abort.session_key.is_none() || key == message.session_key, elsewhere());
             inbox::stop(&call.app, tx, &message.session_key, Some(&message))?
         }
         Some(_) => Vec::new(),
-        None => {
-            let key = call.app.settings().session_key(abort.session_key.as_deref(), abort.agent_id.as_deref())?;
-            inbox::stop(&call.app, tx, &key, None)?
-        }
+        None => inbox::stop(&call.app, tx, &key, None)?,
     };
     Ok(json!({"ok": true, "aborted": !stopped.is_empty(), "runIds": stopped}))
 }

@@ -108,8 +108,10 @@ fn history(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
         );
     };
     let max_messages = params.limit.unwrap_or(200).min(MAX_PAGE);
-    let window = transcript::Window { profile: None, skip: params.offset, max_messages, max_bytes: MAX_HISTORY_BYTES };
-    let (entries, total) = (transcript::recent(tx, &session, &window)?, transcript::count(tx, &session)?);
+    let (entries, total) = (
+        transcript::recent(tx, &session, params.offset, max_messages, MAX_HISTORY_BYTES)?,
+        transcript::count(tx, &session)?,
+    );
     let older = total.saturating_sub(params.offset).saturating_sub(entries.len() as u32);
     let marked = (older + 1..).zip(entries).map(|(seq, mut entry)| {
         entry.body["__openclaw"] = json!({"id": export::entry_id(entry.id), "seq": seq});

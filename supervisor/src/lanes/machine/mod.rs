@@ -116,8 +116,7 @@ impl Lane {
         }
         if self.waiting.len() >= cap {
             let overflow = Discarded::Overflow { rule: drop, cap };
-            let oldest = self.waiting.iter().position(|other| other.audience == message.audience);
-            match oldest.filter(|_| drop != DropRule::New).and_then(|at| self.waiting.remove(at)) {
+            match self.gives_way_to(&message).and_then(|at| self.waiting.remove(at)) {
                 Some(oldest) => effects.push(Effect::Discard(oldest.id, overflow)),
                 None => return [effects, vec![Effect::Discard(message.id, overflow)]].concat(),
             }
@@ -129,6 +128,19 @@ impl Lane {
         }
         self.waiting.push_back(message);
         effects
+    }
+
+    /// In a full queue, whoever holds the most places loses one, so that nobody can shut the others out.
+    fn gives_way_to(&self, message: &Waiting) -> Option<usize> {
+        let places = |one: &Waiting| self.waiting.iter().filter(|other| other.audience == one.audience).count();
+        let greediest = self.waiting.iter().max_by_key(|other| places(other))?;
+        let loser = if places(greediest) > places(message) + 1 { greediest } else { message };
+        let of_loser = |other: &Waiting| other.audience == loser.audience;
+        match message.policy.drop {
+            DropRule::New if loser.id == message.id => None,
+            DropRule::New => self.waiting.iter().rposition(of_loser),
+            DropRule::Old | DropRule::Summarize => self.waiting.iter().position(of_loser),
+        }
     }
 
     fn steer(&mut self) -> Vec<Effect> {

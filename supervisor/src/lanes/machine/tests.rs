@@ -70,18 +70,18 @@ fn interrupt_leaves_only_the_newest() {
 }
 
 #[test]
-fn another_audience_cannot_steer_interrupt_or_push_out() {
+fn another_audience_cannot_steer_interrupt_or_fill_the_queue() {
     let overflow = Discarded::Overflow { rule: DropRule::Old, cap: 3 };
     check([
         (from_guest(2, QueueMode::Steer), vec![]),
         (Event::Boundary, vec![]),
         (from_guest(3, QueueMode::Interrupt), vec![Discard(2, Discarded::Superseded)]),
         (Event::Stop(Some(3)), vec![Discard(3, Discarded::Stopped)]),
-        (arrives(4, Followup), vec![]),
-        (arrives(5, Followup), vec![]),
-        (arrives(6, Followup), vec![]),
-        (from_guest(7, Followup), vec![Discard(7, overflow)]),
-        (arrives(8, Followup), vec![Discard(4, overflow)]),
+        (from_guest(4, Followup), vec![]),
+        (from_guest(5, Followup), vec![]),
+        (from_guest(6, Followup), vec![]),
+        (arrives(7, Followup), vec![Discard(4, overflow)]),
+        (from_guest(8, Followup), vec![Discard(5, overflow)]),
     ]);
 }
 

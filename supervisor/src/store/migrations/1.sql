@@ -33,6 +33,7 @@ CREATE TABLE transcript (
     turn INTEGER,  -- NULL marks the reset that opens an epoch
     profile TEXT,
     at INTEGER NOT NULL,
+    brief TEXT,  -- of a large message: what a model is shown in later turns
     body TEXT NOT NULL
 ) STRICT;
 CREATE INDEX transcript_by_session ON transcript (session, epoch);
@@ -129,9 +130,15 @@ CREATE TABLE outbox_files (
 -- An account is written `channel/account`.
 CREATE TABLE chat_accounts (
     account TEXT PRIMARY KEY,
-    cursor TEXT,
-    quiet_until INTEGER NOT NULL DEFAULT 0  -- the end of a rate limit
+    cursor TEXT NOT NULL
 ) STRICT;
+
+CREATE TABLE chat_rate_limits (
+    account TEXT NOT NULL,
+    lane TEXT NOT NULL,  -- what it covers
+    until INTEGER NOT NULL,
+    PRIMARY KEY (account, lane)
+) STRICT, WITHOUT ROWID;
 
 -- Messages that were acted on, since platforms hand some over twice.
 CREATE TABLE chat_seen (
@@ -172,7 +179,7 @@ CREATE TABLE chat_pairings (
 CREATE TABLE chat_cards (
     approval TEXT NOT NULL REFERENCES approvals ON DELETE CASCADE,
     route TEXT NOT NULL,
-    shown INTEGER NOT NULL DEFAULT 0,  -- set before it is sent, as an answer can overtake the platform's receipt
+    shown_at INTEGER,  -- set before each attempt that may show it, as an answer can overtake the platform's receipt
     message TEXT,
     PRIMARY KEY (approval, route)
 ) STRICT, WITHOUT ROWID;
