@@ -45,7 +45,7 @@ fn settings(channel: &str, mut keys: Value) -> Settings {
 }
 
 fn rule(groups: &Groups, guild: Option<&str>, id: &str, thread: Option<&str>) -> Option<GroupRule> {
-    let chat = Chat { kind: ChatKind::Group, id: id.into(), thread: thread.map(String::from) };
+    let chat = Chat { kind: ChatKind::Channel, id: id.into(), thread: thread.map(String::from) };
     groups.rule(&chat, guild.map(String::from).as_ref())
 }
 
@@ -150,4 +150,124 @@ fn a_plugin_gets_the_keys_that_are_not_shared() {
     let account = &loaded.accounts[0];
     assert_eq!(account.plugin.as_ref().unwrap().command, "openclaw-channel-matrix");
     assert_eq!(account.setup.config, json!({ "homeserver": "https://m.test" }));
+}
+
+#[test]
+fn a_slack_channel_takes_from_the_wildcard_what_it_does_not_set() {
+    let channels = json!({ "*": { "users": ["U1"], "enabled": false }, "C1": { "requireMention": false },
+                           "C2": { "users": ["U2"], "enabled": true } });
+    let groups = settings("slack", json!({ "channels": channels })).groups;
+    let access = |id| rule(&groups, None, id, Some("1.5")).map(|rule| (rule.users.unwrap().0, rule.enabled));
+    assert_eq!(access("C1"), Some((vec!["U1".into()], Some(false))));
+    assert_eq!(access("C2"), Some((vec!["U2".into()], Some(true))));
+}
+
+#[test]
+fn the_general_topic_is_topic_1_and_topics_take_defaults_from_the_wildcard() {
+    for (topics, thread, enabled) in [
+        (json!({ "1": { "enabled": false } }), None, Some(false)),
+        (json!({ "1": { "enabled": false } }), Some("9"), None),
+        (json!({ "*": { "enabled": false } }), None, Some(false)),
+        (json!({ "*": { "enabled": false }, "9": { "requireMention": false } }), Some("9"), Some(false)),
+        (json!({ "*": { "enabled": false }, "9": { "enabled": true } }), Some("9"), Some(true)),
+    ] {
+        let groups = settings("telegram", json!({ "groups": { "-1": { "topics": topics } } })).groups;
+        assert_eq!(rule(&groups, None, "-1", thread).unwrap().enabled, enabled, "{topics} {thread:?}");
+    }
+}
+
+#[test]
+fn a_restriction_keyed_by_a_name_turns_off_the_wildcard_and_open() {
+    for (named, open) in [
+        (json!({ "enabled": false }), false),
+        (json!({ "users": ["U1"] }), false),
+        (json!({ "tools": { "deny": ["exec"] } }), false),
+        (json!({ "allow": true, "requireMention": false }), true),
+    ] {
+        let slack =
+            settings("slack", json!({ "channels": { "#ops": named, "*": { "users": ["U2"] }, "C1": {} } })).groups;
+        assert_eq!((rule(&slack, None, "C2", None).is_some(), slack.opens_unlisted()), (open, open), "{named}");
+        assert_eq!(rule(&slack, None, "C1", None).unwrap().users.unwrap().0, ["U2"]);
+        let matrix = settings("matrix", json!({ "groups": { "#ops:m.test": named } })).groups;
+        assert_eq!(matrix.opens_unlisted(), open);
+        for guilds in [json!({ "friends": named, "*": {} }), json!({ "1": { "channels": { "ops": named, "*": {} } } })]
+        {
+            let discord = settings("discord", json!({ "guilds": guilds })).groups;
+            assert_eq!(rule(&discord, Some("1"), "10", None).is_some(), open, "{guilds}");
+        }
+    }
+}
+
+#[test]
+fn a_thread_with_no_known_parent_does_not_slip_past_a_channels_rule() {
+    for (own, admitted) in [(json!({ "enabled": false }), false), (json!({}), true)] {
+        let groups = settings("discord", json!({ "guilds": { "1": { "channels": { "10": own, "*": {} } } } })).groups;
+        assert_eq!(rule(&groups, Some("1"), "77", Some("77")).is_some(), admitted);
+        assert!(rule(&groups, Some("1"), "10", Some("10")).is_some());
+    }
+}
+
+#[test]
+fn allowlist_only_overrules_every_accounts_policies() {
+    let loaded = load(json!({ "matrix": { "allowlistOnly": true, "accounts": {
+        "a": { "groupPolicy": "open", "dm": { "policy": "open", "allowFrom": ["*", "@a:m.test"] } },
+        "b": { "groupPolicy": "disabled", "dm": { "policy": "disabled" } },
+        "c": {},
+    }}}));
+    let policies = |Account { settings: s, .. }| (s.dm_policy, s.group_policy, s.allow_from.0.join(" "));
+    assert_eq!(
+        Vec::from_iter(loaded.unwrap().accounts.into_iter().map(policies)),
+        [
+            (DmPolicy::Allowlist, GroupPolicy::Allowlist, "@a:m.test".into()),
+            (DmPolicy::Disabled, GroupPolicy::Disabled, String::new()),
+            (DmPolicy::Allowlist, GroupPolicy::Allowlist, String::new()),
+        ]
+    );
+}
+
+#[test]
+fn a_telegram_account_cannot_open_what_the_top_restricts() {
+    for (top, own, expected) in [
+        (json!([1]), json!({ "allowFrom": ["*"] }), "1"),
+        (json!([1]), json!({ "allowFrom": ["*", 2] }), "2"),
+        (json!(["@alice"]), json!({ "allowFrom": ["*"] }), ""),
+        (json!([]), json!({ "allowFrom": ["*"] }), "*"),
+        (json!([1, "*"]), json!({}), "1 *"),
+    ] {
+        let read = settings("telegram", json!({ "allowFrom": top, "accounts": { "a": own } }));
+        assert_eq!(read.allow_from.0.join(" "), expected, "{top} {own}");
+    }
+}
+
+#[test]
+fn a_group_dm_is_off_until_it_is_enabled() {
+    for (dm, enabled) in [
+        (json!({}), Some(false)),
+        (json!({ "groupChannels": ["G1"] }), Some(false)),
+        (json!({ "groupEnabled": true }), None),
+        (json!({ "groupEnabled": true, "groupChannels": ["G1"] }), None),
+        (json!({ "groupEnabled": true, "groupChannels": ["G2"] }), Some(false)),
+    ] {
+        let groups = settings("slack", json!({ "dm": dm, "channels": { "*": {} } })).groups;
+        let chat = Chat { kind: ChatKind::Group, id: "G1".into(), thread: None };
+        assert_eq!(groups.rule(&chat, None).unwrap().enabled, enabled, "{dm}");
+    }
+}
+
+#[test]
+fn an_unsupported_way_to_connect_turns_off_only_its_account() {
+    let socks = "socks5://user:secret@proxy.test";
+    let channels = json!({
+        "discord": { "token": "t", "proxy": socks },
+        "slack": { "mode": "http", "botToken": "xoxb-1" },
+        "telegram": { "accounts": { "a": { "botToken": "1:a", "proxy": socks }, "b": { "botToken": "1:b" } } },
+    });
+    let loaded = config::load(&channels, ADAPTERS, Path::new("/state")).unwrap();
+    let warned: Vec<_> = loaded.warnings.iter().map(|remark| remark.path[1..].join(".")).collect();
+    assert_eq!(warned, ["discord.proxy", "slack.mode", "telegram.accounts.a.proxy"]);
+    assert!(loaded.warnings.iter().all(|remark| !remark.message.contains("secret")));
+    let starts = loaded.accounts.iter().map(|account| build(account, ADAPTERS).unwrap().is_ok());
+    assert_eq!(Vec::from_iter(starts), [false, false, false, true]);
+    let typo = json!({ "discord": { "token": "t", "proxy": "proxy.test" } });
+    assert_eq!(config::load(&typo, ADAPTERS, Path::new("/state")).unwrap_err().path, ["channels", "discord", "proxy"]);
 }

@@ -118,3 +118,19 @@ async fn a_plugin_that_misbehaves_is_an_error_and_no_hang() {
         assert!(error.message.contains(expected), "{error}");
     }
 }
+
+#[tokio::test]
+async fn an_action_that_a_plugin_dies_in_is_unconfirmed_and_a_later_one_is_not() {
+    let (ours, theirs) = duplex(4096);
+    tokio::spawn(async move {
+        let mut theirs = BufReader::new(theirs);
+        theirs.read_line(&mut String::new()).await.unwrap();
+        let hello = json!({ "jsonrpc": "2.0", "id": 1, "result": { "version": 1, "capabilities": {} } });
+        theirs.write_all(format!("{hello}\n").as_bytes()).await.unwrap();
+        theirs.read_line(&mut String::new()).await.unwrap();
+    });
+    let plugin = connect(ours, &mut setup(json!({}))).await.unwrap();
+    for kind in [ErrorKind::Unconfirmed, ErrorKind::Passing] {
+        assert_eq!(plugin.perform(Action::Send(Outgoing::default())).await.unwrap_err().kind, kind);
+    }
+}

@@ -5,13 +5,20 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{AllowBots, GroupPolicy, Id, Loader, Remark, Section, Senders};
-use crate::Chat;
+use crate::{Chat, ChatKind};
+
+/// What is said in a Telegram forum outside any other topic comes with no thread.
+const GENERAL_TOPIC: &str = "1";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Groups {
     /// By group id or `*`; on Discord by guild, with its channels below.
-    rules: BTreeMap<String, Node>,
+    rules: Rules,
     by_guild: bool,
+    /// A listed group takes from `*` all that it does not set, and not only how to behave.
+    inherits_access: bool,
+    /// On the platforms where a group that is no channel is a direct chat of several people.
+    group_dms: Option<GroupDms>,
     /// Listing some groups shuts out the others even under `groupPolicy: "open"`.
     fenced: bool,
     /// Whoever is in a listed group may talk unless a list says otherwise: its workspace or server let them in.
@@ -19,9 +26,23 @@ pub struct Groups {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
+struct GroupDms {
+    enabled: bool,
+    /// All of them, if it is empty.
+    only: Vec<Id>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Rules {
+    nodes: BTreeMap<String, Node>,
+    /// A restriction is keyed by a name, so any place that is not listed by id may be the one that it means.
+    ids_only: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Node {
     rule: GroupRule,
-    below: BTreeMap<String, Node>,
+    below: Rules,
 }
 
 /// What is not set here follows the account's settings.
@@ -40,40 +61,84 @@ pub struct GroupRule {
 impl Groups {
     /// The rule for `chat`, or none if it is not listed.
     pub fn rule(&self, chat: &Chat, guild: Option<&String>) -> Option<GroupRule> {
-        let (outer, inner) = match guild {
-            Some(guild) if self.by_guild => (guild, vec![chat.thread.as_ref(), Some(&chat.id)]),
-            None if self.by_guild => return None,
-            _ => (&chat.id, vec![chat.thread.as_ref()]),
-        };
-        let find = |rules, ids: &[Option<&String>]| {
-            let names = ids.iter().flatten().map(|id| id.as_str()).chain(["*"]);
-            names.into_iter().find_map(|name| BTreeMap::<String, Node>::get(rules, name))
-        };
-        let group = find(&self.rules, &[Some(outer)])?;
-        // `*` supplies how to behave in a listed group, and never who may talk there.
-        let any = self.rules.get("*").map(|any| any.rule.clone()).unwrap_or_default();
-        let rule = group.rule.clone().or(GroupRule {
-            require_mention: any.require_mention,
-            tools: any.tools,
-            ..GroupRule::default()
-        });
-        match find(&group.below, &inner) {
-            Some(place) if self.by_guild || chat.thread.is_some() => Some(place.rule.clone().or(rule)),
-            None if self.by_guild && !group.below.is_empty() => None,
-            _ => Some(rule),
+        if chat.kind == ChatKind::Group
+            && guild.is_none()
+            && self.group_dms.as_ref().is_some_and(|dms| !dms.admit(&chat.id))
+        {
+            return Some(GroupRule { enabled: Some(false), ..GroupRule::default() });
         }
+        let group = self.rules.find(if self.by_guild { guild? } else { &chat.id })?;
+        let any = self.rules.defaults();
+        let rule = group.rule.clone().or(match self.inherits_access {
+            true => any,
+            false => GroupRule { require_mention: any.require_mention, tools: any.tools, ..GroupRule::default() },
+        });
+        let below = &group.below;
+        let place = if below.nodes.is_empty() {
+            return Some(rule);
+        } else if self.by_guild {
+            below.channel(chat)?.rule.clone()
+        } else {
+            match below.find(chat.thread.as_deref().unwrap_or(GENERAL_TOPIC)) {
+                Some(topic) => topic.rule.clone().or(below.defaults()),
+                None if below.ids_only => return None,
+                None => return Some(rule),
+            }
+        };
+        // Nothing inside a group that is off can be on.
+        let enabled = if rule.enabled == Some(false) { rule.enabled } else { place.enabled };
+        Some(GroupRule { enabled, ..place.or(rule) })
     }
 
     /// Whether `groupPolicy: "open"` reaches a group that is not listed.
     pub fn opens_unlisted(&self) -> bool {
-        !self.fenced || self.rules.is_empty()
+        !self.rules.ids_only && (!self.fenced || self.rules.nodes.is_empty())
+    }
+}
+
+impl GroupDms {
+    fn admit(&self, chat: &str) -> bool {
+        self.enabled && (self.only.is_empty() || self.only.iter().any(|Id(id)| id == chat || id == "*"))
+    }
+}
+
+impl Rules {
+    fn find(&self, id: &str) -> Option<&Node> {
+        self.nodes.get(id).or_else(|| self.nodes.get("*").filter(|_| !self.ids_only))
+    }
+
+    fn channel(&self, chat: &Chat) -> Option<&Node> {
+        let listed = chat.thread.as_ref().and_then(|thread| self.nodes.get(thread));
+        // A thread whose parent is not known may be in any of the restricted channels.
+        let adrift = chat.thread.as_ref() == Some(&chat.id);
+        let doubtful = adrift && self.nodes.iter().any(|(id, node)| id != "*" && node.narrows());
+        listed.or_else(|| self.find(&chat.id).filter(|_| !doubtful))
+    }
+
+    fn defaults(&self) -> GroupRule {
+        self.nodes.get("*").map(|any| any.rule.clone()).unwrap_or_default()
+    }
+}
+
+impl Node {
+    /// Whether it may allow less than another rule would.
+    fn narrows(&self) -> bool {
+        let GroupRule { enabled, policy, require_mention, allow_bots, users, roles, tools } = &self.rule;
+        *enabled == Some(false)
+            || policy.is_some_and(|policy| policy != GroupPolicy::Open)
+            || *require_mention == Some(true)
+            || allow_bots.is_some_and(|bots| bots != AllowBots::Yes)
+            || users.is_some()
+            || roles.is_some()
+            || tools.is_some()
+            || !self.below.nodes.is_empty()
     }
 }
 
 impl GroupRule {
     fn or(self, outer: Self) -> Self {
         Self {
-            enabled: if outer.enabled == Some(false) { outer.enabled } else { self.enabled },
+            enabled: self.enabled.or(outer.enabled),
             policy: self.policy.or(outer.policy),
             require_mention: self.require_mention.or(outer.require_mention),
             allow_bots: self.allow_bots.or(outer.allow_bots),
@@ -95,6 +160,7 @@ impl Loader<'_> {
             _ => (&["groups"], None),
         };
         groups.by_guild = self.name == "discord";
+        groups.inherits_access = self.name == "slack";
         groups.fenced = matches!(self.name, "telegram" | "discord");
         groups.trusts_members = matches!(self.name, "discord" | "slack");
         for key in keys {
@@ -105,8 +171,17 @@ impl Loader<'_> {
         Ok(())
     }
 
-    fn nodes(&mut self, list: Section, below: Option<&str>) -> Result<BTreeMap<String, Node>, Remark> {
-        let mut nodes = BTreeMap::new();
+    pub(super) fn group_dms(&self, dm: &mut Section, groups: &mut Groups) -> Result<(), Remark> {
+        if matches!(self.name, "discord" | "slack") {
+            let dms = groups.group_dms.get_or_insert_default();
+            dm.set("groupEnabled", &mut dms.enabled)?;
+            dm.set("groupChannels", &mut dms.only)?;
+        }
+        Ok(())
+    }
+
+    fn nodes(&mut self, list: Section, below: Option<&str>) -> Result<Rules, Remark> {
+        let mut rules = Rules::default();
         for (id, mut section) in list.children()? {
             let is_id = match self.name {
                 "telegram" | "discord" => id.parse::<i64>().is_ok(),
@@ -114,15 +189,21 @@ impl Loader<'_> {
                 "matrix" => id.starts_with('!'),
                 _ => true,
             };
-            if !is_id && id != "*" {
-                self.loaded.warnings.push(section.remark("", "a name matches nothing, since names change; use the id"));
-            }
             let rule = self.rule(&mut section)?;
             let below = below.map(|key| self.nodes(section.child(key)?, None)).transpose()?.unwrap_or_default();
+            let node = Node { rule, below };
+            if !is_id && id != "*" {
+                let mut why = "a name matches nothing, since names change; use the id".to_owned();
+                if node.narrows() {
+                    rules.ids_only = true;
+                    why += ". Until then only what is listed here by id is let in, whatever \"*\" or \"open\" says";
+                }
+                self.loaded.warnings.push(section.remark("", why));
+            }
             section.finish(self.loaded);
-            nodes.insert(if self.name == "irc" { id.to_ascii_lowercase() } else { id }, Node { rule, below });
+            rules.nodes.insert(if self.name == "irc" { id.to_ascii_lowercase() } else { id }, node);
         }
-        Ok(nodes)
+        Ok(rules)
     }
 
     fn rule(&mut self, section: &mut Section) -> Result<GroupRule, Remark> {

@@ -118,13 +118,32 @@ struct Loader<'a> {
     loaded: &'a mut Loaded,
 }
 
+/// Keys that overrule others, and so apply once an account's settings are whole.
+#[derive(Clone, Copy, Default)]
+struct Bounds {
+    /// Matrix's `allowlistOnly`.
+    allowlist_only: bool,
+    /// Telegram's `allowFrom` names somebody. At the top, that keeps every account from admitting anyone.
+    names_senders: bool,
+}
+
 impl Loader<'_> {
+    fn bounds(&self, section: &mut Section, mut bounds: Bounds) -> Result<Bounds, Remark> {
+        if self.name == "matrix" {
+            section.set("allowlistOnly", &mut bounds.allowlist_only)?;
+        }
+        let listed = section.keys.get("allowFrom").and_then(Value::as_array);
+        bounds.names_senders = self.name == "telegram" && listed.is_some_and(|ids| ids.iter().any(|id| id != "*"));
+        Ok(bounds)
+    }
+
     fn channel(mut self, mut root: Section, mut settings: Settings) -> Result<(), Remark> {
         root.check_name(self.name)?;
         let enabled = root.take("enabled")?.unwrap_or(true);
         let plugin = self.plugin(&mut root)?;
         let named_default: Option<Id> = root.take("defaultAccount")?;
         let mut accounts = root.child("accounts")?.children()?;
+        let bounds = self.bounds(&mut root, Bounds::default())?;
         self.settings(&mut root, &mut settings)?;
 
         // A token at the top that no account inherits belongs to an account of its own.
@@ -143,8 +162,20 @@ impl Loader<'_> {
         for (id, mut own) in accounts {
             own.check_name(&id)?;
             let enabled = own.take("enabled")?.unwrap_or(true) && enabled;
-            let mut settings = settings.clone();
+            let (top, mut settings) = (&settings, settings.clone());
+            let own_bounds = self.bounds(&mut own, bounds)?;
+            let lists_senders = own.keys.contains_key("allowFrom");
             self.settings(&mut own, &mut settings)?;
+            if bounds.names_senders && lists_senders && settings.allow_from.drop_wildcard() {
+                let why = "\"*\" is ignored, since the allowFrom above the accounts names who may talk";
+                self.loaded.warnings.push(own.remark("allowFrom", why));
+                if settings.allow_from.0.is_empty() {
+                    settings.allow_from = top.allow_from.clone();
+                }
+            }
+            if own_bounds.allowlist_only {
+                settings.force_allowlists();
+            }
             if enabled {
                 self.loaded.warnings.extend(settings.doubts().map(|(key, doubt)| own.remark(key, doubt)));
                 let setup = self.setup(&id, &root, &own, &settings)?;
@@ -197,8 +228,13 @@ impl Loader<'_> {
             [if inherited { root.path.clone() } else { own.path.clone() }, keys].concat()
         };
         if let Some(adapter) = self.adapter {
-            (adapter.build)(&mut setup)
-                .map_err(|error| Remark { path: locate(&error.path), message: error.message })?;
+            if let Err(ConfigError { path, message, unsupported }) = (adapter.build)(&mut setup) {
+                if !unsupported {
+                    return Err(Remark { path: locate(&path), message });
+                }
+                let message = format!("{message}. Until then the account {id} stays off");
+                self.loaded.warnings.push(Remark { path: locate(&path), message });
+            }
             self.loaded.unknown.extend(setup.unknown.drain(..).map(|path| locate(&path)));
         }
         Ok(setup)

@@ -134,12 +134,30 @@ impl Senders {
         self.0.iter().any(|id| id != "*" && (*id == sender.id || sender.aliases.contains(id)))
     }
 
+    /// Returns whether there was one.
+    pub(super) fn drop_wildcard(&mut self) -> bool {
+        self.0.extract_if(.., |id| id == "*").count() > 0
+    }
+
     fn has_wildcard(&self) -> bool {
         self.0.iter().any(|id| id == "*")
     }
 }
 
 impl Settings {
+    pub(super) fn force_allowlists(&mut self) {
+        // `open` demands a `*`, which would leave the allowlist just as open.
+        if self.dm_policy == DmPolicy::Open {
+            self.allow_from.drop_wildcard();
+        }
+        if self.dm_policy != DmPolicy::Disabled {
+            self.dm_policy = DmPolicy::Allowlist;
+        }
+        if self.group_policy == GroupPolicy::Open {
+            self.group_policy = GroupPolicy::Allowlist;
+        }
+    }
+
     /// Settings that are valid and let nobody in.
     pub(super) fn doubts(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         let closed = self.dm_policy == DmPolicy::Open && !self.allow_from.has_wildcard();
@@ -168,6 +186,7 @@ impl Loader<'_> {
         if let Some(senders) = self.senders(section, "allowFrom")?.or(nested) {
             settings.allow_from = senders;
         }
+        self.group_dms(&mut dm, &mut settings.groups)?;
         dm.finish(self.loaded);
 
         section.set("groupPolicy", &mut settings.group_policy)?;

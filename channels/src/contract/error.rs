@@ -50,6 +50,11 @@ impl Error {
         Self::new(ErrorKind::Permanent, message)
     }
 
+    /// For a step that shows nothing in a chat, so that it does not matter whether it took effect.
+    pub fn repeatable(self) -> Self {
+        if self.kind == ErrorKind::Unconfirmed { Self::passing(self) } else { self }
+    }
+
     pub fn rate_limited(wait: Duration) -> Self {
         let wait_ms = u64::try_from(wait.as_millis()).unwrap_or(u64::MAX);
         Self::new(ErrorKind::RateLimited { wait_ms }, format_args!("rate limited (429) for {wait:?}"))

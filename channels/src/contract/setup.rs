@@ -54,10 +54,17 @@ pub struct ConfigError {
     pub path: String,
     /// What is expected there.
     pub message: String,
+    /// The setting is right for OpenClaw and cannot be honoured. Its account stays off, and the others start.
+    #[serde(default)]
+    pub unsupported: bool,
 }
 
 impl ConfigError {
     pub fn new(path: impl Into<String>, message: impl std::fmt::Display) -> Self {
-        Self { path: path.into(), message: message.to_string() }
+        Self { path: path.into(), message: message.to_string(), unsupported: false }
+    }
+
+    pub fn unsupported(path: impl Into<String>, message: impl std::fmt::Display) -> Self {
+        Self { unsupported: true, ..Self::new(path, message) }
     }
 }

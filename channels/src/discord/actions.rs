@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Discord, LIMIT, events::Post};
 use crate::{
     Action, Button, ButtonStyle, Chat, ChatKind, Command, Done, Error, File, Outgoing, Text,
+    format::escape_discord,
     web::{Answer, downloaded, file_part},
 };
 
@@ -101,7 +102,7 @@ impl Discord {
 
 fn body(text: Text, buttons: &[Button]) -> Value {
     let row = |buttons: &[Button]| json!({ "type": 1, "components": Value::from_iter(buttons.iter().map(button)) });
-    let text = text.formatted.unwrap_or_else(|| escape(&text.plain));
+    let text = text.formatted.unwrap_or_else(|| escape_discord(&text.plain));
     // Escapes can double the text, and an embed holds twice as much as a message.
     let mut body = match LIMIT.unit.measure(&text) <= LIMIT.length {
         true => json!({ "content": text, "embeds": [], "flags": SUPPRESS_EMBEDS }),
@@ -133,25 +134,6 @@ fn once(mut body: Value, key: &str) -> Value {
     body
 }
 
-/// Discord cannot turn its formatting off.
-fn escape(plain: &str) -> String {
-    let mut escaped = String::new();
-    for line in plain.split_inclusive('\n') {
-        for (place, word) in line.split_inclusive(char::is_whitespace).enumerate() {
-            // A link is taken whole, and a backslash would become part of it.
-            let link = (word.starts_with("https://") || word.starts_with("http://")) && !word.contains('<');
-            let opens_line = place <= line.len() - line.trim_start().len();
-            for c in word.chars() {
-                if !link && ("\\*_~`|[<".contains(c) || opens_line && "#>-".contains(c)) {
-                    escaped.push('\\');
-                }
-                escaped.push(c);
-            }
-        }
-    }
-    escaped
-}
-
 fn sent(answer: Answer) -> Result<Done, Error> {
     answer.json().map(|Identified { id }| Done::Sent { message: id })
 }
@@ -172,7 +154,7 @@ mod tests {
 
     #[test]
     fn plain_text_is_escaped_but_links_still_work() {
-        let escaped = escape("# a *b* c-d\n  > <@1> https://a.example/x_y_z");
+        let escaped = escape_discord("# a *b* c-d\n  > <@1> https://a.example/x_y_z");
         assert_eq!(escaped, "\\# a \\*b\\* c-d\n  \\> \\<@1> https://a.example/x_y_z");
     }
 

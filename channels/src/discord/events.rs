@@ -1,13 +1,11 @@
-//! Discord's users, channels and messages in our terms.
+//! Discord's users and messages in our terms.
 
 use serde::Deserialize;
 
 use super::Discord;
-use crate::{
-    Attachment, Chat, ChatKind, Error, ErrorKind, Message, Quote, Sender,
-    web::{forwarded, patiently},
-};
+use crate::{Attachment, Chat, ChatKind, Message, Quote, Sender, web::forwarded};
 
+const DISCORD_EPOCH_MS: i64 = 1_420_070_400_000;
 /// The other types are notices, such as a pin or a new member.
 const SPOKEN_TYPES: [u8; 2] = [0, 19];
 
@@ -28,19 +26,13 @@ pub struct Member {
     roles: Vec<String>,
 }
 
-#[derive(Deserialize)]
-pub struct Place {
-    id: String,
-    r#type: u8,
-    parent_id: Option<String>,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Post {
     pub id: String,
     r#type: u8,
     channel_id: String,
+    channel_type: Option<u8>,
     guild_id: Option<String>,
     author: User,
     member: Option<Member>,
@@ -66,34 +58,11 @@ struct Upload {
     size: Option<u64>,
 }
 
-#[derive(Deserialize)]
-struct Role {
-    id: String,
-    tags: Option<RoleTags>,
-}
-
-#[derive(Deserialize)]
-struct RoleTags {
-    bot_id: Option<String>,
-}
-
 impl User {
     pub fn sender(self, member: Option<Member>) -> Sender {
         let Member { nick, roles, .. } = member.unwrap_or_default();
         let name = nick.or(self.global_name).unwrap_or(self.username);
         Sender { id: self.id, aliases: Vec::new(), name, is_bot: self.bot, roles }
-    }
-}
-
-impl From<Place> for Chat {
-    fn from(Place { id, r#type, parent_id }: Place) -> Self {
-        match (r#type, parent_id) {
-            (1, _) => Self { kind: ChatKind::Direct, id, thread: None },
-            (3, _) => Self { kind: ChatKind::Group, id, thread: None },
-            // Any other channel's parent is its category.
-            (10..=12, Some(parent)) => Self { kind: ChatKind::Channel, id: parent, thread: Some(id) },
-            _ => Self { kind: ChatKind::Channel, id, thread: None },
-        }
     }
 }
 
@@ -125,6 +94,7 @@ impl Post {
         sender.is_bot |= self.webhook_id.is_some();
         let spoken = SPOKEN_TYPES.contains(&self.r#type) && (mentioned || !text.is_empty() || !uploads.is_empty());
         spoken.then(|| Message {
+            sent_at: made_at(&self.id),
             id: self.id,
             chat,
             sender,
@@ -134,42 +104,30 @@ impl Post {
             attachments: uploads.into_iter().map(attachment).collect(),
             guild: self.guild_id,
             team: None,
-            sent_at: None,
         })
     }
 }
 
 impl Discord {
     /// Translates a new message, asking for what the event leaves out.
-    pub(super) async fn hear(&self, post: Post, me: &str) -> Result<Option<Message>, Error> {
+    pub(super) async fn hear(&self, post: Post, me: &str) -> Option<Message> {
         if post.author.id == me {
-            return Ok(None);
+            return None;
         }
-        match patiently(async { Ok((self.chat_of(&post).await?, self.own_role(&post, me).await?)) }).await {
-            Ok((chat, role)) => Ok(post.message(chat, me, role.as_deref())),
-            Err(error) if error.kind == ErrorKind::Permanent => {
-                tracing::warn!(%error, channel = post.channel_id, "skipped a message in a channel out of reach");
-                Ok(None)
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    async fn chat_of(&self, post: &Post) -> Result<Chat, Error> {
-        let id = &post.channel_id;
-        self.chats.get_or(id, async { self.api.get::<Place>(&["channels", id]).await.map(Chat::from) }).await
-    }
-
-    /// It has the bot's name, so people often pick it when they mean the bot.
-    async fn own_role(&self, post: &Post, me: &str) -> Result<Option<String>, Error> {
-        let Some(guild) = post.guild_id.as_deref().filter(|_| !post.mention_roles.is_empty()) else { return Ok(None) };
-        let ours = |role: &Role| role.tags.as_ref().is_some_and(|tags| tags.bot_id.as_deref() == Some(me));
-        let ask = async {
-            let roles: Vec<Role> = self.api.get(&["guilds", guild, "roles"]).await?;
-            Ok(roles.into_iter().find(ours).map(|role| role.id))
+        let Some(guild) = &post.guild_id else {
+            // A bot is in no group DM.
+            let chat = Chat { kind: ChatKind::Direct, id: post.channel_id.clone(), thread: None };
+            return post.message(chat, me, None);
         };
-        self.own_roles.get_or(guild, ask).await
+        let chat = self.chat_in_guild(&post.channel_id, post.channel_type).await;
+        let role = if post.mention_roles.is_empty() { None } else { self.own_role(guild, me).await };
+        post.message(chat, me, role.as_deref())
     }
+}
+
+/// An id starts with the time that it was made.
+pub fn made_at(id: &str) -> Option<i64> {
+    Some(i64::try_from(id.parse::<u64>().ok()? >> 22).ok()? + DISCORD_EPOCH_MS)
 }
 
 #[cfg(test)]
@@ -194,6 +152,11 @@ mod tests {
         ] {
             assert_eq!(hear(json!({ "content": content })), Some((text.into(), mentioned)));
         }
+    }
+
+    #[test]
+    fn an_id_tells_its_time() {
+        assert_eq!(made_at("175928847299117063"), Some(1_462_015_105_796));
     }
 
     #[test]

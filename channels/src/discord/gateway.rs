@@ -215,15 +215,23 @@ impl Gateway<'_> {
                 self.established = true;
                 self.inbox.alive();
             }
+            "GUILD_CREATE" | "THREAD_LIST_SYNC" => {
+                self.discord.learn_guild(understand(payload.data()).unwrap_or_default(), &self.me);
+            }
+            "CHANNEL_CREATE" | "THREAD_CREATE" | "THREAD_UPDATE" => {
+                if let Some(place) = understand(payload.data()) {
+                    self.discord.learn_place(place);
+                }
+            }
             "MESSAGE_CREATE" => {
                 let Some(post) = understand(payload.data()) else { return Ok(()) };
-                if let Some(message) = self.discord.hear(post, &self.me).await? {
+                if let Some(message) = self.discord.hear(post, &self.me).await {
                     self.inbox.deliver(Event::Message(Box::new(message)), Some(self.cursor())).await?;
                 }
             }
             "INTERACTION_CREATE" => {
                 let (show, shown) = oneshot::channel();
-                let accept = |interaction: Interaction| interaction.accept(self.discord.api.clone(), shown);
+                let accept = |interaction: Interaction| interaction.accept(self.discord, shown);
                 let Some((event, answer)) = understand(payload.data()).and_then(accept) else { return Ok(()) };
                 self.errands.start(answer).await;
                 if let Some(notice) = self.inbox.deliver(event, Some(self.cursor())).await? {

@@ -1,23 +1,24 @@
 //! Button presses and slash commands, which Discord gives up on unless they are answered in three seconds.
 
-use std::sync::Arc;
-
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::{
+    Discord,
     actions::Identified,
-    api::Api,
-    events::{Member, Place, User},
+    events::{Member, User, made_at},
+    places::{Place, adrift},
 };
-use crate::{Error, Event, Message, Press};
+use crate::{Chat, ChatKind, Error, Event, Message, Press};
 
 const COMMAND: u8 = 2;
 const COMPONENT: u8 = 3;
 const ANSWER_WITH_MESSAGE: u8 = 4;
 const ANSWER_LATER: u8 = 6;
+/// The context of a chat among people that the bot is not in.
+const AMONG_OTHERS: u8 = 2;
 const EPHEMERAL: u32 = 1 << 6;
 
 #[derive(Deserialize)]
@@ -27,7 +28,9 @@ pub struct Interaction {
     token: String,
     r#type: u8,
     guild_id: Option<String>,
-    channel: Place,
+    channel: Option<Place>,
+    channel_id: Option<String>,
+    context: Option<u8>,
     member: Option<Member>,
     user: Option<User>,
     message: Option<Identified>,
@@ -52,13 +55,20 @@ impl Interaction {
     /// disk: it promises nothing, and a resumed session is sent the interaction again either way.
     pub fn accept(
         self,
-        api: Arc<Api>,
+        discord: &Discord,
         notice: oneshot::Receiver<String>,
-    ) -> Option<(Event, impl Future<Output = Result<(), Error>>)> {
-        let Self { id, application_id, token, r#type, guild_id: guild, channel, mut member, user, message, data } =
-            self;
+    ) -> Option<(Event, impl Future<Output = Result<(), Error>> + use<>)> {
+        let Self { id, application_id, token, r#type, guild_id: guild, mut member, user, message, data, .. } = self;
         let sender = member.as_mut().and_then(|member| member.user.take()).or(user)?.sender(member);
-        let chat = channel.into();
+        let chat = match (self.channel, self.channel_id) {
+            (Some(channel), _) => channel.into(),
+            // There is no time to ask.
+            (None, Some(id)) if guild.is_some() => discord.chats.get(&id).unwrap_or_else(|| adrift(&id)),
+            (None, id) => {
+                let kind = if self.context == Some(AMONG_OTHERS) { ChatKind::Group } else { ChatKind::Direct };
+                Chat { kind, id: id?, thread: None }
+            }
+        };
         let (event, answer) = match r#type {
             COMPONENT => {
                 let press = Press { chat, message: message?.id, sender, data: data.custom_id };
@@ -68,12 +78,13 @@ impl Interaction {
                 let command = format!("/{}", data.name);
                 let arguments = data.options.iter().filter_map(|argument| argument.value.as_ref()?.as_str());
                 let text = arguments.fold(command.clone(), |text, argument| format!("{text} {argument}"));
-                let message =
-                    Message { id: id.clone(), chat, sender, text, mentioned: true, guild, ..Message::default() };
+                let (id, sent_at) = (id.clone(), made_at(&id));
+                let message = Message { id, chat, sender, text, mentioned: true, guild, sent_at, ..Message::default() };
                 (Event::Message(Box::new(message)), json!({ "type": ANSWER_WITH_MESSAGE, "data": private(&command) }))
             }
             _ => return None,
         };
+        let api = discord.api.clone();
         let errand = async move {
             api.send(Method::POST, &["interactions", &id, &token, "callback"], &answer).await?;
             if let Ok(notice) = notice.await {

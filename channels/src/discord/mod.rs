@@ -5,6 +5,7 @@ mod api;
 mod events;
 mod gateway;
 mod interactions;
+mod places;
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,7 +27,7 @@ const LIMIT: Limit = Limit { length: 2000, unit: Unit::Utf16 };
 struct Config {
     token: Option<Token>,
     api_root: Option<Address>,
-    proxy: Option<Address>,
+    proxy: Option<String>,
 }
 
 struct Discord {
@@ -43,7 +44,7 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
     let token = Token::required(config.token, setup, "token", "DISCORD_BOT_TOKEN")?;
     let root = Address::root(config.api_root, "https://discord.com/api")?;
     Ok(Arc::new(Discord {
-        api: Arc::new(Api::new(Http::new(config.proxy), root, token)),
+        api: Arc::new(Api::new(Http::new(config.proxy)?, root, token)),
         ping: Duration::from_secs(setup.ping_seconds.max(1)),
         chats: Cache::default(),
         own_roles: Cache::default(),

@@ -6,6 +6,9 @@ mod parse;
 mod split;
 mod write;
 
+#[cfg(feature = "adapters")]
+pub(crate) use write::escape_discord;
+
 use crate::{Limit, Markup, Text};
 
 /// The least room that splitting works with; a smaller limit is raised to it.

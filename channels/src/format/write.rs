@@ -160,7 +160,7 @@ impl<'a> Writer<'a> {
             Markup::Plain | Markup::Irc => self.out.push_str(&text),
             Markup::TelegramHtml | Markup::MatrixHtml => self.out.push_str(&entities(&text)),
             Markup::SlackMrkdwn => self.out.push_str(&defuse_fences(&entities(&text))),
-            Markup::Discord => escape_discord(&text, &mut self.out),
+            Markup::Discord => self.out.push_str(&escape_discord(&text)),
         }
     }
 
@@ -190,18 +190,21 @@ fn entities(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-fn escape_discord(text: &str, out: &mut String) {
-    let mut in_address = false;
+/// Discord cannot turn its formatting off.
+pub fn escape_discord(text: &str) -> String {
+    let (mut out, mut in_address, mut opens_line) = (String::new(), false, true);
     for (at, character) in text.char_indices() {
         // Discord takes an address whole, so a backslash would become part of it.
         in_address |= text[at..].starts_with("https://") || text[at..].starts_with("http://");
         in_address &= !character.is_whitespace() && !"<`".contains(character);
-        let starts_block = at == 0 && "#>-".contains(character);
+        let starts_block = opens_line && "#>-".contains(character);
         if starts_block || (!in_address && "\\*_~|`[]<".contains(character)) {
             out.push('\\');
         }
         out.push(character);
+        opens_line = character == '\n' || opens_line && character.is_whitespace();
     }
+    out
 }
 
 fn defuse_fences(text: &str) -> String {

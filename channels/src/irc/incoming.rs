@@ -1,5 +1,7 @@
 //! Turns a `PRIVMSG` into a message.
 
+use chrono::DateTime;
+
 use super::{
     config::Config,
     identity::Identity,
@@ -41,6 +43,7 @@ pub fn message(line: &Line, me: &str, config: &Config) -> Option<Message> {
         sender,
         text,
         mentioned,
+        sent_at: line.tag("time").and_then(|time| Some(DateTime::parse_from_rfc3339(time).ok()?.timestamp_millis())),
         ..Message::default()
     })
 }
@@ -109,6 +112,15 @@ mod tests {
         assert_eq!(message.chat, Chat { kind: ChatKind::Direct, id: "account:al".into(), thread: None });
         assert_eq!((&*message.id, message.sender.aliases), ("7", vec!["al_!a@host".to_owned()]));
         assert_eq!(heard("@+account=al :al!a@host PRIVMSG claw :hi").unwrap().sender.id, "al!a@host");
+    }
+
+    #[test]
+    fn the_time_is_the_servers_or_none() {
+        for (tags, sent_at) in
+            [("@time=2023-11-14T22:13:20.123Z ", Some(1_700_000_000_123)), ("@time=now ", None), ("", None)]
+        {
+            assert_eq!(heard(&format!("{tags}:al!a@host PRIVMSG claw :hi")).unwrap().sent_at, sent_at);
+        }
     }
 
     #[test]

@@ -116,7 +116,7 @@ impl Irc {
             if self.config.is_service(&nick) {
                 return Err(Error::permanent(format_args!("{nick} would take a message as a command")));
             }
-            let replies = session.exchange(vec![format!("WHOIS {nick}")]).await?;
+            let replies = session.exchange(vec![format!("WHOIS {nick}")]).await.map_err(Error::repeatable)?;
             let holder = Identity::from_whois(&nick, &replies, session.account_tags);
             if holder.contains(&wanted) {
                 let id = holder[0].to_string();

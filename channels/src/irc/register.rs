@@ -6,7 +6,7 @@ use super::{config::Config, line::Line, link::Link};
 use crate::{Error, ErrorKind};
 
 /// `message-tags` brings ids and the mark of a bot; `batch` sets history that is played back apart.
-const WANTED: [&str; 3] = ["account-tag", "message-tags", "batch"];
+const WANTED: [&str; 4] = ["account-tag", "message-tags", "batch", "server-time"];
 const OTHER_NICKS: usize = 9;
 
 #[derive(Default)]

@@ -38,8 +38,10 @@ impl Handle {
     /// the answer to a `PING` after them shows that they were handled.
     pub async fn exchange(&self, lines: Vec<String>) -> Result<Vec<Line>, Error> {
         let (done, replies) = oneshot::channel();
-        self.requests.send(Exchange { lines, done }).await.map_err(|_| disconnected())?;
-        replies.await.map_err(|_| disconnected())
+        let (writing, written) = oneshot::channel();
+        self.requests.send(Exchange { lines, writing, done }).await.map_err(|_| disconnected())?;
+        written.await.map_err(|_| disconnected())?;
+        replies.await.map_err(|_| Error::unconfirmed("the connection ended before the server had answered"))
     }
 }
 
@@ -49,6 +51,8 @@ pub fn disconnected() -> Error {
 
 struct Exchange {
     lines: Vec<String>,
+    /// From then on the server may have the lines.
+    writing: oneshot::Sender<()>,
     done: oneshot::Sender<Vec<Line>>,
 }
 
@@ -163,8 +167,8 @@ impl<'a> Session<'a> {
 
     async fn take_turn(&mut self) -> Result<(), Error> {
         // Nothing is written for a caller that has given up: it will try again.
-        if let Turn::Paced(Exchange { mut lines, done }) = std::mem::replace(&mut self.turn, Turn::Free)
-            && !done.is_closed()
+        if let Turn::Paced(Exchange { mut lines, writing, done }) = std::mem::replace(&mut self.turn, Turn::Free)
+            && writing.send(()).is_ok()
         {
             lines.push("PING :handled".into());
             self.write(&lines).await?;

@@ -92,7 +92,10 @@ impl Peer {
             calls.insert(id, answer);
         }
         self.send(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })).await;
-        decode(answered.await.map_err(|_| self.why_closed())??)
+        // A plugin that ends in the middle of an action may have done it.
+        let unanswered =
+            |_| if method == "perform" { Error::unconfirmed(self.why_closed()) } else { self.why_closed() };
+        decode(answered.await.map_err(unanswered)??)
     }
 
     /// Dropped if the other end is not reading.

@@ -1,15 +1,17 @@
 //! Actions as Web API calls.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{LIMIT, Slack, emoji, events::Post, text::escape};
-use crate::{Action, Button, ButtonStyle, Chat, Done, Error, Outgoing, Text};
+use crate::{Action, Button, ButtonStyle, Chat, Done, Error, Outgoing, Text, web::within};
 
 const HISTORY_PAGE: usize = 200;
 const MOST_PAGES: usize = 25;
+/// For the names of everyone in a history.
+const NAMING: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
 struct Sent {
@@ -73,10 +75,15 @@ impl Slack {
             posts.drain(..posts.len().saturating_sub(limit));
             cursor = page.response_metadata.get_mut("next_cursor").map(Value::take).unwrap_or_default();
             if cursor.as_str().is_none_or(str::is_empty) || full && !in_thread {
-                let mut messages = Vec::new();
-                for post in posts {
-                    messages.extend(self.message(post, chat.clone(), &me).await);
-                }
+                let mut messages: Vec<_> =
+                    posts.into_iter().filter_map(|post| post.message(chat.clone(), &me)).collect();
+                let naming = async {
+                    for message in &mut messages {
+                        message.sender.name = self.name(&message.sender.id).await?;
+                    }
+                    Ok(())
+                };
+                let _ids_will_do = within(NAMING, naming).await;
                 return Ok(Done::History { messages });
             }
         }

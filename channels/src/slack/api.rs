@@ -19,7 +19,7 @@ pub struct Api {
 #[derive(Deserialize)]
 pub struct Me {
     pub user_id: String,
-    pub bot_id: String,
+    pub bot_id: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -58,6 +58,15 @@ impl Api {
         Ok(Chat { kind: ChatKind::Direct, id: id.into(), thread: None })
     }
 
+    pub async fn kind_of(&self, channel: &str) -> Result<ChatKind, Error> {
+        let info: Value = self.call("conversations.info", json!({ "channel": channel })).await?;
+        Ok(match (info["channel"]["is_im"] == true, info["channel"]["is_mpim"] == true) {
+            (true, _) => ChatKind::Direct,
+            (_, true) => ChatKind::Group,
+            _ => ChatKind::Channel,
+        })
+    }
+
     /// Every method takes a form, in which lists are JSON; only some take a JSON body.
     async fn call_with(&self, token: &Token, key: &str, method: &str, arguments: Value) -> Result<Answer, Error> {
         let field = |(name, value): (&String, &Value)| match value {
@@ -89,9 +98,9 @@ impl Api {
                 Error::new(ErrorKind::Formatting, said)
             }
             "not_in_channel" | "channel_not_found" => Error::permanent(format_args!("{said}: invite the bot there")),
-            "internal_error"
-            | "fatal_error"
-            | "service_unavailable"
+            // Slack says of these that part of the operation may have succeeded.
+            "internal_error" | "fatal_error" => Error::unconfirmed(said),
+            "service_unavailable"
             | "request_timeout"
             | "ratelimited"
             | "rate_limited"

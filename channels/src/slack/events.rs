@@ -1,20 +1,14 @@
 //! What Slack's envelopes hold, as events.
 
-use std::time::Duration;
-
+use futures_util::future::OptionFuture;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Slack, api::Me, text::typed};
-use crate::{
-    Attachment, Chat, ChatKind, ErrorKind, Event, Message, Press, Quote, Sender,
-    web::{understand, within},
-};
+use crate::{Attachment, Chat, ChatKind, Error, ErrorKind, Event, Message, Press, Quote, Sender, web::understand};
 
 /// The other subtypes are edits, deletions and notices.
 const SPOKEN_SUBTYPES: [&str; 5] = ["", "file_share", "thread_broadcast", "me_message", "bot_message"];
-/// For a look-up before an acknowledgement, which is due in three seconds.
-const HURRY: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
 struct Callback {
@@ -80,57 +74,47 @@ struct Slash {
 }
 
 impl Slack {
-    pub(super) async fn event(&self, kind: &str, payload: &str, me: &Me) -> Option<Event> {
+    /// Fails if the event cannot be understood now, and may be when Slack sends it again.
+    pub(super) async fn event(&self, kind: &str, payload: &str, me: &Me) -> Result<Option<Event>, Error> {
         let message = match kind {
             "events_api" => self.posted(payload, me).await?,
-            "slash_commands" => self.commanded(understand(payload)?, me).await,
-            "interactive" => return understand(payload).and_then(Interaction::press).map(Event::Press),
-            _ => return None,
+            "slash_commands" => OptionFuture::from(understand(payload).map(|slash| self.commanded(slash, me))).await,
+            "interactive" => return Ok(understand(payload).and_then(Interaction::press).map(Event::Press)),
+            _ => None,
         };
-        Some(Event::Message(Box::new(message)))
+        Ok(message.map(|message| Event::Message(Box::new(message))))
     }
 
-    /// An `app_mention` is passed over, since it repeats a `message`.
-    async fn posted(&self, payload: &str, me: &Me) -> Option<Message> {
-        let Callback { team_id, event } = understand(payload).filter(|c: &Callback| c.event["type"] == "message")?;
-        let post: Post = understand(&event.to_string())?;
-        if post.user.as_ref() == Some(&me.user_id) || post.bot_id.as_ref() == Some(&me.bot_id) {
-            return None;
-        }
-        let kind = match &*post.channel_type {
-            "im" => ChatKind::Direct,
-            "mpim" => ChatKind::Group,
-            _ => ChatKind::Channel,
+    /// An app that subscribes to both is sent a mention twice, with one id.
+    async fn posted(&self, payload: &str, me: &Me) -> Result<Option<Message>, Error> {
+        let Some(Callback { team_id, event }) = understand(payload) else { return Ok(None) };
+        let is_new = event["type"] == "message" || event["type"] == "app_mention" && event["edited"].is_null();
+        let post = is_new.then(|| understand::<Post>(&event.to_string())).flatten();
+        let is_ours =
+            |post: &Post| post.user.as_ref() == Some(&me.user_id) || me.bot_id.is_some() && post.bot_id == me.bot_id;
+        let Some(post) = post.filter(|post| !is_ours(post)) else { return Ok(None) };
+        let (given, chat) = (post.kind(), Chat { id: post.channel.clone(), thread: post.thread(), ..Chat::default() });
+        let Some(mut message) = post.message(chat, me) else { return Ok(None) };
+        let id = &message.chat.id;
+        message.chat.kind = match given {
+            Some(kind) => {
+                self.kinds.set(id, kind);
+                kind
+            }
+            // A group DM's id looks like a channel's, and other rules hold there.
+            None => self.allowance.spend(self.kinds.get_or(id, self.api.kind_of(id))).await?,
         };
-        let chat = Chat { kind, id: post.channel.clone(), thread: post.thread() };
-        Some(Message { team: team_id, ..self.message(post, chat, me).await? })
-    }
-
-    pub(super) async fn message(&self, post: Post, chat: Chat, me: &Me) -> Option<Message> {
-        let (text, mentioned) = typed(&post.text, &me.user_id);
-        if !SPOKEN_SUBTYPES.contains(&&*post.subtype) || text.is_empty() && !mentioned && post.files.is_empty() {
-            return None;
+        if let Ok(name) = self.allowance.spend(self.name(&message.sender.id)).await {
+            message.sender.name = name;
         }
-        let from_self = post.parent_user_id.as_ref() == Some(&me.user_id);
-        let quote = post.thread().map(|id| Quote { id, from_self, ..Quote::default() });
-        let is_bot = post.bot_id.is_some() || post.user.as_deref() == Some("USLACKBOT");
-        let id = post.user.or(post.bot_id)?;
-        let sender = Sender { name: self.name(&id).await, id, is_bot, ..Sender::default() };
-        let attachment = |file: Shared| Attachment {
-            name: file.name.unwrap_or_else(|| file.id.clone()),
-            handle: file.id,
-            mime: file.mimetype,
-            size: file.size,
-        };
-        let attachments = post.files.into_iter().map(attachment).collect();
-        Some(Message { id: post.ts, chat, sender, text, mentioned, quote, attachments, ..Message::default() })
+        Ok(Some(Message { team: team_id, ..message }))
     }
 
     async fn commanded(&self, slash: Slash, me: &Me) -> Message {
         let mut chat = place(Named { id: slash.channel_id, name: slash.channel_name }, None);
         if chat.kind == ChatKind::Direct {
             // It may have been typed in a chat between two people, where the bot cannot answer.
-            chat = within(HURRY, self.api.direct_chat(&slash.user_id)).await.unwrap_or(chat);
+            chat = self.allowance.spend(self.api.direct_chat(&slash.user_id)).await.unwrap_or(chat);
         }
         let (arguments, _) = typed(&slash.text, &me.user_id);
         let text = match &*arguments {
@@ -143,28 +127,54 @@ impl Slack {
         Message { id, chat, sender, text, mentioned: true, team, ..Message::default() }
     }
 
-    /// A name is only for display, so the id stands in for one that cannot be had.
-    async fn name(&self, user: &str) -> String {
+    pub(super) async fn name(&self, user: &str) -> Result<String, Error> {
         let ask = async {
-            match within(HURRY, self.api.call::<Value>("users.info", json!({ "user": user }))).await {
+            match self.api.call::<Value>("users.info", json!({ "user": user })).await {
                 Ok(info) => {
                     let names = [&info["user"]["profile"]["display_name"], &info["user"]["real_name"]];
-                    Ok(names
-                        .iter()
-                        .filter_map(|name| name.as_str())
-                        .find(|name| !name.is_empty())
-                        .unwrap_or(user)
-                        .into())
+                    let name = names.iter().filter_map(|name| name.as_str()).find(|name| !name.is_empty());
+                    Ok(name.unwrap_or(user).into())
                 }
                 Err(error) if error.kind == ErrorKind::Permanent => Ok(user.into()),
                 Err(error) => Err(error),
             }
         };
-        self.names.get_or(user, ask).await.unwrap_or_else(|_| user.into())
+        self.names.get_or(user, ask).await
     }
 }
 
 impl Post {
+    /// A name is only for display, so the sender's id stands in until it is known.
+    pub fn message(self, chat: Chat, me: &Me) -> Option<Message> {
+        let (text, mentioned) = typed(&self.text, &me.user_id);
+        if !SPOKEN_SUBTYPES.contains(&&*self.subtype) || text.is_empty() && !mentioned && self.files.is_empty() {
+            return None;
+        }
+        let from_self = self.parent_user_id.as_ref() == Some(&me.user_id);
+        let quote = self.thread().map(|id| Quote { id, from_self, ..Quote::default() });
+        let is_bot = self.bot_id.is_some() || self.user.as_deref() == Some("USLACKBOT");
+        let id = self.user.or(self.bot_id)?;
+        let sender = Sender { name: id.clone(), id, is_bot, ..Sender::default() };
+        let attachment = |file: Shared| Attachment {
+            name: file.name.unwrap_or_else(|| file.id.clone()),
+            handle: file.id,
+            mime: file.mimetype,
+            size: file.size,
+        };
+        let attachments = self.files.into_iter().map(attachment).collect();
+        let sent_at = self.ts.parse::<f64>().ok().map(|seconds| (seconds * 1000.0) as i64);
+        Some(Message { id: self.ts, chat, sender, text, mentioned, quote, attachments, sent_at, ..Message::default() })
+    }
+
+    fn kind(&self) -> Option<ChatKind> {
+        match &*self.channel_type {
+            "im" => Some(ChatKind::Direct),
+            "mpim" => Some(ChatKind::Group),
+            "channel" | "group" => Some(ChatKind::Channel),
+            _ => self.channel.starts_with('D').then_some(ChatKind::Direct),
+        }
+    }
+
     /// A message that has replies names itself as its thread.
     fn thread(&self) -> Option<String> {
         self.thread_ts.clone().filter(|root| *root != self.ts)

@@ -22,6 +22,16 @@ struct Slot {
 impl Api {
     /// Slack posts the file's message later, so the id in the answer is the file's.
     pub async fn upload(&self, chat: &Chat, file: File) -> Result<Done, Error> {
+        let title = file.name.clone();
+        let file_id = self.store(file).await.map_err(Error::repeatable)?;
+        let files = [json!({ "id": file_id, "title": title })];
+        let arguments = json!({ "files": files, "channel_id": chat.id, "thread_ts": chat.thread });
+        self.call::<Value>("files.completeUploadExternal", arguments).await?;
+        Ok(Done::Sent { message: file_id })
+    }
+
+    /// Nobody sees the file yet. Returns its id.
+    async fn store(&self, file: File) -> Result<String, Error> {
         let arguments = json!({ "filename": file.name, "length": file.bytes.len() });
         let Slot { upload_url, file_id } = self.call("files.getUploadURLExternal", arguments).await?;
         let request = self.http.request(Method::POST, self.own(&upload_url)?).await?;
@@ -29,10 +39,7 @@ impl Api {
         if !answer.status.is_success() {
             return Err(answer.failure(None, format_args!("Slack answered an upload with {}", answer.status)));
         }
-        let files = [json!({ "id": file_id, "title": file.name })];
-        let arguments = json!({ "files": files, "channel_id": chat.id, "thread_ts": chat.thread });
-        self.call::<Value>("files.completeUploadExternal", arguments).await?;
-        Ok(Done::Sent { message: file_id })
+        Ok(file_id)
     }
 
     pub async fn download(&self, mut attachment: Attachment, limit: u64) -> Result<Done, Error> {

@@ -1,6 +1,7 @@
 //! Slack: events arrive over Socket Mode, and actions go to the Web API.
 
 mod actions;
+mod allowance;
 mod api;
 mod emoji;
 mod events;
@@ -12,9 +13,10 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
 
-use self::api::Api;
+use self::{allowance::Allowance, api::Api};
 use crate::{
-    Action, Adapter, Capabilities, Channel, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit, async_trait,
+    Action, Adapter, Capabilities, Channel, ChatKind, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit,
+    async_trait,
     web::{Address, Cache, Http, Token},
 };
 
@@ -29,7 +31,7 @@ struct Config {
     bot_token: Option<Token>,
     app_token: Option<Token>,
     api_root: Option<Address>,
-    proxy: Option<Address>,
+    proxy: Option<String>,
     mode: Option<String>,
     slash_command: SlashCommand,
 }
@@ -47,12 +49,18 @@ struct Slack {
     ping: Duration,
     /// By user id.
     names: Cache<String>,
+    /// By conversation id, for the events that do not say.
+    kinds: Cache<ChatKind>,
+    allowance: Allowance,
 }
 
 fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
     let config: Config = setup.parse()?;
     if config.mode.is_some_and(|mode| mode != "socket") {
-        return Err(ConfigError::new("mode", "expected \"socket\": turn on Socket Mode and set appToken"));
+        return Err(ConfigError::unsupported(
+            "mode",
+            "only \"socket\" is supported; turn on Socket Mode and set appToken",
+        ));
     }
     let token = |configured, key, variable, prefix: &str| {
         let token = Token::required(configured, setup, key, variable)?;
@@ -63,13 +71,15 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         bot_token: token(config.bot_token, "botToken", "SLACK_BOT_TOKEN", "xoxb-")?,
         app_token: token(config.app_token, "appToken", "SLACK_APP_TOKEN", "xapp-")?,
         root: Address::root(config.api_root, "https://slack.com/api")?,
-        http: Http::new(config.proxy),
+        http: Http::new(config.proxy)?,
     };
     Ok(Arc::new(Slack {
         api: Arc::new(api),
         umbrella: format!("/{}", config.slash_command.name.as_deref().unwrap_or("openclaw").trim_start_matches('/')),
         ping: Duration::from_secs(setup.ping_seconds.max(1)),
         names: Cache::default(),
+        kinds: Cache::default(),
+        allowance: Allowance::default(),
     }))
 }
 

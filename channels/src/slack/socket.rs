@@ -96,7 +96,18 @@ impl Listener<'_> {
         let Some(id) = envelope.envelope_id else { return Ok(()) };
         let mut errands = self.errands.lock().await;
         let payload = envelope.payload.as_deref().map_or("null", RawValue::get);
-        if let Some(event) = self.slack.event(&envelope.r#type, payload, &self.me).await {
+        let event = match self.slack.event(&envelope.r#type, payload, &self.me).await {
+            Ok(event) => event,
+            Err(error) => {
+                tracing::warn!(%error, "cannot learn what kind of chat an event is from");
+                // Slack sends again what is not acknowledged.
+                if error.kind != ErrorKind::Permanent {
+                    return Ok(());
+                }
+                None
+            }
+        };
+        if let Some(event) = event {
             let presser = match &event {
                 Event::Press(press) => Some((press.chat.clone(), press.sender.id.clone())),
                 _ => None,

@@ -17,7 +17,7 @@ pub struct Config {
     bot_token: Option<Token>,
     token_file: Option<PathBuf>,
     api_root: Option<Address>,
-    proxy: Option<Address>,
+    proxy: Option<String>,
     pub link_preview: bool,
     webhook_url: Option<Address>,
     webhook_secret: Option<String>,
@@ -42,7 +42,7 @@ impl Config {
         if root.0.path().contains(token.expose()) {
             return Err(ConfigError::new("apiRoot", "expected the server's root, without /bot<token>"));
         }
-        Ok(Api { http: Http::new(self.proxy.clone()), root, token })
+        Ok(Api { http: Http::new(self.proxy.clone())?, root, token })
     }
 
     pub fn webhook(&self) -> Result<Option<Webhook>, ConfigError> {

@@ -43,6 +43,8 @@ struct Place {
 #[serde(default)]
 struct Post {
     message_id: i64,
+    /// In seconds.
+    date: Option<i64>,
     chat: Place,
     message_thread_id: Option<i64>,
     is_topic_message: bool,
@@ -144,6 +146,7 @@ impl Post {
             mentioned,
             quote: self.quoted(me),
             attachments,
+            sent_at: self.date.and_then(|date| date.checked_mul(1000)),
             ..Message::default()
         })
     }
@@ -184,7 +187,8 @@ impl Post {
                 (_, 0, _) if names_me => String::new(),
                 ("bot_command", 0, _) => {
                     let (command, bot) = words.split_once('@').unwrap_or((&words, &me.username));
-                    mentioned = true;
+                    // A bare command may be meant for any bot in the group.
+                    mentioned |= words.contains('@');
                     is_me(bot).then(|| command.to_owned())?
                 }
                 ("text_link", _, Some(url)) if *url != words => format!("{words} ({url})"),
@@ -252,7 +256,7 @@ mod tests {
             ("@our_bot2 hi", "mention", 0, 9, Some(("@our_bot2 hi", false))),
             ("@our_bot", "code", 0, 8, Some(("@our_bot", false))),
             ("/new@our_bot x", "bot_command", 0, 12, Some(("/new x", true))),
-            ("/new", "bot_command", 0, 4, Some(("/new", true))),
+            ("/roll", "bot_command", 0, 5, Some(("/roll", false))),
             ("/new@their_bot", "bot_command", 0, 14, None),
             ("see /usr", "bot_command", 4, 4, Some(("see /usr", false))),
             ("😀 this one", "text_link", 3, 4, Some(("😀 this (https://a.example/) one", false))),

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 
 use super::Address;
-use crate::{Error, File};
+use crate::{ConfigError, Error, File};
 
 const LARGEST_ANSWER: u64 = 16 << 20;
 /// For a 429 that states no wait.
@@ -22,8 +22,12 @@ pub struct Http {
 }
 
 impl Http {
-    pub fn new(proxy: Option<Address>) -> Self {
-        Self { proxy, client: OnceCell::new() }
+    pub fn new(proxy: Option<String>) -> Result<Self, ConfigError> {
+        if proxy.as_ref().is_some_and(|proxy| proxy.to_ascii_lowercase().starts_with("socks")) {
+            return Err(ConfigError::unsupported("proxy", "SOCKS is not supported; use an http:// or https:// proxy"));
+        }
+        let proxy = proxy.map(Address::try_from).transpose().map_err(|e| ConfigError::new("proxy", e))?;
+        Ok(Self { proxy, client: OnceCell::new() })
     }
 
     pub async fn request(&self, method: Method, url: Url) -> Result<RequestBuilder, Error> {
@@ -47,9 +51,13 @@ impl Http {
 impl From<reqwest::Error> for Error {
     fn from(error: reqwest::Error) -> Self {
         let host = error.url().and_then(Url::host_str).unwrap_or("the platform").to_owned();
+        let never_left = error.is_connect() || error.is_builder();
         let error = error.without_url();
         let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last().unwrap_or(&error);
-        Self::passing(format_args!("cannot reach {host}: {cause}"))
+        match never_left {
+            true => Self::passing(format_args!("cannot reach {host}: {cause}")),
+            false => Self::unconfirmed(format_args!("no whole answer from {host}: {cause}")),
+        }
     }
 }
 
@@ -64,7 +72,12 @@ impl Answer {
     pub async fn to(request: RequestBuilder) -> Result<Self, Error> {
         let response = request.send().await?;
         let (status, headers) = (response.status(), response.headers().clone());
-        Ok(Self { status, headers, bytes: read(response, LARGEST_ANSWER).await? })
+        let bytes = match read(response, LARGEST_ANSWER).await {
+            Err(error) if status.is_success() => return Err(Error::unconfirmed(error)),
+            // A refusal's status says enough.
+            bytes => bytes.unwrap_or_default(),
+        };
+        Ok(Self { status, headers, bytes })
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -72,7 +85,8 @@ impl Answer {
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        let strange = |_| Error::passing(format_args!("the answer ({}) is not the API's; check apiRoot", self.status));
+        let strange =
+            |_| Error::unconfirmed(format_args!("the answer ({}) is not the API's; check apiRoot", self.status));
         serde_json::from_slice(&self.bytes).map_err(strange)
     }
 
@@ -88,6 +102,8 @@ fn failure(status: StatusCode, headers: &HeaderMap, wait: Option<f64>, message: 
             let seconds = wait.or_else(|| headers.get("retry-after")?.to_str().ok()?.parse().ok());
             Error::rate_limited(seconds.and_then(|s| Duration::try_from_secs_f64(s).ok()).unwrap_or(USUAL_WAIT))
         }
+        // A gateway gave up waiting, and the server behind it may have gone on.
+        504 => Error::unconfirmed(message),
         408 | 500.. => Error::passing(message),
         _ => Error::permanent(message),
     }

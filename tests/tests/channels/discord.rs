@@ -189,3 +189,43 @@ async fn neither_a_reconnect_nor_a_restart_costs_a_login() {
     stage.chat(Alice, ALICE, "two").await;
     assert_eq!((discord.logins(), stage.count(ALICE, "ECHO").await), (1, 2));
 }
+
+#[tokio::test]
+async fn a_message_has_its_time() {
+    crate::telegram::assert_true_time(&Discord::start().await, 1).await;
+}
+
+#[tokio::test]
+async fn no_message_is_lost_to_a_failed_look_up() {
+    for status in [403, 404, 429, 500] {
+        let discord = Discord::start().await;
+        discord.fail_look_ups(status);
+        let mut bot = Bare::started(&discord, json!({})).await;
+        let by_role = format!("<@&{BOT_ROLE}> hello");
+        discord.say(Alice, Place::Thread, by_role.as_str().into()).await;
+        let heard = bot.message().await;
+        assert_eq!((heard.chat, heard.mentioned), (Chat { thread: Some(THREAD.into()), ..channel(&discord) }, true));
+
+        // A resumed session is not told about the server again.
+        bot.start().await.unwrap();
+        discord.say(Alice, ALICE, "hello".into()).await;
+        assert_eq!(bot.message().await.chat.kind, ChatKind::Direct);
+        discord.say(Alice, Place::Thread, by_role.as_str().into()).await;
+        let heard = bot.message().await;
+        bot.send(&heard.chat, "in the thread", "a").await.unwrap();
+        assert_eq!((heard.text, discord.shown(Place::Thread).await.len(), discord.connections()), (by_role, 1, 2));
+    }
+}
+
+#[tokio::test]
+async fn an_interaction_needs_only_its_channels_id() {
+    let discord = Discord::start().await;
+    discord.omit_channel_from_interactions();
+    let stage = Stage::start(Box::new(discord.clone()), json!({})).await;
+    for (place, session) in
+        [(ALICE, "agent:main:main".into()), (Place::Thread, format!("{}:thread:{THREAD}", discord.group_id()))]
+    {
+        discord.command(Alice, place, "whoami", "").await;
+        stage.sees(place, &session).await;
+    }
+}

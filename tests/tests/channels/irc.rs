@@ -221,3 +221,8 @@ async fn the_owners_nick_approves_nothing_and_her_account_does_under_any_nick() 
     owner.hears("RESULT: ").await;
     assert_eq!(stage.scene.read("made").as_deref(), Some(""));
 }
+
+#[tokio::test]
+async fn a_message_has_its_time() {
+    crate::telegram::assert_true_time(&start!(IrcWithServices), 1000).await;
+}

@@ -305,3 +305,8 @@ async fn a_new_user_gets_from_a_password_to_an_approval_in_an_encrypted_chat() {
     assert_eq!(devices(&bot).await.len(), 2);
     assert!(!stage.scene.log().contains(PASSWORD));
 }
+
+#[tokio::test]
+async fn a_message_has_its_time() {
+    crate::telegram::assert_true_time(&start!(Matrix), 1).await;
+}

@@ -1,6 +1,6 @@
 //! What is particular to Slack, against its fake.
 
-use openclaw_channels::{Action, Chat, ChatKind, Done, ErrorKind};
+use openclaw_channels::{Action, Chat, ChatKind, Done, ErrorKind, File};
 use openclaw_tests::platforms::{
     Fault, Place, Platform, Say,
     User::{Alice, Bob},
@@ -48,12 +48,14 @@ async fn a_refresh_loses_nothing_and_is_no_failure() {
 }
 
 #[tokio::test]
-async fn a_mention_is_heard_once_and_a_reply_is_a_thread() {
+async fn both_events_of_a_mention_are_one_message_and_a_reply_is_a_thread() {
     let slack = Slack::start().await;
     let bot = Bare::started(&slack, json!({})).await;
     slack.say(Alice, Place::Thread, Say { mention: true, .."hello".into() }).await;
     let heard = bot.message().await;
     assert_eq!((&*heard.text, heard.mentioned), ("hello", true));
+    let again = bot.message().await;
+    assert_eq!((&again.id, &again.chat, &again.quote), (&heard.id, &heard.chat, &heard.quote));
     assert_eq!(heard.chat, Chat { thread: Some(THREAD.into()), ..channel(&slack) });
     bot.send(&heard.chat, "in the thread", "a").await.unwrap();
     assert_eq!(slack.shown(Place::Thread).await[0].text, "in the thread");
@@ -172,4 +174,63 @@ async fn a_reply_can_start_a_thread() {
     assert_eq!(stage.sees(Place::Group, "ECHO: one").await.reply_to, Some(asked));
     slack.command(Alice, Place::Group, "/openclaw", "whoami");
     assert_eq!(stage.sees(Place::Group, "an owner").await.reply_to, None);
+}
+
+#[tokio::test]
+async fn a_message_has_its_time() {
+    crate::telegram::assert_true_time(&Slack::start().await, 1).await;
+}
+
+#[tokio::test]
+async fn an_app_mention_alone_is_heard_and_a_group_dm_is_no_channel() {
+    for kind in [ChatKind::Channel, ChatKind::Group] {
+        let slack = Slack::start().await;
+        slack.subscribe_to_mentions_only();
+        slack.fail("users.info", "service_unavailable");
+        if kind == ChatKind::Group {
+            slack.make_group_a_dm();
+        }
+        let bot = Bare::started(&slack, json!({})).await;
+        slack.say(Alice, Place::Group, mention("hello")).await;
+        let heard = bot.message().await;
+        assert_eq!((&*heard.text, heard.chat.kind, heard.sender.name), ("hello", kind, slack.sender_id(Alice)));
+    }
+}
+
+#[tokio::test]
+async fn a_mention_in_a_chat_of_unknown_kind_waits_for_slacks_next_try() {
+    let slack = Slack::start().await;
+    slack.fail("conversations.info", "service_unavailable");
+    slack.make_group_a_dm();
+    let bot = Bare::started(&slack, json!({})).await;
+    let id = slack.say(Alice, Place::Group, mention("hello")).await;
+    for heard in [bot.message().await, bot.message().await] {
+        assert_eq!((&heard.id, heard.chat.kind), (&id, ChatKind::Group));
+    }
+}
+
+#[tokio::test]
+async fn a_command_made_during_an_absence_never_arrives() {
+    let slack = Slack::start().await;
+    slack.command(Alice, ALICE, "/openclaw", "new");
+    slack.say(Alice, ALICE, "kept".into()).await;
+    assert_eq!(Bare::started(&slack, json!({})).await.message().await.text, "kept");
+}
+
+#[tokio::test]
+async fn a_failure_that_may_have_shown_something_is_unconfirmed() {
+    let slack = Slack::start().await;
+    let bot = Bare::started(&slack, json!({})).await;
+    for error in ["fatal_error", "internal_error"] {
+        slack.fail("chat.postMessage", error);
+        assert_eq!(bot.send(&channel(&slack), "hi", "a").await.unwrap_err().kind, ErrorKind::Unconfirmed);
+    }
+    for (method, kind) in
+        [("files.completeUploadExternal", ErrorKind::Unconfirmed), ("files.getUploadURLExternal", ErrorKind::Passing)]
+    {
+        slack.fail(method, "fatal_error");
+        let file = File { name: "a.txt".into(), mime: "text/plain".into(), bytes: b"a".into() };
+        let upload = Action::Upload { chat: channel(&slack), file, key: "b".into() };
+        assert_eq!(bot.perform(upload).await.unwrap_err().kind, kind);
+    }
 }

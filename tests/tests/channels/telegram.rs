@@ -26,6 +26,52 @@ fn webhook(port: &Port) -> Value {
     json!({ "webhookUrl": url, "webhookPort": port, "webhookSecret": SECRET })
 }
 
+/// The next message's time lies between its sending and its arrival, by a clock that counts in steps of `step_ms`.
+pub async fn assert_true_time(platform: &impl Platform, step_ms: i64) {
+    let now = || std::time::UNIX_EPOCH.elapsed().expect("a clock").as_millis() as i64;
+    let bot = Bare::started(platform, json!({})).await;
+    let before = now();
+    platform.say(Alice, Place::Direct(Alice), "hello".into()).await;
+    let sent_at = bot.message().await.sent_at.expect("a time");
+    assert!((before - step_ms..=now()).contains(&sent_at), "{sent_at} is not just after {before}");
+}
+
+#[tokio::test]
+async fn a_message_has_its_time() {
+    assert_true_time(&Telegram::start().await, 1000).await;
+}
+
+#[tokio::test]
+async fn a_send_that_may_have_been_shown_is_unconfirmed() {
+    let (telegram, closed) = (Telegram::start().await, Port::reserve());
+    let send = async |address: String| {
+        let mut bot = Bare::new(&telegram, json!({ "apiRoot": format!("http://{address}") }));
+        bot.start().await.unwrap_err();
+        bot.send(&group(&telegram), "hi", "a").await.unwrap_err().kind
+    };
+    assert_eq!(send(format!("127.0.0.1:{}", closed.number)).await, ErrorKind::Passing);
+    for (answer, kind) in [
+        ("", ErrorKind::Unconfirmed),
+        ("HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\n{", ErrorKind::Unconfirmed),
+        ("HTTP/1.1 200 OK\r\n\r\n<html>", ErrorKind::Unconfirmed),
+        ("HTTP/1.1 504 Gateway Timeout\r\n\r\n", ErrorKind::Unconfirmed),
+        ("HTTP/1.1 503 Unavailable\r\ncontent-length: 9\r\n\r\n{", ErrorKind::Passing),
+    ] {
+        use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let server = tokio::spawn(async move {
+            loop {
+                let mut stream = BufReader::new(listener.accept().await.unwrap().0);
+                stream.read_until(b'}', &mut Vec::new()).await.unwrap();
+                stream.write_all(answer.as_bytes()).await.unwrap();
+            }
+        });
+        assert_eq!(send(address).await, kind, "{answer:?}");
+        server.abort();
+    }
+}
+
 #[tokio::test]
 async fn an_update_is_confirmed_only_once_it_is_stored() {
     let port = Port::reserve();

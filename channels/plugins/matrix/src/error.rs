@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use matrix_sdk::{
+    HttpError,
     media::MediaError,
     ruma::api::error::{self as api, RetryAfter},
 };
@@ -17,7 +18,17 @@ pub fn sdk(error: impl Into<matrix_sdk::Error>) -> Error {
         (Some(refusal), _) => refused(refusal),
         (_, matrix_sdk::Error::WrongRoomState(_)) => Error::permanent("the bot is not in that room"),
         (_, matrix_sdk::Error::Media(MediaError::MediaTooLargeToUpload { .. })) => Error::permanent(error),
+        (_, matrix_sdk::Error::Http(http)) if left_unanswered(http) => Error::unconfirmed(passing(&error)),
         _ => passing(&error),
+    }
+}
+
+/// The request went out, and no answer that can be read came back.
+fn left_unanswered(error: &HttpError) -> bool {
+    match error {
+        HttpError::Reqwest(error) => !error.is_connect() && !error.is_builder(),
+        HttpError::Api(error) => matches!(**error, api::FromHttpResponseError::Deserialization(_)),
+        _ => false,
     }
 }
 
@@ -34,6 +45,7 @@ pub fn refused(error: &api::Error) -> Error {
     match error.status_code.as_u16() {
         429 => Error::rate_limited(DEFAULT_WAIT),
         401 if from_matrix => Error::new(ErrorKind::Revoked, format_args!("{message}; the access token is revoked")),
+        504 => Error::unconfirmed(message),
         413 => Error::permanent(message),
         // Anything else comes from a proxy in between, and says nothing of the request.
         400..500 if from_matrix => Error::permanent(message),

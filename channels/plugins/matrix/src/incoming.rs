@@ -58,6 +58,7 @@ impl Bot {
             text,
             mentioned,
             attachments: media::attachment(content).into_iter().collect(),
+            sent_at: event.origin_server_ts.try_into().ok(),
             ..Message::default()
         }))
     }

@@ -26,7 +26,7 @@ pub struct RoomEvent {
     pub kind: String,
     pub event_id: OwnedEventId,
     pub sender: OwnedUserId,
-    origin_server_ts: u64,
+    pub origin_server_ts: u64,
     state_key: Option<String>,
     pub content: Value,
     #[serde(default)]

@@ -3,9 +3,9 @@
 use axum::extract::ws::{CloseFrame, Message, WebSocket};
 use serde_json::{Value, json};
 
-use super::{APPLICATION, Api, BOT, GUILD, TOKEN, person};
+use super::{APPLICATION, Api, BOT, GUILD, TOKEN, channel, person, roles};
 use crate::platforms::{
-    Fault,
+    Fault, Place,
     fake::{Link, Shared, World},
 };
 
@@ -154,7 +154,9 @@ fn identify(world: &mut World<Api>, link: usize, data: &Value) -> Result<(), Clo
     world.own.logins += 1;
     world.own.session = Some(Session { id, intents, log: Vec::new(), link: Some((link, 0)) });
     world.own.dispatch("READY", ready);
-    world.own.dispatch("GUILD_CREATE", json!({ "id": GUILD, "name": "Server" }));
+    let (channels, threads) = ([channel(Place::Group)], [channel(Place::Thread)]);
+    let guild = json!({ "id": GUILD, "name": "Server", "channels": channels, "threads": threads, "roles": roles() });
+    world.own.dispatch("GUILD_CREATE", guild);
     Ok(())
 }
 

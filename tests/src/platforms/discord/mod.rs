@@ -39,6 +39,10 @@ pub struct Api {
     /// For each channel, when its bucket was filled and how many messages have been sent since.
     buckets: HashMap<Place, (Instant, u32)>,
     overflows: usize,
+    /// The status that a request for a channel or for roles gets.
+    look_ups_fail: Option<u16>,
+    /// Interactions come without their optional `channel`.
+    terse: bool,
 }
 
 struct Interaction {
@@ -67,6 +71,15 @@ impl Discord {
     /// Forgets the session, as Discord does some minutes after a connection ends.
     pub fn expire_session(&self) {
         self.shared.change(|world| world.own.session = None);
+    }
+
+    /// From now on a request for a channel or for roles is answered with `status`.
+    pub fn fail_look_ups(&self, status: u16) {
+        self.shared.change(|world| world.own.look_ups_fail = Some(status));
+    }
+
+    pub fn omit_channel_from_interactions(&self) {
+        self.shared.change(|world| world.own.terse = true);
     }
 
     /// Waits for the slash commands and returns their names.
@@ -178,8 +191,13 @@ fn channel(place: Place) -> Value {
     }
 }
 
+fn roles() -> Value {
+    json!([{ "id": ROLE }, { "id": BOT_ROLE, "tags": { "bot_id": BOT } }])
+}
+
 fn snowflake(world: &mut World<Api>) -> String {
-    (1_300_000_000_000_000_000 + world.serial()).to_string()
+    let milliseconds = world.now().as_millis() - 1_420_070_400_000;
+    (milliseconds << 22 | u128::from(world.serial())).to_string()
 }
 
 fn new_post(world: &mut World<Api>, place: Place, author: Option<User>, reply_to: Option<&str>) -> Post {
@@ -216,7 +234,10 @@ fn interact(world: &mut World<Api>, user: User, place: Place, mut event: Value) 
     event["id"] = id.clone().into();
     event["application_id"] = APPLICATION.into();
     event["token"] = token.clone().into();
-    event["channel"] = channel(place);
+    event["channel_id"] = channel(place)["id"].take();
+    if !world.own.terse {
+        event["channel"] = channel(place);
+    }
     if matches!(place, Place::Direct(_)) {
         event["user"] = person(Some(user));
     } else {

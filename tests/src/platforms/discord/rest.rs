@@ -12,7 +12,7 @@ use axum::{
 };
 use serde_json::{Value, json};
 
-use super::{APPLICATION, Api, BOT, BOT_ROLE, GUILD, ROLE, TOKEN, channel, new_post, person, publish};
+use super::{APPLICATION, Api, GUILD, TOKEN, channel, new_post, person, publish, roles};
 use crate::platforms::{
     Fault, Place,
     fake::{Call, Dialect, Hindrance, PLACES, Post, Shared, USERS, World, markup},
@@ -102,7 +102,10 @@ fn route(world: &mut World<Api>, call: &Call) -> Outcome {
             let limit = json!({ "total": 1000, "remaining": 1000 - world.own.logins, "max_concurrency": 1 });
             json!({ "url": format!("ws://{}", world.address), "shards": 1, "session_start_limit": limit })
         }
-        ("GET", ["guilds", GUILD, "roles"]) => json!([{ "id": ROLE }, { "id": BOT_ROLE, "tags": { "bot_id": BOT } }]),
+        ("GET", ["guilds", _, "roles"] | ["channels", _]) if world.own.look_ups_fail.is_some() => {
+            return Err(Refusal::Excused(world.own.look_ups_fail.unwrap_or_default(), 0, "No"));
+        }
+        ("GET", ["guilds", GUILD, "roles"]) => roles(),
         ("GET", ["channels", id]) => channel(place(id)?),
         ("GET", ["channels", id, "messages"]) => {
             let (place, before) = (place(id)?, call.text("before"));

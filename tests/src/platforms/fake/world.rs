@@ -4,7 +4,7 @@ use std::{
     collections::{HashMap, HashSet},
     net::SocketAddr,
     sync::{Mutex, PoisonError},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use serde_json::Value;
@@ -32,6 +32,7 @@ pub struct World<D> {
     /// When a rate limit began, and its length.
     limited: Option<(Instant, Duration)>,
     serial: u64,
+    clock: Duration,
 }
 
 #[derive(Clone)]
@@ -79,6 +80,13 @@ impl<D> World<D> {
     pub fn serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
+    }
+
+    /// Since the epoch, and at least a microsecond later than the last time, so that ids can be made of it.
+    pub fn now(&mut self) -> Duration {
+        let now = SystemTime::UNIX_EPOCH.elapsed().expect("a clock that is set");
+        self.clock = now.max(self.clock + Duration::from_micros(1));
+        self.clock
     }
 
     pub fn post(&mut self, id: &str) -> Option<&mut Post> {
@@ -161,6 +169,7 @@ impl<D: Default> Shared<D> {
             faults: Vec::new(),
             limited: None,
             serial: 1000,
+            clock: Duration::ZERO,
         };
         Self { world: Mutex::new(world), changed: watch::Sender::new(()) }
     }

@@ -39,7 +39,7 @@ impl Server {
         let (here, [port, tls_port, link_port]) = (folder.path(), [(); 3].map(|()| Port::reserve()));
         certify(here).await;
         let modules = "cap sasl services_account spanningtree ssl_gnutls ircv3 ircv3_accounttag ircv3_batch \
-                       ircv3_ctctags ircv3_msgid botmode chanhistory hidechans servprotect";
+                       ircv3_ctctags ircv3_msgid ircv3_servertime botmode chanhistory hidechans servprotect";
         let modules: String = modules.split(' ').map(|name| format!("<module name=\"{name}\">")).collect();
         let config = format!(
             r#"<server name="irc.test" description="test" network="Test" id="001">

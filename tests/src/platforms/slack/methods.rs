@@ -14,7 +14,7 @@ use crate::platforms::{
 };
 
 const SCOPES: &str =
-    "chat:write,channels:history,im:history,im:write,files:read,files:write,reactions:write,users:read";
+    "chat:write,channels:read,channels:history,im:history,im:write,files:read,files:write,reactions:write,users:read";
 const EMOJI: [(&str, &str); 5] =
     [("+1", "👍"), ("eyes", "👀"), ("tada", "🎉"), ("fire", "🔥"), ("white_check_mark", "✅")];
 /// Slack may return fewer than were asked for.
@@ -93,7 +93,14 @@ fn perform(world: &mut World<Api>, method: &str, call: &Call) -> Outcome {
         let user = USERS.into_iter().find(|&user| Api::user_id(user) == call.text(key));
         user.ok_or(Refusal::Excused("user_not_found"))
     };
+    if let Some(error) = world.own.failing.get(method) {
+        return Err(Refusal::Excused(error));
+    }
     Ok(match method {
+        "conversations.info" => {
+            require(call.text("channel") == Api::GROUP, "channel_not_found")?;
+            json!({ "channel": { "id": Api::GROUP, "is_im": false, "is_mpim": world.own.is_group_dm } })
+        }
         "auth.test" => json!({ "team_id": TEAM, "user_id": BOT_USER, "bot_id": BOT }),
         "apps.connections.open" => {
             let ticket = format!("/link/?ticket={}", world.serial());
@@ -191,7 +198,7 @@ fn hinder(world: &mut World<Api>, is_send: bool) -> Outcome<()> {
     Err(match world.hindrance(is_send) {
         None => return Ok(()),
         Some(Hindrance::RateLimited(wait)) => Refusal::Wait(wait.as_secs_f64().ceil() as u64),
-        Some(Hindrance::ServerError) => Refusal::Excused("internal_error"),
+        Some(Hindrance::ServerError) => Refusal::Excused("service_unavailable"),
         Some(Hindrance::Refused) => Refusal::Excused("is_archived"),
     })
 }

@@ -23,7 +23,7 @@ pub const BOT_TOKEN: &str = "xoxb-dummy-bot-token";
 pub const APP_TOKEN: &str = "xapp-dummy-app-token";
 pub const TEAM: &str = "T00000001";
 /// The first message of [`Place::Thread`].
-pub const THREAD: &str = "1800000000.000001";
+pub const THREAD: &str = "1700000000.000001";
 const BOT_USER: &str = "U0000FAKE";
 const BOT: &str = "B0000FAKE";
 
@@ -34,12 +34,31 @@ pub struct Api {
     uploads: HashMap<String, usize>,
     /// By file id, the address of a file that is kept elsewhere.
     elsewhere: HashMap<String, String>,
+    /// The group is a direct chat of several people.
+    is_group_dm: bool,
+    /// The app has no subscription to a channel's messages.
+    mentions_only: bool,
+    /// Methods that answer with this error.
+    failing: HashMap<String, &'static str>,
 }
 
 impl Slack {
     /// Warns that the connection will be closed. Events go on arriving over it until a new one is open.
     pub fn refresh(&self) {
         self.shared.change(|world| world.own.sockets.refresh());
+    }
+
+    pub fn make_group_a_dm(&self) {
+        self.shared.change(|world| world.own.is_group_dm = true);
+    }
+
+    pub fn subscribe_to_mentions_only(&self) {
+        self.shared.change(|world| world.own.mentions_only = true);
+    }
+
+    /// From now on `method` answers with `error`.
+    pub fn fail(&self, method: &str, error: &'static str) {
+        self.shared.change(|world| world.own.failing.insert(method.into(), error));
     }
 
     /// Sends every event again, as if no acknowledgement had arrived.
@@ -175,7 +194,8 @@ fn notice_key(user: &str, channel: &str, thread: &str) -> String {
 }
 
 fn new_post(world: &mut World<Api>, place: Place, author: Option<User>, under: Option<&str>) -> Post {
-    let id = format!("1800000000.{:06}", world.serial());
+    let now = world.now();
+    let id = format!("{}.{:06}", now.as_secs(), now.subsec_micros());
     let wire = json!({ "type": "message", "ts": id, "user": author.map_or(BOT_USER, Api::user_id), "text": "" });
     let mut post = Post::new(place, author, &id, wire);
     match author {
@@ -206,7 +226,13 @@ fn publish(world: &mut World<Api>, post: Post) {
 fn announce(world: &mut World<Api>, place: Place, mut event: Value) {
     event["channel"] = channel(place).into();
     if event["type"] == "message" {
-        event["channel_type"] = if matches!(place, Place::Direct(_)) { "im" } else { "channel" }.into();
+        event["channel_type"] = match place {
+            Place::Direct(_) => "im",
+            _ if world.own.mentions_only => return,
+            _ if world.own.is_group_dm => "mpim",
+            _ => "channel",
+        }
+        .into();
     }
     let id = format!("Ev{}", world.serial());
     let payload = json!({ "type": "event_callback", "team_id": TEAM, "event_id": id, "event": event });

@@ -45,6 +45,13 @@ impl Sockets {
         }
     }
 
+    /// A press or a command that finds no connection fails, and is not kept for the next.
+    fn drop_interactions(&mut self) {
+        for envelope in self.envelopes.iter_mut().filter(|envelope| envelope.kind != "events_api") {
+            envelope.acknowledged |= envelope.sent.is_none();
+        }
+    }
+
     pub fn is_drained(&self) -> bool {
         self.envelopes.iter().all(|envelope| envelope.acknowledged)
     }
@@ -62,6 +69,9 @@ pub async fn serve(shared: &Shared<Api>, uri: &str, mut socket: WebSocket) {
             return None;
         };
         world.own.sockets.tickets.remove(ticket);
+        if receiver(world).is_none() {
+            world.own.sockets.drop_interactions();
+        }
         let link = world.connect();
         world.own.sockets.open.push(link);
         Some((link, world.own.sockets.open.len()))
@@ -109,10 +119,14 @@ fn due(world: &mut World<Api>, link: usize) -> Option<Result<Value, Link>> {
         let awaited = |envelope: &Envelope| !envelope.acknowledged && envelope.sent.is_some_and(|(on, _)| on == link);
         return (*retiring == Some((link, true)) && !envelopes.iter().any(awaited)).then_some(Err(Link::Closed));
     }
-    // Slack tries an event again after a minute, and a press or a command never.
+    // Slack tries an event again after a while, and a press or a command never. Here the while is over once the
+    // link has closed or a later envelope on it has been acknowledged.
+    let answered = envelopes.iter().filter(|envelope| envelope.acknowledged).filter_map(|envelope| envelope.sent);
+    let overtaken = answered.filter(|&(on, _)| on == link).map(|(_, at)| at).max();
     let is_due = |envelope: &Envelope| match envelope.sent {
+        _ if envelope.acknowledged => false,
         None => true,
-        Some((on, _)) => !envelope.acknowledged && !open.contains(&on) && envelope.kind == "events_api",
+        Some((on, at)) => (!open.contains(&on) || on == link && Some(at) < overtaken) && envelope.kind == "events_api",
     };
     let (id, envelope) = envelopes.iter_mut().enumerate().find(|(_, envelope)| is_due(envelope))?;
     envelope.sent = Some((link, Instant::now()));

@@ -178,7 +178,7 @@ fn number(id: &str) -> i64 {
 
 fn new_post(world: &mut World<BotApi>, place: Place, author: Option<User>, reply_to: Option<&str>) -> Post {
     let id = world.serial();
-    let wire = json!({ "message_id": id, "date": 1_800_000_000, "chat": chat(place), "from": person(author) });
+    let wire = json!({ "message_id": id, "date": world.now().as_secs(), "chat": chat(place), "from": person(author) });
     let mut post = Post::new(place, author, &id.to_string(), wire);
     if place == Place::Thread {
         post.wire["message_thread_id"] = TOPIC.into();
