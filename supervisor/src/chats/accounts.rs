@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
 use std::time::{Duration, Instant};
 
 use openclaw_channels::config::{self, Account};
@@ -11,7 +10,8 @@ use serde::Serialize;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::pace::{Pace, STEADY};
+use super::allowance::{Allowance, Lane};
+use super::pace::{Lifetime, Pace, STEADY};
 use super::{AccountId, Link, plugin, receive};
 use crate::app::App;
 use crate::clock::{self, Millis};
@@ -100,31 +100,34 @@ struct Runner {
 
 impl Runner {
     async fn keep_up(self) {
-        let mut pace = Pace::default();
-        let id = self.id.clone();
-        let (_, quiet_until) = self.app.store.persist(move |tx| store::chats::account(tx, &id)).await;
-        let quiet_until = Arc::new(AtomicI64::new(quiet_until));
+        let mut pace = Pace::new(Duration::from_secs(self.account.setup.ping_seconds));
+        let allowance = Arc::new(Allowance::load(self.app.store.clone(), self.id.clone()).await);
+        let quiet = allowance.quiet_for(Lane::LISTENING);
+        if !quiet.is_zero() {
+            self.report_failure(Error::rate_limited(quiet).message, quiet > STEADY);
+            tokio::time::sleep(quiet).await;
+        }
         let _menu = AbortOnDropHandle::new(tokio::spawn(set_menu(self.app.clone(), self.id.clone())));
         let mut built = None;
         loop {
-            let mut connected_at = None;
+            let mut lifetime = None;
             let failure = match self.channel(&mut built).await {
-                Ok(channel) => self.listen(channel, &quiet_until, &mut connected_at).await,
+                Ok(channel) => self.listen(channel, &allowance, &mut lifetime).await,
                 Err(error) => Some(error),
             };
             self.app.chats.links.send_modify(|links| drop(links.remove(&self.id)));
 
             let kind = failure.as_ref().map(|error| error.kind);
-            let wait = pace.after(kind, connected_at.map_or(Duration::ZERO, |at| at.elapsed()), Instant::now());
+            if let Some(ErrorKind::RateLimited { wait_ms }) = kind {
+                allowance.keep_quiet(Lane::LISTENING, wait_ms).await;
+            }
+            let wait = pace.after(kind, lifetime, Instant::now()).max(allowance.quiet_for(Lane::LISTENING));
             let cause = describe(failure);
             tracing::warn!("{}: {cause}; connecting again in {} s", self.id, wait.as_secs());
             let needs_a_person =
                 matches!(kind, Some(ErrorKind::Revoked | ErrorKind::MissingIntent | ErrorKind::Permanent));
             let lasting = needs_a_person || pace.failures >= FAILURES_THAT_LAST || wait > STEADY;
-            self.report(|health| {
-                health.state = if lasting { State::Unhealthy } else { State::Connecting };
-                health.last_error = Some(cause);
-            });
+            self.report_failure(cause, lasting);
             tokio::time::sleep(wait).await;
             self.report(|health| health.restarts = health.restarts.saturating_add(1));
         }
@@ -147,38 +150,44 @@ impl Runner {
     async fn listen(
         &self,
         channel: Arc<dyn Channel>,
-        quiet_until: &Arc<AtomicI64>,
-        connected_at: &mut Option<Instant>,
+        allowance: &Arc<Allowance>,
+        lifetime: &mut Option<Lifetime>,
     ) -> Option<Error> {
         let (app, id) = (self.app.clone(), self.id.clone());
-        let (cursor, _) = self.app.store.persist(move |tx| store::chats::account(tx, &id)).await;
+        let cursor = self.app.store.persist(move |tx| store::chats::cursor(tx, &id)).await;
         let (pulse, mut pulses) = watch::channel(());
         let mut listening = channel.listen(cursor, Arc::new(Ear { app, id: self.id.clone(), pulse }));
 
         let patience = Duration::from_secs(self.account.setup.ping_seconds) * MISSED_PINGS;
 
         loop {
-            let silence = if connected_at.is_some() { patience } else { patience.max(MIN_TIME_TO_CONNECT) };
+            let silence = if lifetime.is_some() { patience } else { patience.max(MIN_TIME_TO_CONNECT) };
             tokio::select! {
                 biased;
                 error = &mut listening => return Some(error),
                 Ok(()) = pulses.changed() => {}
                 () = tokio::time::sleep(silence) => return None,
             }
-            if connected_at.is_none() {
-                let (account, store) = (self.id.clone(), self.app.store.clone());
+            if lifetime.is_none() {
                 let link =
-                    Link { account, channel: channel.clone(), store, quiet_until: quiet_until.clone(), patience };
-
+                    Link { account: self.id.clone(), channel: channel.clone(), allowance: allowance.clone(), patience };
                 self.app.chats.links.send_modify(|links| drop(links.insert(self.id.clone(), link)));
                 tracing::info!("{} is connected", self.id);
             }
-            let steady = connected_at.get_or_insert_with(Instant::now).elapsed() >= STEADY;
+            let now = Instant::now();
+            let connected_at = lifetime.map_or(now, |lifetime| lifetime.connected_at);
+            *lifetime = Some(Lifetime { connected_at, alive_at: now });
+            let steady = now - connected_at >= STEADY;
             self.report(|health| {
                 (health.state, health.last_alive_at_ms) = (State::Healthy, Some(clock::now()));
                 health.last_error.take_if(|_| steady);
             });
         }
+    }
+
+    fn report_failure(&self, cause: String, lasting: bool) {
+        let state = if lasting { State::Unhealthy } else { State::Connecting };
+        self.report(|health| (health.state, health.last_error) = (state, Some(cause)));
     }
 
     fn report(&self, change: impl FnOnce(&mut Health)) {

@@ -2,20 +2,24 @@
 
 use anyhow::Result;
 use openclaw_channels::format::literal;
-use openclaw_channels::{Message, Quote, Reaction};
+use openclaw_channels::{Message, Press, Quote, Reaction};
 use openclaw_policies::display::escape_bounded;
 use openclaw_protocol::WireError;
 
 use super::card_text::{self, CHOICES};
+use super::cards;
 use super::limits::Rate;
 use super::receive::Heard;
 use crate::approvals::{self, Answer};
-use crate::store::cards as copies;
+use crate::clock::Millis;
+use crate::store::cards::{self as copies, Copy};
 
 const NOT_AN_APPROVER: &str =
     "You may not approve: that takes an entry in commands.ownerAllowFrom or execApprovals.approvers.";
 /// What Telegram shows of a notice, less room for the mark of a cut.
 const MAX_NOTICE_CHARS: usize = 160;
+/// Platforms round times down to the second, and their clocks are not ours.
+const CLOCK_TOLERANCE: Millis = 3000;
 
 /// What became of an answer.
 struct Reply {
@@ -23,11 +27,15 @@ struct Reply {
     counted: bool,
 }
 
-pub fn press(heard: &Heard, data: &str) -> Result<String> {
-    let Some((id, answer)) = card_text::read_button(data) else {
+pub fn press(heard: &Heard, press: &Press) -> Result<String> {
+    let Some((id, answer)) = card_text::read_button(&press.data) else {
         return Ok("This button does nothing any more.".into());
     };
-    Ok(escape_bounded(&decide(heard, id, answer)?.text, MAX_NOTICE_CHARS))
+    let reply = decide(heard, id, answer)?;
+    if heard.standing.may_approve {
+        cards::close_stray(heard.app, heard.tx, id, &heard.route, &press.message)?;
+    }
+    Ok(escape_bounded(&reply.text, MAX_NOTICE_CHARS))
 }
 
 pub fn reaction(heard: &Heard, reaction: &Reaction) -> Result<()> {
@@ -60,18 +68,30 @@ pub fn typed(heard: &Heard, message: &Message) -> Result<bool> {
     };
     match &meant(heard, message.quote.as_ref())?[..] {
         [] => return Ok(false),
-        [id] => answer_aloud(heard, id, answer)?,
+        [copy] if predates(message, copy) => heard.tell(format!(
+            "Your \"{}\" did not count: it was sent before the card that waits here. \
+             To answer that one, send `/approve {} allow-once` or `deny`.",
+            literal(text),
+            copy.approval
+        ))?,
+        [copy] => answer_aloud(heard, &copy.approval, answer)?,
         several => heard.tell(format!(
             "{} approvals wait here, so say which: `/approve ID allow-once` or `deny`, with one of {}.",
             several.len(),
-            literal(&several.join(", "))
+            literal(&several.iter().map(|copy| copy.approval.as_str()).collect::<Vec<_>>().join(", "))
         ))?,
     }
     Ok(true)
 }
 
-/// The approvals that a bare word could be about.
-fn meant(heard: &Heard, quote: Option<&Quote>) -> Result<Vec<String>> {
+/// Platforms hand over late what was said during an outage. A reply to the very card needs no clock.
+fn predates(message: &Message, copy: &Copy) -> bool {
+    let replies_to_it = message.quote.as_ref().is_some_and(|quote| Some(&quote.id) == copy.message.as_ref());
+    !replies_to_it && message.sent_at.zip(copy.shown_at).is_some_and(|(sent, shown)| sent < shown - CLOCK_TOLERANCE)
+}
+
+/// The cards that a bare word could be about.
+fn meant(heard: &Heard, quote: Option<&Quote>) -> Result<Vec<Copy>> {
     let mut pending = copies::pending_in(heard.tx, &heard.route)?;
     // Where threads are the only way to reply, everything in one quotes its first message.
     let only_in_thread = quote.is_some_and(|quote| Some(&quote.id) == heard.route.chat.thread.as_ref());
@@ -79,11 +99,13 @@ fn meant(heard: &Heard, quote: Option<&Quote>) -> Result<Vec<String>> {
         match copies::by_message(heard.tx, &heard.route, &quote.id)? {
             Some(copy) => pending = vec![copy],
             // A long card has several messages, and a quick reply can overtake the platform's receipt.
-            None => pending
-                .retain(|copy| quote.from_self && (copy.message.is_none() || quote.text.contains(&copy.approval))),
+            None => pending.retain(|copy| {
+                let may_be_it = quote.text.is_empty() && copy.message.is_none();
+                quote.from_self && (may_be_it || quote.text.contains(&copy.approval))
+            }),
         }
     }
-    Ok(pending.into_iter().map(|copy| copy.approval).collect())
+    Ok(pending)
 }
 
 fn answer_aloud(heard: &Heard, id: &str, answer: Answer) -> Result<()> {

@@ -6,6 +6,8 @@ use openclaw_policies::display::escape_bounded;
 
 use crate::approvals::{Answer, Approval, Ruling};
 
+/// Starts every card, and no other text may hold it: without buttons, nothing else tells a card from a copy of one.
+pub const MARK: char = '🔐';
 const MAX_COMMAND_CHARS: usize = 3000;
 const MAX_DETAIL_CHARS: usize = 600;
 
@@ -65,7 +67,7 @@ pub fn question(approval: &Approval, capabilities: Capabilities) -> Face {
     // An id that a client chose may not fit a button, and `/approve` still works.
     let has_buttons = capabilities.buttons && offered().all(|choice| button(choice).data.len() <= 64);
     Face {
-        markdown: lines.join("\n"),
+        markdown: marked(&lines.join("\n")),
         buttons: offered().filter(|_| has_buttons).map(button).collect(),
         reactions: offered().filter(|_| by_reaction).map(|choice| choice.emoji).collect(),
     }
@@ -78,7 +80,12 @@ pub fn read_button(data: &str) -> Option<(&str, Answer)> {
 
 pub fn outcome(approval: &Approval, capabilities: Capabilities) -> String {
     let head = format!("**Approval {}: {}.**", literal(&approval.id), literal(&approval.state()));
-    format!("{head}\n{}", verbatim(&approval.card.command, MAX_DETAIL_CHARS, capabilities))
+    marked(&format!("{head}\n{}", verbatim(&approval.card.command, MAX_DETAIL_CHARS, capabilities)))
+}
+
+/// A mark within the card is spelled out, since a line may break just before it.
+fn marked(markdown: &str) -> String {
+    format!("{MARK} {}", markdown.replace(MARK, &MARK.escape_unicode().to_string()))
 }
 
 /// Where a block cannot be told from the card's own lines, it stays on one line, so that it cannot pose as them.

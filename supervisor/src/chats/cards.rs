@@ -10,6 +10,7 @@ use openclaw_policies::scopes::Scope;
 
 use super::accounts::State;
 use super::card_text::{self, Face};
+use super::networks;
 use super::settings::{Address, Standing, approvers};
 use crate::app::App;
 use crate::approvals::{self, Approval};
@@ -54,12 +55,22 @@ pub fn close(app: &Arc<App>, tx: &Tx, approval: &str) -> Result<()> {
     cards::of(tx, approval)?.iter().try_for_each(|copy| delivery::queue(app, tx, &copy.route, &parcel).map(drop))
 }
 
+/// A card that was sent twice has a copy that only a press tells of. If it is settled, queues the outcome for that too.
+pub(super) fn close_stray(app: &Arc<App>, tx: &Tx, id: &str, route: &Route, message: &str) -> Result<()> {
+    let is_settled = store::approvals::get(tx, id)?.is_some_and(|approval| approval.ruling.is_some());
+    match cards::of(tx, id)?.iter().find(|copy| copy.is_in(route)) {
+        Some(copy) if is_settled && cards::by_message(tx, route, message)?.is_none() => {
+            let parcel = Parcel::StrayOutcome { approval: id.into(), message: message.into() };
+            delivery::queue(app, tx, &copy.route, &parcel).map(drop)
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The card that is about to be sent. `None` if it was settled before any of it went out.
 pub fn show(tx: &Tx, id: &str, route: &Route, capabilities: Capabilities, started: bool) -> Result<Option<Face>> {
     match store::approvals::get(tx, id)?.filter(|approval| started || approval.ruling.is_none()) {
-        Some(approval) => {
-            cards::mark_shown(tx, id, route, None).map(|()| Some(card_text::question(&approval, capabilities)))
-        }
+        Some(approval) => Ok(Some(card_text::question(&approval, capabilities))),
         None => cards::remove(tx, id, route).map(|()| None),
     }
 }
@@ -132,10 +143,17 @@ fn addresses(settings: &Settings) -> Vec<Address> {
     for (id, account) in accounts {
         let new =
             approvers(settings, account).0.into_iter().filter(|person| people.insert((&id.channel, person.clone())));
-        addresses.extend(new.map(|person| Address::Person(id.clone(), person)));
+        addresses.extend(new.map(|person| Address::Person(id.clone(), networks::split(&id.channel, &person).1.into())));
     }
     let targets = settings.config.approvals.exec.targets();
-    addresses.extend(targets.iter().filter_map(|target| settings.chats.resolve(target).ok()));
+    let can_be_answered = |address: &Address| {
+        let id = match address {
+            Address::Chat(route) => route.account(),
+            Address::Person(id, _) => id.clone(),
+        };
+        settings.chats.accounts.get(&id).is_some_and(|account| !approvers(settings, account).0.is_empty())
+    };
+    addresses.extend(targets.iter().filter_map(|target| settings.chats.resolve(target).ok()).filter(can_be_answered));
     addresses
 }
 

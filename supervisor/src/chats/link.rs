@@ -1,27 +1,23 @@
 //! A connected account. Every action goes through here, so each has a deadline and each 429 is obeyed.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use openclaw_channels::{Action, Capabilities, Channel, Done, Error, ErrorKind, Markup, Outgoing};
 
 use super::AccountId;
-use crate::clock::{self, Millis};
+use super::allowance::{Allowance, Lane};
 use crate::redact;
-use crate::store::{self, Store};
 
 const FILE_DEADLINE: Duration = Duration::from_secs(300);
 /// What flood control may hold each line of an IRC message back by.
 const PACED_LINE: Duration = Duration::from_secs(3);
-const LONGEST_QUIET: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone)]
 pub struct Link {
     pub(super) account: AccountId,
     pub(super) channel: Arc<dyn Channel>,
-    pub(super) store: Store,
-    pub(super) quiet_until: Arc<AtomicI64>,
+    pub allowance: Arc<Allowance>,
     /// How long the platform may stay silent.
     pub(super) patience: Duration,
 }
@@ -31,46 +27,35 @@ impl Link {
         self.channel.capabilities()
     }
 
-    /// What is left of a rate limit.
+    /// What is left of a rate limit on the whole account.
     pub fn quiet_for(&self) -> Duration {
-        clock::until(self.quiet_until.load(Ordering::Relaxed))
+        self.allowance.quiet_for(Lane::ALL)
     }
 
-    /// `None` if no answer came in time, so that the action may or may not have happened.
-    /// Text whose formatting is rejected goes again at once, plain.
-    pub async fn attempt(&self, action: Action) -> Option<Result<Done, Error>> {
+    /// One attempt, except that text whose formatting is rejected goes again at once, plain.
+    pub async fn perform(&self, action: Action) -> Result<Done, Error> {
         let plain = without_formatting(&action);
-        match (self.attempt_once(action).await?, plain) {
+        match (self.attempt(action).await, plain) {
             (Err(Error { kind: ErrorKind::Formatting, message }), Some(plain)) => {
                 tracing::warn!("{}: sending plain text, as its formatting was rejected: {message}", self.account);
-                self.attempt_once(plain).await
+                self.attempt(plain).await
             }
-            (outcome, _) => Some(outcome),
+            (outcome, _) => outcome,
         }
     }
 
-    async fn attempt_once(&self, action: Action) -> Option<Result<Done, Error>> {
-        let quiet = self.quiet_for();
+    async fn attempt(&self, action: Action) -> Result<Done, Error> {
+        let lane = self.allowance.lane(&action);
+        let quiet = self.quiet_for().max(self.allowance.quiet_for(lane));
         if !quiet.is_zero() {
-            return Some(Err(Error::rate_limited(quiet)));
+            return Err(Error::rate_limited(quiet));
         }
-        let outcome = tokio::time::timeout(self.deadline(&action), self.channel.perform(action)).await.ok()?;
+        let outcome = tokio::time::timeout(self.deadline(&action), self.channel.perform(action)).await;
+        let outcome = outcome.map_err(|_| Error::unconfirmed("the platform did not answer in time"))?;
         if let Err(Error { kind: ErrorKind::RateLimited { wait_ms }, .. }) = outcome {
-            self.keep_quiet(clock::after(clock::now(), Duration::from_millis(wait_ms).min(LONGEST_QUIET))).await;
+            self.allowance.keep_quiet(lane, wait_ms).await;
         }
-        Some(outcome.map_err(|error| Error::new(error.kind, redact::text(&error.message))))
-    }
-
-    /// For what may safely be repeated.
-    pub async fn perform(&self, action: Action) -> Result<Done, Error> {
-        self.attempt(action).await.unwrap_or_else(|| Err(Error::passing("the platform did not answer in time")))
-    }
-
-    async fn keep_quiet(&self, until: Millis) {
-        self.quiet_until.fetch_max(until, Ordering::Relaxed);
-        let account = self.account.clone();
-        self.store.persist(move |tx| store::chats::keep_quiet(tx, &account, until)).await;
-        tracing::info!("{} is rate limited until {}", self.account, clock::rfc3339(until));
+        outcome.map_err(|error| Error::new(error.kind, redact::text(&error.message)))
     }
 
     fn deadline(&self, action: &Action) -> Duration {

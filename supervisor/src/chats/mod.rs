@@ -2,6 +2,7 @@
 
 mod access;
 mod accounts;
+mod allowance;
 mod answers;
 mod arrivals;
 mod attachments;
@@ -9,6 +10,7 @@ mod card_text;
 pub mod cards;
 mod limits;
 mod link;
+mod networks;
 mod pace;
 pub mod pairing;
 mod plugin;
@@ -24,6 +26,7 @@ use accounts::Health;
 pub use accounts::health;
 use anyhow::Result;
 pub use arrivals::Arrival;
+pub use card_text::MARK as CARD_MARK;
 pub use link::Link;
 use parking_lot::Mutex;
 pub use settings::{Address, ChatSettings, Target, owners};

@@ -32,6 +32,7 @@ pub struct Heard<'a> {
     pub tx: &'a Tx<'a>,
     pub account: &'a Account,
     pub route: Route,
+    /// With full ids.
     pub sender: &'a Sender,
     pub standing: Standing,
 }
@@ -45,12 +46,15 @@ pub fn event(app: &Arc<App>, tx: &Tx, id: &AccountId, event: Event) -> Result<Op
         Event::Press(press) => (&press.chat, &press.sender),
         Event::Reaction(reaction) => (&reaction.chat, &reaction.sender),
     };
+    if sender.id.is_empty() {
+        return Ok(None);
+    }
+    let sender = &settings.chats.full_sender(id, sender);
     let standing = Standing::of(&settings, account, sender);
     let heard = Heard { app, tx, account, route: id.route(chat.clone()), sender, standing };
     match &event {
-        _ if sender.id.is_empty() => Ok(None),
         Event::Message(message) => heard.message(message).map(|()| None),
-        Event::Press(press) => answers::press(&heard, &press.data).map(Some),
+        Event::Press(press) => answers::press(&heard, press).map(Some),
         Event::Reaction(reaction) => answers::reaction(&heard, reaction).map(|()| None),
     }
 }
@@ -131,8 +135,14 @@ impl Heard<'_> {
         let settings = self.app.settings();
         let Standing { is_owner, may_approve } = self.standing;
         let Route { channel, account, .. } = &self.route;
-        let source =
-            Source { channel, account, is_default_account: self.account.is_default, message, from_owner: is_owner };
+        let source = Source {
+            channel,
+            account,
+            is_default_account: self.account.is_default,
+            message,
+            person: &self.sender.id,
+            from_owner: is_owner,
+        };
         let session = match routing::route(&settings.config, &settings.default_agent().id, &source) {
             Ok(session) => session,
             Err(error) => return self.tell(format!("This chat cannot have a session: {error}")),

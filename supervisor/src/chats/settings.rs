@@ -7,7 +7,7 @@ use openclaw_channels::{ADAPTERS, Chat, ChatKind, Sender};
 use openclaw_policies::tools::ToolLayer;
 use serde::Deserialize;
 
-use super::AccountId;
+use super::{AccountId, networks};
 use crate::config::Settings;
 use crate::inbox::{Origin, Route};
 
@@ -39,9 +39,7 @@ pub enum Address {
 
 impl ChatSettings {
     pub fn new(accounts: Vec<Account>, unusable: Vec<(AccountId, String)>) -> Self {
-        let id =
-            |account: &Account| AccountId { channel: account.channel.clone(), account: account.setup.account.clone() };
-        Self { accounts: accounts.into_iter().map(|account| (id(&account), account)).collect(), unusable }
+        Self { accounts: accounts.into_iter().map(|account| (id_of(&account), account)).collect(), unusable }
     }
 
     /// The `tools` of the group that a message came from.
@@ -92,17 +90,25 @@ fn sender_id(channel: &str, entry: &str) -> Result<String, String> {
     config::sender_id(channel, ADAPTERS.iter().find(|adapter| adapter.name == channel), entry)
 }
 
-/// `commands.ownerAllowFrom`, as ids on one channel.
-pub fn owners(settings: &Settings, channel: &str) -> Senders {
-    let entries = settings.config.commands.owner_allow_from.ids_on(channel);
-    Senders(entries.filter_map(|entry| sender_id(channel, entry).ok()).collect())
+fn id_of(account: &Account) -> AccountId {
+    AccountId { channel: account.channel.clone(), account: account.setup.account.clone() }
 }
 
-/// Owners, and those whom the account lists. Nobody if the account takes no answers.
+/// `commands.ownerAllowFrom`, as full ids on one channel.
+pub fn owners(settings: &Settings, channel: &str) -> Senders {
+    let entries =
+        settings.config.commands.owner_allow_from.ids_on(channel).map(|entry| networks::split(channel, entry));
+    Senders(entries.filter_map(|(host, id)| Some(settings.chats.id_at(host, &sender_id(channel, id).ok()?))).collect())
+}
+
+/// The full ids of the owners who can be on the account, and of those whom it lists. Nobody if it takes no answers.
 pub fn approvers(settings: &Settings, account: &Account) -> Senders {
     let approvals = &account.settings.exec_approvals;
-    let mut ids = [owners(settings, &account.channel).0, approvals.approvers.0.clone()].concat();
-    ids.retain(|id| approvals.enabled && id != "*");
+    let full_id = |id: &String| settings.chats.full_id(&id_of(account), id);
+    let mut ids = owners(settings, &account.channel).0;
+    ids.retain(|id| full_id(id) == *id);
+    ids.extend(approvals.approvers.0.iter().map(full_id));
+    ids.retain(|id| approvals.enabled && networks::split(&account.channel, id).1 != "*");
     Senders(ids)
 }
 
@@ -115,6 +121,7 @@ pub struct Standing {
 
 impl Standing {
     pub fn of(settings: &Settings, account: &Account, sender: &Sender) -> Self {
+        let sender = &settings.chats.full_sender(&id_of(account), sender);
         Self {
             is_owner: !sender.is_bot && owners(settings, &account.channel).names(sender),
             may_approve: !sender.is_bot && approvers(settings, account).names(sender),

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use openclaw_channels::{Action, Button, Done, Error, ErrorKind, File, Outgoing, Text};
+use openclaw_channels::{Action, Button, Capabilities, Done, Error, ErrorKind, File, Outgoing, Text};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::preview::Preview;
-use super::{News, Parcel, render};
+use super::{News, Parcel, render, render_card};
 use crate::app::App;
 use crate::chats::{Link, cards};
 use crate::clock;
@@ -30,10 +30,10 @@ pub async fn run(app: Arc<App>, route: Route, mut news: watch::Receiver<News>) {
         if handled != Some(mail) {
             let chat = route.clone();
             match app.store.persist(move |tx| outbox::next(tx, &chat)).await {
-                Some(queued) => Courier { app: &app, route: &route, queued }.deliver(&mut preview).await,
+                Some(queued) => Courier { app: &app, route: &route, queued, showing: None }.deliver(&mut preview).await,
                 None => handled = Some(mail),
             }
-        } else if let Some(pause) = preview.refresh(&app, &route, &news).await {
+        } else if let Some(pause) = preview.refresh(&app, &route, &news, mail).await {
             let _ = tokio::time::timeout(pause, news.wait_for(|news| news.mail != mail)).await;
         } else {
             let mut couriers = app.deliveries.couriers.lock();
@@ -49,6 +49,8 @@ struct Courier<'a> {
     app: &'a Arc<App>,
     route: &'a Route,
     queued: Queued,
+    /// The approval whose card is whole once the message at hand is out.
+    showing: Option<String>,
 }
 
 /// The id of the last message if it is known, or why it is no use trying again.
@@ -78,13 +80,13 @@ impl Courier<'_> {
         let capabilities = self.link().await.capabilities();
         match self.queued.parcel.clone() {
             Parcel::Text { markdown, reply_to, every_part_replies, turn } => {
-                let replaced = preview.give_way(self.app, self.route, turn).await;
+                let replaced = preview.give_way(self.app, self.route, turn);
                 self.queued.replaces = self.queued.replaces.take().or(replaced);
                 let parts = render(self.app, self.route, capabilities, &markdown);
                 self.send_parts(parts, reply_to, every_part_replies, Vec::new()).await
             }
             Parcel::File { name, mime } => {
-                preview.give_way(self.app, self.route, None).await;
+                preview.give_way(self.app, self.route, None);
                 let id = self.queued.id;
                 let bytes = self.app.store.run(move |tx| outbox::file(tx, id)).await.map_err(Error::permanent)?;
                 let (chat, key) = (self.route.chat.clone(), self.queued.key.clone());
@@ -95,11 +97,11 @@ impl Courier<'_> {
                 let (id, route) = (approval.clone(), self.route.clone());
                 let show = move |tx: &Tx| cards::show(tx, &id, &route, capabilities, started);
                 let Some(card) = self.app.store.persist(show).await else { return Ok(None) };
-                preview.give_way(self.app, self.route, None).await;
-                let parts = render(self.app, self.route, capabilities, &card.markdown);
+                preview.give_way(self.app, self.route, None);
+                let parts = render_card(self.app, self.route, capabilities, &card.markdown);
                 let Some(message) = self.send_parts(parts, None, false, card.buttons).await? else { return Ok(None) };
                 let (route, id) = (self.route.clone(), message.clone());
-                self.app.store.persist(move |tx| store::cards::mark_shown(tx, &approval, &route, Some(&id))).await;
+                self.app.store.persist(move |tx| store::cards::set_message(tx, &approval, &route, &id)).await;
                 for emoji in card.reactions {
                     let (chat, message) = (self.route.chat.clone(), message.clone());
                     // The card names them too, so one that is missing costs a tap.
@@ -108,13 +110,14 @@ impl Courier<'_> {
                 Ok(Some(message))
             }
             Parcel::Outcome { approval } => {
-                let route = self.route.clone();
-                let closing =
-                    self.app.store.persist(move |tx| cards::closing(tx, &approval, &route, capabilities)).await;
-                let Some((message, markdown)) = closing else { return Ok(None) };
+                let Some((message, text)) = self.outcome(approval, capabilities).await else { return Ok(None) };
                 self.queued.replaces = message;
-                let parts = render(self.app, self.route, capabilities, &markdown);
-                self.send_parts(parts.into_iter().take(1).collect(), None, false, Vec::new()).await
+                self.send_parts(vec![text], None, false, Vec::new()).await
+            }
+            Parcel::StrayOutcome { approval, message } => {
+                let outcome = self.outcome(approval, capabilities).await.filter(|_| capabilities.edits);
+                let Some((_, text)) = outcome else { return Ok(None) };
+                self.insist(Action::Edit { chat: self.route.chat.clone(), message, text }).await.map(|_| None)
             }
             Parcel::CardForPerson { approval } => {
                 let Done::Chat { chat } = self.insist(Action::OpenDirect { user: self.route.chat.id.clone() }).await?
@@ -128,6 +131,14 @@ impl Courier<'_> {
         }
     }
 
+    /// The card's message if it can be edited, and what it should say now.
+    async fn outcome(&self, approval: String, capabilities: Capabilities) -> Option<(Option<String>, Text)> {
+        let route = self.route.clone();
+        let closing = self.app.store.persist(move |tx| cards::closing(tx, &approval, &route, capabilities));
+        let (message, markdown) = closing.await?;
+        Some((message, render_card(self.app, self.route, capabilities, &markdown).into_iter().next()?))
+    }
+
     /// Goes on after the parts that are out already. The buttons go under the last.
     async fn send_parts(
         &mut self,
@@ -139,6 +150,9 @@ impl Courier<'_> {
         let (count, mut last) = (parts.len(), None);
         for (index, text) in parts.into_iter().enumerate().skip(self.queued.part as usize) {
             let chat = self.route.chat.clone();
+            if let Parcel::Card { approval } = &self.queued.parcel {
+                self.showing = (index + 1 == count).then(|| approval.clone());
+            }
             last = self.replace(&text).await;
             if last.is_none() {
                 let reply_to = reply_to.clone().filter(|_| all || index == 0);
@@ -177,15 +191,16 @@ impl Courier<'_> {
             }
             self.queued.unconfirmed += 1;
             self.save().await;
-            match link.attempt(action.clone()).await {
-                Some(Ok(Done::Sent { message })) => return Ok(Some(message)),
-                Some(Ok(_)) => return Ok(None),
-                Some(Err(error)) => {
-                    self.queued.unconfirmed -= 1;
-                    self.save().await;
+            match link.perform(action.clone()).await {
+                Ok(Done::Sent { message }) => return Ok(Some(message)),
+                Ok(_) => return Ok(None),
+                Err(error) => {
+                    if error.kind != ErrorKind::Unconfirmed {
+                        self.queued.unconfirmed -= 1;
+                        self.save().await;
+                    }
                     self.pause_after(error, &mut failures).await?;
                 }
-                None => {}
             }
         }
     }
@@ -205,7 +220,7 @@ impl Courier<'_> {
     async fn pause_after(&self, error: Error, failures: &mut u32) -> Result<(), Error> {
         match error.kind {
             ErrorKind::Permanent | ErrorKind::Formatting | ErrorKind::MissingIntent => return Err(error),
-            // The link does the waiting. This keeps a wait of zero from becoming a busy loop.
+            // The link keeps the limit. This only keeps the asking from becoming a busy loop.
             ErrorKind::RateLimited { .. } => sleep(Duration::from_millis(200)).await,
             ErrorKind::Passing | ErrorKind::Unconfirmed | ErrorKind::Revoked | ErrorKind::Conflict => {
                 if *failures == 0 {
@@ -229,9 +244,14 @@ impl Courier<'_> {
         }
     }
 
+    /// A card counts as shown exactly while an attempt at its last message may have arrived.
     async fn save(&self) {
         let Queued { id, part, unconfirmed, .. } = self.queued;
-        let replaces = self.queued.replaces.clone();
-        self.app.store.persist(move |tx| outbox::save_progress(tx, id, part, unconfirmed, replaces.as_deref())).await;
+        let (replaces, showing, route) = (self.queued.replaces.clone(), self.showing.clone(), self.route.clone());
+        let save = move |tx: &Tx| {
+            outbox::save_progress(tx, id, part, unconfirmed, replaces.as_deref())?;
+            showing.iter().try_for_each(|approval| store::cards::set_shown(tx, approval, &route, unconfirmed > 0))
+        };
+        self.app.store.persist(save).await;
     }
 }

@@ -18,6 +18,7 @@ use tokio::sync::watch;
 
 use self::draft::Draft;
 use crate::app::App;
+use crate::chats::CARD_MARK;
 use crate::inbox::{Origin, Outcome, Route, Status};
 use crate::redact;
 use crate::store::Tx;
@@ -115,8 +116,15 @@ fn wake(app: &Arc<App>, route: &Route, change: impl FnOnce(&mut News)) {
     courier.send_modify(change);
 }
 
-/// Splits `markdown` for an account.
+/// Splits `markdown` for an account, so that none of it can pass for a card.
 pub fn render(app: &App, route: &Route, capabilities: Capabilities, markdown: &str) -> Vec<Text> {
+    // Only now, as Markdown has other ways to write a character. The key is as long as the mark in every unit.
+    let defuse = |text: String| text.replace(CARD_MARK, "🔑");
+    let parts = render_card(app, route, capabilities, markdown).into_iter();
+    parts.map(|text| Text { plain: defuse(text.plain), formatted: text.formatted.map(defuse) }).collect()
+}
+
+fn render_card(app: &App, route: &Route, capabilities: Capabilities, markdown: &str) -> Vec<Text> {
     let settings = app.settings();
     let chosen = settings.chats.accounts.get(&route.account()).and_then(|account| account.settings.text_chunk_limit);
     let length = capabilities.limit.length.min(chosen.unwrap_or(usize::MAX));

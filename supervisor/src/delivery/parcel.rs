@@ -15,6 +15,8 @@ pub enum Parcel {
     Card { approval: String },
     /// Puts the outcome on this chat's copy of the card.
     Outcome { approval: String },
+    /// The same for a further copy in this chat.
+    StrayOutcome { approval: String, message: String },
     /// A card for the person whose id stands in the place of the chat's. It moves on once their chat is known.
     CardForPerson { approval: String },
 }

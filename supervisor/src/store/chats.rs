@@ -18,10 +18,8 @@ pub struct Line {
     pub text: String,
 }
 
-/// The committed cursor, and until when nothing may be sent.
-pub fn account(tx: &Tx, account: &AccountId) -> Result<(Option<String>, Millis)> {
-    let sql = "SELECT cursor, quiet_until FROM chat_accounts WHERE account = ?";
-    Ok(tx.one(sql, [account.to_string()], |row| Ok((row.get(0)?, row.get(1)?)))?.unwrap_or_default())
+pub fn cursor(tx: &Tx, account: &AccountId) -> Result<Option<String>> {
+    tx.one("SELECT cursor FROM chat_accounts WHERE account = ?", [account.to_string()], |row| row.get(0))
 }
 
 pub fn save_cursor(tx: &Tx, account: &AccountId, cursor: &str) -> Result<()> {
@@ -29,10 +27,15 @@ pub fn save_cursor(tx: &Tx, account: &AccountId, cursor: &str) -> Result<()> {
     tx.change(sql, params![account.to_string(), cursor]).map(drop)
 }
 
-pub fn keep_quiet(tx: &Tx, account: &AccountId, until: Millis) -> Result<()> {
-    let sql = "INSERT INTO chat_accounts (account, quiet_until) VALUES (?1, ?2)
-        ON CONFLICT DO UPDATE SET quiet_until = max(quiet_until, ?2)";
-    tx.change(sql, params![account.to_string(), until]).map(drop)
+/// The end of each lane's last rate limit.
+pub fn quiet(tx: &Tx, account: &AccountId) -> Result<Vec<(String, Millis)>> {
+    let sql = "SELECT lane, until FROM chat_rate_limits WHERE account = ?";
+    tx.all(sql, [account.to_string()], |row| Ok((row.get(0)?, row.get(1)?)))
+}
+
+pub fn keep_quiet(tx: &Tx, account: &AccountId, lane: &str, until: Millis) -> Result<()> {
+    let sql = "INSERT INTO chat_rate_limits VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET until = max(until, ?3)";
+    tx.change(sql, params![account.to_string(), lane, until]).map(drop)
 }
 
 pub fn was_seen(tx: &Tx, id: &str) -> Result<bool> {

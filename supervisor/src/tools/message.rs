@@ -161,18 +161,17 @@ fn place(asker: &Asker, given: &mut Arguments) -> Result<(Route, bool, Reach)> {
         Address::Chat(route) => (route, false),
         Address::Person(account, id) => (account.route(Chat { kind: ChatKind::Direct, id, thread: None }), true),
     };
+    let person = settings.chats.full_id(&route.account(), &route.chat.id);
     let is_here = |here: &&Route| {
         let peer = if let Origin::Chat { sender, .. } = &asker.origin { Some(&sender.id) } else { None };
-        let is_peer = to_person && here.chat.kind == ChatKind::Direct && peer == Some(&route.chat.id);
+        let is_peer = to_person && here.chat.kind == ChatKind::Direct && peer == Some(&person);
         let is_room =
             here.chat.id == route.chat.id && (route.chat.thread.is_none() || route.chat.thread == here.chat.thread);
         here.account() == route.account() && (is_peer || is_room)
     };
     Ok(match here.filter(is_here) {
         Some(here) => (here.clone(), false, Reach::Here),
-        None if to_person && owners(&settings, &route.channel).0.contains(&route.chat.id) => {
-            (route, true, Reach::Owner)
-        }
+        None if to_person && owners(&settings, &route.channel).0.contains(&person) => (route, true, Reach::Owner),
         None => (route, to_person, Reach::Elsewhere),
     })
 }

@@ -1,10 +1,12 @@
 //! Who may talk, and what the agent is told of them.
 
 use openclaw_tests::platforms::User::{Alice, Bob, Robot};
+use openclaw_tests::platforms::irc::Irc;
 use openclaw_tests::platforms::{Place, Platform, Say, SharedFile};
 use openclaw_tests::{Backend, Ran, Scene, assert_has, assert_lacks, eventually, merge};
 use serde_json::json;
 
+use crate::bare::start;
 use crate::stage::{ALICE, BOB, Stage, mention, telegram};
 
 async fn code_of(stage: &Stage, place: Place) -> String {
@@ -94,7 +96,7 @@ async fn a_group_is_answered_on_mention_and_overheard_otherwise(platform: Box<dy
 }
 
 on_every_platform!(bots_cannot_keep_it_talking, discord: discord::Discord, slack: slack::Slack;
-    matrix: matrix::Matrix, irc: irc::IrcWithServices);
+    matrix: matrix::EncryptedMatrix, irc: irc::IrcWithServices);
 async fn bots_cannot_keep_it_talking(platform: Box<dyn Platform>) {
     let mut stage = Stage::start(platform, json!({})).await;
     stage.say(Robot, Place::Group, mention("unheeded")).await;
@@ -142,6 +144,39 @@ async fn each_account_has_its_own_bot_policy_and_agent() {
     stage.say(Bob, BOB, "/whoami").await;
     stage.sees(BOB, "agent:main:").await;
     assert_eq!(work.shown(ALICE).await, []);
+}
+
+#[tokio::test]
+async fn an_owners_name_on_another_irc_network_is_a_stranger_until_paired_there() {
+    let (home, away) = (start!(Irc), start!(Irc));
+    let (mut account, id) = (away.config(), away.sender_id(Alice));
+    assert_eq!(id, home.sender_id(Alice));
+    account["host"] = "localhost".into();
+    let channel = json!({"allowFrom": null, "accounts": {"default": {}, "away": account}});
+    let mut stage = Stage::prepare(Box::new(home), Backend::Embedded, channel).await.unwrap().started().await;
+    away.listening().await;
+    let asks = async |text: &str, answer: &str| {
+        away.say(Alice, ALICE, text.into()).await;
+        let find = async || away.shown(ALICE).await.into_iter().find(|line| line.text.contains(answer));
+        eventually(answer, find).await.text
+    };
+    let offer = asks("/whoami", "pairing code is ").await;
+    assert_has(&offer, &format!("irc:localhost/{id}"));
+    stage.say(Alice, ALICE, "/whoami").await;
+    stage.sees(ALICE, "an owner").await;
+
+    stage.scene.reconfigure(json!({"commands": null})).await;
+    let code = &offer.split_once("pairing code is ").unwrap().1[..8];
+    stage.scene.cli(&["pairing", "approve", code, "--owner"]).await.ok();
+    asks("/whoami", "an owner, and may approve").await;
+    stage.say(Alice, ALICE, "/whoami").await;
+    stage.sees(ALICE, "pairing code is ").await;
+    let mut operator = stage.supervisor().operator().await;
+    let run = operator.send("main", "RUN: touch made").await;
+    asks("/whoami", "/approve ").await;
+    asks("allow", "allowed once").await;
+    operator.reply(&run).await;
+    assert_eq!(stage.count(ALICE, "Approval").await, 0);
 }
 
 #[tokio::test]

@@ -30,7 +30,7 @@ async fn messages_that_wait_or_arrive_during_a_restart_are_answered_once(platfor
 }
 
 on_every_platform!(a_reply_whose_receipt_is_lost_is_not_replayed_for_ever,
-    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::Matrix);
+    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::EncryptedMatrix);
 async fn a_reply_whose_receipt_is_lost_is_not_replayed_for_ever(platform: Box<dyn Platform>) {
     let copies = if matches!(platform.name(), "discord" | "matrix") { 1 } else { 2 };
     let mut stage = Stage::start(platform, json!({})).await;
@@ -50,7 +50,7 @@ async fn a_reply_whose_receipt_is_lost_is_not_replayed_for_ever(platform: Box<dy
 }
 
 on_every_platform!(pending_replies_wait_in_order_and_a_refused_one_is_dropped,
-    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::Matrix);
+    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::EncryptedMatrix);
 async fn pending_replies_wait_in_order_and_a_refused_one_is_dropped(platform: Box<dyn Platform>) {
     let mut stage = Stage::start(platform, json!({})).await;
     assert!(stage.platform.inject(Fault::FailSends).await);
@@ -91,7 +91,7 @@ async fn replies_wait_for_a_channel_that_is_down_and_stale_ones_expire() {
 }
 
 on_every_platform!(a_rate_limit_is_waited_out_across_a_restart,
-    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::Matrix);
+    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::EncryptedMatrix);
 async fn a_rate_limit_is_waited_out_across_a_restart(platform: Box<dyn Platform>) {
     let mut stage = Stage::start(platform, json!({})).await;
     assert!(stage.platform.inject(Fault::RateLimit { seconds: 5 }).await);

@@ -6,7 +6,7 @@
 macro_rules! on_every_platform {
     ($name:ident) => {
         on_every_platform!($name, telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack;
-            matrix: matrix::Matrix, irc: irc::Irc);
+            matrix: matrix::EncryptedMatrix, irc: irc::Irc);
     };
     ($name:ident, $($fake:ident: $($fake_type:ident)::+),*; $($real:ident: $($real_type:ident)::+),*) => {
         mod $name {
@@ -26,6 +26,7 @@ macro_rules! on_every_platform {
 mod access;
 mod approvals;
 mod bare;
+mod cards;
 mod delivery;
 mod discord;
 mod irc;

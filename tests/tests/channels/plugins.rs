@@ -10,6 +10,9 @@ import json, sys
 def write(**frame):
     print(json.dumps({"jsonrpc": "2.0", **frame}), flush=True)
 
+def fail(frame, **kind):
+    write(id=frame["id"], error={"code": -32000, "message": "refused", "data": kind})
+
 def note(name, text):
     with open(name, "a") as file:
         file.write(text + "\n")
@@ -22,6 +25,9 @@ for line in sys.stdin:
         if config.get("crash"):
             sys.exit("cannot find the modem")
         write(id=frame["id"], result={"version": 1, "capabilities": {}})
+    elif method == "listen" and "limit" in config:
+        note("cursors", "limited")
+        fail(frame, type="rateLimited", waitMs=config["limit"])
     elif method == "listen":
         try:
             text = open(config["probe"]).read()
@@ -33,7 +39,10 @@ for line in sys.stdin:
         write(id="first", method="deliver", params={"event": message, "cursor": "after-1"})
     elif method == "perform":
         note("sent", params["text"]["plain"])
-        write(id=frame["id"], result={"type": "sent", "message": "2"})
+        if config.get("unsure"):
+            fail(frame, type="unconfirmed")
+        else:
+            write(id=frame["id"], result={"type": "sent", "message": "2"})
 "#;
 
 async fn scene(keys: Value) -> Scene {
@@ -84,6 +93,25 @@ async fn a_plugin_that_crashes_or_is_missing_is_explained() {
     let names_setting =
         async || failure(&mut operator).await.to_string().contains("channels.pager.plugin.command").then_some(());
     eventually("the fix", names_setting).await;
+}
+
+#[tokio::test]
+async fn a_send_that_is_never_confirmed_is_made_twice_and_no_more() {
+    let scene = scene(json!({"unsure": true})).await;
+    let _supervisor = scene.start().await;
+    eventually("its end", async || scene.log().contains("unknown whether").then_some(())).await;
+    assert_eq!(lines(&scene, "sent"), ["ECHO: confined"; 2]);
+}
+
+#[tokio::test]
+async fn a_rate_limit_on_listening_outlives_a_restart() {
+    let scene = scene(json!({"limit": 3_600_000})).await;
+    let (supervisor, mut operator) = scene.run().await;
+    assert_has(failure(&mut operator).await, "refused");
+    supervisor.kill().await;
+    let (_supervisor, mut operator) = scene.run().await;
+    assert_has(failure(&mut operator).await, "rate limited (429)");
+    assert_eq!(lines(&scene, "cursors"), ["limited"]);
 }
 
 #[tokio::test]

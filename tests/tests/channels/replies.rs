@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use futures_util::stream;
 use openclaw_tests::platforms::User::{Alice, Bob};
-use openclaw_tests::platforms::{Fault, Place, Platform, Say, SharedFile};
+use openclaw_tests::platforms::{Fault, Place, Platform, Say, SharedFile, Shown};
 use openclaw_tests::{Backend, assert_has, assert_lacks, eventually};
 use serde_json::{Value, json};
 
@@ -57,7 +57,7 @@ async fn a_long_reply_is_split_whole_and_in_order(platform: Box<dyn Platform>) {
 }
 
 on_every_platform!(a_preview_shows_progress_and_becomes_the_reply,
-    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::Matrix);
+    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::EncryptedMatrix);
 async fn a_preview_shows_progress_and_becomes_the_reply(platform: Box<dyn Platform>) {
     let mut stage = Stage::start(platform, json!({"streaming": {"mode": "partial"}})).await;
     stage.scene.reconfigure(json!({"tools": {"exec": {"security": "full"}}})).await;
@@ -71,6 +71,40 @@ async fn a_preview_shows_progress_and_becomes_the_reply(platform: Box<dyn Platfo
     assert_eq!(stage.sees(ALICE, "RESULT: went").await.id, preview.id);
     stage.drained().await;
     assert_eq!(stage.texts(ALICE).await, ["RESULT: went"]);
+}
+
+#[tokio::test]
+async fn a_preview_that_no_reply_replaces_is_closed() {
+    let mut stage = Stage::start(telegram().await, json!({"streaming": "partial"})).await;
+    stage.scene.reconfigure(json!({"tools": {"exec": {"security": "full"}}})).await;
+    let reads = async |stage: &Stage, id: &str, texts: &[&str]| {
+        let is_closed = |message: &Shown| message.id == id && texts.contains(&message.text.as_str());
+        stage.finds(ALICE, "the closing edit", |shown| shown.iter().any(is_closed).then_some(())).await;
+    };
+    stage.say(Alice, ALICE, "RUN: sleep 600").await;
+    let preview = stage.sees(ALICE, "⚙ exec: sleep").await;
+    stage.say(Alice, ALICE, "/stop").await;
+    reads(&stage, &preview.id, &["⚙ Ended.", "⚙ See below."]).await;
+
+    stage.say(Alice, ALICE, "RUN: sleep 601").await;
+    let preview = stage.sees(ALICE, "⚙ exec: sleep").await;
+    stage.supervisor().operator().await.call("chat.abort", json!({"sessionKey": "main"})).await;
+    reads(&stage, &preview.id, &["⚙ Ended."]).await;
+
+    stage.say(Alice, ALICE, "RUN: sleep 602").await;
+    let preview = stage.sees(ALICE, "⚙ exec: sleep").await;
+    stage.scene.reconfigure(json!({"tools": null})).await;
+    let mut operator = stage.supervisor().operator().await;
+    operator
+        .send(
+            "other",
+            &tool(
+                json!({"action": "send", "channel": "telegram", "target": stage.platform.group_id(), "message": "hi"}),
+            ),
+        )
+        .await;
+    stage.card(ALICE, "send a message to").await;
+    reads(&stage, &preview.id, &["⚙ See below."]).await;
 }
 
 #[tokio::test]

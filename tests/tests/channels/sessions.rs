@@ -2,6 +2,7 @@
 
 use openclaw_tests::platforms::User::{self, Alice, Bob};
 use openclaw_tests::platforms::discord::{self, Discord};
+use openclaw_tests::platforms::telegram::TOPIC;
 use openclaw_tests::platforms::{Place, Platform, Say};
 use openclaw_tests::{Backend, assert_has, assert_lacks};
 use serde_json::{Value, json};
@@ -28,7 +29,7 @@ async fn sessions_follow_dm_scope_and_identity_links() {
     assert_eq!(session(&stage, Alice, ALICE).await, "agent:main:main");
     assert_eq!(session(&stage, Bob, BOB).await, format!("agent:main:telegram:direct:{bob}"));
     assert_eq!(session(&stage, Alice, Place::Group).await, format!("agent:main:telegram:group:{group}"));
-    assert!(session(&stage, Alice, Place::Thread).await.starts_with(&format!("agent:main:telegram:group:{group}:")));
+    assert_eq!(session(&stage, Alice, Place::Thread).await, format!("agent:main:telegram:group:{group}:topic:{TOPIC}"));
 
     let cases = [
         (json!({"dmScope": "per-account-channel-peer"}), format!("agent:main:telegram:default:direct:{alice}")),

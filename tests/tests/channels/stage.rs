@@ -71,9 +71,16 @@ impl Stage {
 
     /// While the supervisor is down: as if it had been so for two days.
     pub fn age(&self, table: &str, column: &str) {
-        let database = rusqlite::Connection::open(self.scene.state.join("state.db")).unwrap();
-        let sql = format!("UPDATE {table} SET {column} = {column} - 48 * 3600 * 1000");
-        assert!(database.execute(&sql, []).unwrap() > 0);
+        self.shift(table, column, -48);
+    }
+
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.scene.state.join("state.db")).unwrap()
+    }
+
+    pub fn shift(&self, table: &str, column: &str, hours: i64) {
+        let sql = format!("UPDATE {table} SET {column} = {column} + ? * 3600 * 1000");
+        assert!(self.database().execute(&sql, [hours]).unwrap() > 0);
     }
 
     pub fn supervisor(&self) -> &Supervisor {
