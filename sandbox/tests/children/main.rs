@@ -65,7 +65,7 @@ impl Suite {
         kernels: &[Kernel],
         test: impl Fn(Site) -> F + Copy + Send + 'static,
     ) {
-        self.add_needing(kernels, Some("/".as_ref()), test);
+        self.add_needing(kernels, &[], test);
     }
 
     /// For a test that runs something from `tools`. It is ignored for a user who cannot get there, and outside CI if
@@ -73,13 +73,14 @@ impl Suite {
     fn add_needing<F: Future<Output = ()> + 'static>(
         &mut self,
         kernels: &[Kernel],
-        tools: Option<&Path>,
+        tools: &[Option<PathBuf>],
         test: impl Fn(Site) -> F + Copy + Send + 'static,
     ) {
         let function = std::any::type_name_of_val(&test).trim_start_matches("children::");
-        let missing = !tools.is_some_and(Path::exists) && std::env::var_os("CI").is_none_or(|ci| ci.is_empty());
+        let all = |holds: &dyn Fn(&Path) -> bool| tools.iter().all(|tool| tool.as_deref().is_some_and(holds));
+        let missing = !all(&Path::exists) && std::env::var_os("CI").is_none_or(|ci| ci.is_empty());
         let open = |folder: &Path| folder.metadata().is_ok_and(|meta| meta.permissions().mode() & 1 == 1);
-        let public = tools.is_some_and(|tools| tools.ancestors().all(open));
+        let public = all(&|tool| tool.ancestors().all(open));
         for &(kernel, ceiling) in if cfg!(target_os = "linux") { kernels } else { NATIVE } {
             let user = if nix::unistd::geteuid().is_root() { "root" } else { "user" };
             let (own, ordinary) = (format!("{function}::{kernel}::{user}"), format!("{function}::{kernel}::user"));

@@ -16,14 +16,14 @@ const COMMON: &[Kernel] =
     &[BOTH[0], BOTH[1], kernel("abi4", Some(4), true), kernel("abi4_no_namespaces", Some(4), false)];
 
 pub fn add(suite: &mut Suite) {
-    let (node, peers) = (node().and_then(|node| node.parent().map(PathBuf::from)), peers());
+    let peers_and_node = [peers(), node().and_then(|node| node.parent().map(PathBuf::from))];
     suite.add(COMMON, git_commits);
     suite.add(EVERY, python_runs);
     suite.add(COMMON, cc_builds);
-    suite.add_needing(COMMON, node.as_deref(), node_runs);
-    suite.add_needing(COMMON, sysroot().as_deref(), cargo_builds);
-    suite.add_needing(COMMON, peers.as_deref(), claude_runs_a_command);
-    suite.add_needing(COMMON, peers.as_deref(), codex_runs_a_command);
+    suite.add_needing(COMMON, &peers_and_node, node_runs);
+    suite.add_needing(COMMON, &[sysroot()], cargo_builds);
+    suite.add_needing(COMMON, &peers_and_node, claude_runs_a_command);
+    suite.add_needing(COMMON, &peers_and_node, codex_runs_a_command);
 }
 
 fn peers() -> Option<PathBuf> {

@@ -51,6 +51,9 @@ pub async fn run(
         if failure.kind == FailureKind::Crashed {
             app.pool.note_crash(key);
         }
+        if let Some(workplace) = turn.workplace.get() {
+            ledger.note_blocked(&workplace.cell.explain(&failure.message));
+        }
         let was_asking = started && !app.store.run(move |tx| approvals::unredeemed(tx, id)).await?.is_empty();
         match failure.kind {
             _ if attempt == MAX_ATTEMPTS => return Err(failure.into()),

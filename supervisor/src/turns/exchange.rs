@@ -155,7 +155,7 @@ impl<'a, 'p> Exchange<'a, 'p> {
                     tools::call(&turn.asker, &turn.workplace().await?.cell, Some(&id), &name, arguments).await
                 };
                 let done = unless_withdrawn(&mut reply, call).await?.unwrap_or_else(Done::from);
-                done.blocked.iter().for_each(|hint| ledger.note(format!("Sandbox: {hint}")));
+                ledger.note_blocked(&done.blocked);
                 let _ = reply.send(done.output);
                 None
             })),
@@ -179,7 +179,7 @@ impl<'a, 'p> Exchange<'a, 'p> {
                 if let Some(permit) = self.running.remove(&result.tool_call_id) {
                     permit.conclude(asker, if result.is_error { "failed" } else { "done" }).await;
                     let hints = self.turn.workplace().await?.cell.explain(&message.text());
-                    hints.iter().for_each(|hint| self.ledger.note(format!("Sandbox: {hint}")));
+                    self.ledger.note_blocked(&hints);
                 }
             }
             Message::User(_) => {}

@@ -233,6 +233,10 @@ impl Ledger {
         std::mem::replace(&mut *self.last_words.lock(), held).map(|(.., message)| message)
     }
 
+    fn note_blocked(&self, hints: &[String]) {
+        hints.iter().for_each(|hint| self.note(format!("Sandbox: {hint}")));
+    }
+
     fn note(&self, note: String) {
         const MAX_NOTES: usize = 5;
         let mut notes = self.notes.lock();

@@ -281,3 +281,15 @@ async fn a_silent_agent_meets_the_idle_deadline() {
     assert_has(operator.ask_in_vain("go").await, "idleTimeoutSeconds");
     processes::wait_until_gone(&processes::descendants(supervisor.id)).await;
 }
+
+#[tokio::test]
+async fn an_agent_that_the_sandbox_keeps_from_its_script_names_the_setting() {
+    let mut scene = Scene::new(json!({})).await;
+    let script = scene.write("elsewhere/agent.sh", "echo hello");
+    let backend = json!({"command": "/bin/bash", "args": [script], "input": "stdin"});
+    scene.configure(json!({"agents": {"defaults": {"model": "tool/default", "cliBackends": {"tool": backend}}}}));
+    let (_supervisor, mut operator) = scene.run().await;
+    assert_has(operator.ask_in_vain("go").await, "sandbox.read");
+    scene.reconfigure(json!({"agents": {"defaults": {"sandbox": {"read": [script]}}}})).await;
+    assert_eq!(operator.ask("go").await, "hello");
+}
