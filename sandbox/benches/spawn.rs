@@ -8,6 +8,8 @@ use openclaw_sandbox::{Confinement, Exit, Launch, Network, Profile, keeper, prep
 
 const ROUNDS: usize = 300;
 const BUDGET: Duration = Duration::from_millis(5);
+/// Within 15 s of another start there is a keeper waiting. This case has none.
+const COLD: &str = "confined, after a pause";
 const TRUE: &str = "/usr/bin/true";
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -30,14 +32,18 @@ async fn compare() -> Result<(), Box<dyn Error>> {
         ("bare spawn", None, vec![]),
         ("keeper, unconfined", Some(Confinement::Unconfined), vec![]),
         ("confined, no namespaces", Some(Confinement::Confined(port_only)), vec![]),
-        ("confined", Some(Confinement::Confined(full)), vec![]),
+        ("confined", Some(Confinement::Confined(full.clone())), vec![]),
+        (COLD, Some(Confinement::Confined(full)), vec![]),
     ];
     // Taking turns, so that other load on the machine falls on all alike.
     for _ in 0..ROUNDS {
-        for (_, confinement, times) in &mut cases {
-            times.push(time(confinement.clone(), &write[0]).await?);
-            // The kernel takes namespaces apart in the background, which would be charged to the next case.
+        for (name, confinement, times) in &mut cases {
+            if *name == COLD {
+                dismiss_the_waiting_keeper(&write[0]).await?;
+            }
+            // The kernel takes namespaces apart in the background, which would be charged to this case.
             tokio::time::sleep(Duration::from_millis(10)).await;
+            times.push(time(confinement.clone(), &write[0]).await?);
         }
     }
 
@@ -49,11 +55,17 @@ async fn compare() -> Result<(), Box<dyn Error>> {
         println!("{name:24} median: running after {running:>8.2?}, ended after {ended:>8.2?}");
         [running, ended]
     });
-    let [running, ended] = [0, 1].map(|moment| medians[3][moment].saturating_sub(medians[0][moment]));
-    let verdict = if running <= BUDGET { "within" } else { "OVER" };
-    println!(
-        "Confinement adds {running:.2?} to the start, {verdict} the budget of {BUDGET:?}, and {ended:.2?} in all."
-    );
+    for (case, when) in [(3, "in a run of commands"), (4, "after a pause")] {
+        let [running, ended] = [0, 1].map(|moment| medians[case][moment].saturating_sub(medians[0][moment]));
+        let verdict = if running <= BUDGET { "within" } else { "OVER" };
+        println!("Added {when}: {running:.2?} to the start ({verdict} {BUDGET:?}), and {ended:.2?} in all.");
+    }
+    Ok(())
+}
+
+/// Stopping a tree does that.
+async fn dismiss_the_waiting_keeper(cwd: &Path) -> Result<(), Box<dyn Error>> {
+    spawn(Launch::new("/bin/cat", cwd, Confinement::Unconfined)).await?.stop().await;
     Ok(())
 }
 

@@ -125,6 +125,10 @@ impl Keeper {
         start().step("start a keeper")
     }
 
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.process.try_wait(), Ok(None))
+    }
+
     /// Has the keeper start the child. A task sees this through, so that a caller who gives up leaves nothing behind.
     pub async fn run(mut self, plan: Plan, fds: Vec<OwnedFd>, network: Network) -> Result<Child, Error> {
         let (ended, ending) = watch::channel(None);
@@ -213,6 +217,7 @@ impl Keeper {
         };
         let overdue = async {
             stop.cancelled().await;
+            crate::spare::dismiss();
             hang_up(lifeline);
             sleep(STOP_DEADLINE).await;
         };
@@ -227,7 +232,7 @@ impl Keeper {
     }
 
     /// Reaps the keeper, ends whatever it left, and returns whether the tree is known to be gone.
-    async fn finish(mut self, leader: Option<Pid>) -> bool {
+    pub async fn finish(mut self, leader: Option<Pid>) -> bool {
         hang_up(&self.lifeline);
         let status = match timeout(STOP_DEADLINE, self.process.wait()).await {
             Ok(status) => status,

@@ -10,7 +10,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::unistd::{AccessFlags, access};
 use tokio::net::unix::pipe;
 
-use crate::child::{Child, Keeper};
+use crate::child::Child;
 use crate::error::{Error, Step};
 use crate::lifeline::Plan;
 use crate::profile::{Network, Profile};
@@ -78,8 +78,8 @@ pub async fn spawn(launch: Launch) -> Result<Child, Error> {
         tracing::warn!("the last process tree of {} was not seen to end; part of it may be running", path.display());
     }
 
-    // The keeper's binary loads while the profile is checked.
-    let keeper = Keeper::start()?;
+    // A new keeper's binary loads while the profile is checked.
+    let keeper = crate::spare::take().await?;
     let (cage, network) = match confinement {
         Confinement::Confined(profile) => (Some(profile.cage(protection::features()?)?), profile.network),
         Confinement::Unconfined => (None, Network::Open),
@@ -92,6 +92,7 @@ pub async fn spawn(launch: Launch) -> Result<Child, Error> {
 
     let mut child = keeper.run(plan, theirs, network).await?;
     if let Some((stdin, stdout, stderr)) = ours {
+        crate::spare::prepare();
         (child.stdin, child.stdout, child.stderr) = (Some(stdin), Some(stdout), Some(stderr));
     }
     Ok(child)

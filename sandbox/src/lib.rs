@@ -42,6 +42,7 @@ mod profile;
 mod protection;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;
+mod spare;
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]

@@ -275,3 +275,16 @@ async fn a_clis_own_write_that_is_allowed_after_a_restart_passes_once_when_it_is
     assert_eq!(scene.read(".mcp.json").as_deref(), Some("{}"));
     operator.ask_and_answer(&write.replace("{}", "{ }"), "deny").await;
 }
+
+#[tokio::test]
+async fn the_keeper_that_waits_for_the_next_command_is_replaceable_and_goes_by_itself() {
+    let scene = Scene::new(json!({})).await;
+    let (supervisor, mut operator) = scene.run().await;
+    operator.ask("! true").await;
+    let alone = async || Some(processes::descendants(supervisor.id)).filter(|all| all.len() == 1);
+    let waiting = eventually("the waiting keeper", alone).await;
+    let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(waiting[0].id.cast_signed()), nix::sys::signal::SIGKILL);
+    processes::wait_until_gone(&waiting).await;
+    assert_eq!(operator.ask("! echo again").await, "again");
+    eventually("no child to be left", async || processes::descendants(supervisor.id).is_empty().then_some(())).await;
+}
