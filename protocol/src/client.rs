@@ -43,7 +43,6 @@ pub struct Client {
     socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
     events: VecDeque<Event>,
     last_id: u64,
-    hello: Value,
 }
 
 impl Client {
@@ -62,11 +61,6 @@ impl Client {
             }
             pause = (pause * 2).min(MAX_BACKOFF);
         }
-    }
-
-    /// The gateway's `hello-ok`.
-    pub fn hello(&self) -> &Value {
-        &self.hello
     }
 
     /// Sends a request and returns the first response to it.
@@ -111,7 +105,7 @@ impl Client {
     async fn handshake(endpoint: Endpoint) -> Result<Self, ClientError> {
         let (socket, _) =
             tokio_tungstenite::connect_async_with_config(&endpoint.url, None, true).await.map_err(link)?;
-        let mut client = Self { endpoint, socket, events: VecDeque::new(), last_id: 0, hello: Value::Null };
+        let mut client = Self { endpoint, socket, events: VecDeque::new(), last_id: 0 };
         let first = client.next_event().await?;
         if first.event != CHALLENGE_EVENT {
             return Err(link("the server sent no challenge, so it is not a gateway"));
@@ -119,7 +113,7 @@ impl Client {
         let challenge = serde_json::from_value(first.payload).map_err(link)?;
         let mut connect = client.endpoint.connect.clone();
         connect.device = client.endpoint.device.as_ref().map(|key| key.prove(&connect, &challenge));
-        client.hello = client.call("connect", json!(connect)).await?;
+        client.call("connect", json!(connect)).await?;
         Ok(client)
     }
 

@@ -1,12 +1,11 @@
 //! Answers an agent's events while it works on one prompt.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use anyhow::{Result, bail};
+use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
 use openclaw_backends::{
     Action, Agent, Block, Failure, Message, Permission, Prompt, StopReason, ToolCall, TurnEnd, TurnEvent,
 };
@@ -24,10 +23,7 @@ use crate::lanes::{self, Event};
 use crate::store::{Tx, inbox, sessions, transcript};
 use crate::tools::{self, Done};
 
-/// How long an interrupted agent may take to stop by itself.
-const INTERRUPT_GRACE: Duration = Duration::from_secs(5);
 const MAX_ARGUMENT_DEPTH: usize = 64;
-const MAX_OPEN_CALLS: usize = 64;
 const MAX_DETAIL_CHARS: usize = 4000;
 
 pub struct Exchange<'a, 'p> {
@@ -86,8 +82,7 @@ impl<'a, 'p> Exchange<'a, 'p> {
         let request =
             openclaw_backends::Turn { prompt: input.prompt, history: input.history, interrupt: interrupt.clone() };
         let working = agent.turn(request, sender);
-        let overdue = interrupt.cancelled().then(|()| sleep(INTERRUPT_GRACE));
-        tokio::pin!(working, overdue);
+        tokio::pin!(working);
         let idle_limit = self.turn.app().settings().config.agents.defaults.idle_timeout();
         let command_limit = self.turn.asker.judge()?.commands.timeout();
         let mut heard_at = Instant::now();
@@ -96,7 +91,6 @@ impl<'a, 'p> Exchange<'a, 'p> {
             let show_at = self.progress.due();
             tokio::select! {
                 biased;
-                () = &mut overdue => return Ok(Ok(TurnEnd { interrupted: true, ..TurnEnd::default() })),
                 Some(permitted) = self.open.next() => {
                     self.running.extend(permitted);
                     heard_at = Instant::now();
@@ -139,8 +133,6 @@ impl<'a, 'p> Exchange<'a, 'p> {
                     .run(move |tx| sessions::save_conversation(tx, &session, &runtime, profile.name(), &handle))
                     .await?;
             }
-            // Dropping the reply refuses the call.
-            TurnEvent::Permission { .. } | TurnEvent::Tool { .. } if self.open.len() >= MAX_OPEN_CALLS => {}
             TurnEvent::Permission { call, mut reply } => self.open.push(Box::pin(async move {
                 let decision = unless_withdrawn(&mut reply, authorize(turn, &call)).await?;
                 let _ = reply.send(
