@@ -4,6 +4,7 @@
 //! It knows nothing of channels, storage, policy or where a child runs. The caller supplies a
 //! [`Launcher`], starts an [`Agent`], and answers the events of each [`Turn`].
 
+mod acp;
 mod agent;
 mod child;
 mod claude;
@@ -18,10 +19,11 @@ mod login;
 mod message;
 mod plain;
 mod recorder;
+mod spec;
 mod tool;
 mod turn;
 
-pub use agent::{Agent, AgentSpec, Runtime};
+pub use agent::{Agent, Runtime};
 pub use config::{
     Api, CliSettings, Endpoint, ImageMode, InputMode, ModelSettings, OutputFormat, ProviderSettings, Secret,
     SessionMode, SystemPromptWhen,
@@ -30,5 +32,6 @@ pub use failure::{Failure, FailureKind};
 pub use launch::{ChildIo, ChildSpec, Exit, Fresh, FreshFile, LaunchError, Launcher, Process};
 pub use login::{is_signed_in, login_command};
 pub use message::{AssistantMessage, Block, Image, Message, StopReason, ToolResultMessage, Usage, UserMessage};
+pub use spec::AgentSpec;
 pub use tool::{Action, Permission, ToolCall, ToolOutput, ToolSpec};
 pub use turn::{Prompt, Turn, TurnEnd, TurnEvent};

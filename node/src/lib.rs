@@ -3,7 +3,9 @@
 //!
 //! Call [`enter`] first, make one [`Machine`], and from it a [`Cell`] for each session.
 
+pub mod browser;
 mod cell;
+pub mod daemon;
 mod error;
 mod exec;
 mod explain;
@@ -13,8 +15,10 @@ mod machine;
 mod network;
 mod paths;
 mod profile;
+pub mod service;
 mod settings;
 mod text;
+pub mod transfer;
 
 pub use async_trait::async_trait;
 pub use cell::{Cell, CellSpec};

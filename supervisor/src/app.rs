@@ -10,16 +10,28 @@ use tokio_util::task::TaskTracker;
 
 use crate::agents::{self, Pool};
 use crate::approvals::Approval;
+use crate::browser::Browsers;
+use crate::budgets::Budgets;
 use crate::chats::Chats;
 use crate::clock::{self, Millis};
 use crate::config::Settings;
 use crate::delivery::Deliveries;
+use crate::editors::Editors;
 use crate::events::Events;
 use crate::gate::Grants;
+use crate::hooks::Hooks;
 use crate::inbox::Outcome;
 use crate::lanes::Lanes;
+use crate::mcp::Servers;
+use crate::memory::Memories;
+use crate::models::Models;
+use crate::nodes::Nodes;
+use crate::places::Places;
+use crate::schedule::Schedule;
+use crate::skills::Skills;
 use crate::store::Store;
 use crate::store::inbox::InboxId;
+use crate::tasks::Tasks;
 use crate::waiters::Waiters;
 
 pub struct App {
@@ -34,11 +46,23 @@ pub struct App {
     pub grants: Grants,
     pub chats: Chats,
     pub deliveries: Deliveries,
+    pub nodes: Nodes,
+    pub places: Places,
+    pub browser: Browsers,
+    pub editors: Editors,
+    pub mcp: Servers,
+    pub models: Models,
+    pub memory: Memories,
+    pub skills: Skills,
+    pub schedule: Schedule,
+    pub hooks: Hooks,
+    pub tasks: Tasks,
+    pub budgets: Budgets,
     pub outcomes: Waiters<InboxId, Outcome>,
     pub rulings: Waiters<String, Approval>,
     pub started_at: Millis,
     shutdown: CancellationToken,
-    tasks: TaskTracker,
+    tracker: TaskTracker,
 }
 
 impl App {
@@ -54,11 +78,23 @@ impl App {
             grants,
             chats: Chats::default(),
             deliveries: Deliveries::default(),
+            nodes: Nodes::default(),
+            places: Places::default(),
+            browser: Browsers::default(),
+            editors: Editors::default(),
+            mcp: Servers::default(),
+            models: Models::default(),
+            memory: Memories::default(),
+            skills: Skills::default(),
+            schedule: Schedule::default(),
+            hooks: Hooks::default(),
+            tasks: Tasks::default(),
+            budgets: Budgets::default(),
             outcomes: Waiters::default(),
             rulings: Waiters::default(),
             started_at: clock::now(),
             shutdown: CancellationToken::new(),
-            tasks: TaskTracker::new(),
+            tracker: TaskTracker::new(),
         })
     }
 
@@ -81,7 +117,7 @@ impl App {
     /// The task is dropped at shutdown wherever it stands. The store then looks as after a crash, so there is one way to recover.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         let shutdown = self.shutdown.clone();
-        self.tasks.spawn(async move {
+        self.tracker.spawn(async move {
             tokio::select! {
                 biased;
                 () = shutdown.cancelled() => {}
@@ -93,7 +129,7 @@ impl App {
     /// Resolves when every task has been dropped.
     pub async fn stop_tasks(&self) {
         self.shutdown.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
+        self.tracker.close();
+        self.tracker.wait().await;
     }
 }

@@ -15,13 +15,30 @@ use crate::config::{self, AuthMode, Settings};
 use crate::events::Topic;
 use crate::gate::Grants;
 use crate::home::{Home, create_private_dir};
-use crate::store::Store;
+use crate::store::{Store, Tx};
 use crate::{approvals, gateway, inbox, sessions};
 
 /// Keepers end their trees when we exit, so this only bounds the courtesy of waiting for them.
 const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 /// A Mac starts us with 256, which a few dozen clients and agents would use up. It refuses more than this.
 const WANTED_DESCRIPTORS: u64 = 10_240;
+
+type Start = fn(&Arc<App>, &Tx) -> Result<()>;
+/// Each takes up what it had stored, in the commit that recovers the inbox.
+const PARTS: &[Start] = &[
+    crate::nodes::start,
+    crate::places::start,
+    crate::browser::start,
+    crate::editors::start,
+    crate::mcp::start,
+    crate::models::start,
+    crate::memory::start,
+    crate::skills::start,
+    crate::schedule::start,
+    crate::hooks::start,
+    crate::tasks::start,
+    crate::budgets::start,
+];
 
 pub async fn run(home: Home, port: Option<u16>) -> Result<()> {
     openclaw_sandbox::prepare_daemon().context("cannot protect this process")?;
@@ -69,10 +86,11 @@ async fn start(home: Home, port: Option<u16>) -> Result<(Arc<App>, std::fs::File
 
     let app = App::new(settings, Store::open(&home.database())?, grants);
     let recovering = app.clone();
-    let recover = move |tx: &crate::store::Tx| {
+    let recover = move |tx: &Tx| {
         crate::chats::start(&recovering, tx)?;
         approvals::recover(&recovering, tx)?;
-        inbox::recovery::recover(&recovering, tx)
+        inbox::recovery::recover(&recovering, tx)?;
+        PARTS.iter().try_for_each(|start| start(&recovering, tx))
     };
     app.store.run(recover).await.context("cannot take up the work that was left")?;
 

@@ -24,10 +24,12 @@ pub enum Topic {
     ApprovalResolved,
     PairingRequested,
     PairingResolved,
+    Cron,
+    Task,
 }
 
 impl Topic {
-    pub const ADVERTISED: [Self; 9] = [
+    pub const ADVERTISED: [Self; 11] = [
         Self::Tick,
         Self::Shutdown,
         Self::Chat,
@@ -37,6 +39,8 @@ impl Topic {
         Self::ApprovalResolved,
         Self::PairingRequested,
         Self::PairingResolved,
+        Self::Cron,
+        Self::Task,
     ];
 
     pub fn name(self) -> &'static str {
@@ -50,13 +54,15 @@ impl Topic {
             Self::ApprovalResolved => "exec.approval.resolved",
             Self::PairingRequested => "device.pair.requested",
             Self::PairingResolved => "device.pair.resolved",
+            Self::Cron => "cron",
+            Self::Task => "task",
         }
     }
 
     fn reaches(self, caller: &Caller) -> bool {
         match self {
             Self::Tick | Self::Shutdown => true,
-            Self::Chat | Self::Agent | Self::SessionsChanged => caller.has(Scope::Read),
+            Self::Chat | Self::Agent | Self::SessionsChanged | Self::Cron | Self::Task => caller.has(Scope::Read),
             Self::AgentTool => caller.has(Scope::Read) && caller.wants_tool_events,
             Self::ApprovalRequested | Self::ApprovalResolved => caller.has(Scope::Approvals),
             Self::PairingRequested | Self::PairingResolved => caller.has(Scope::Pairing),

@@ -5,7 +5,9 @@
 #![allow(clippy::unwrap_used, reason = "a failed step of a test is a failed test")]
 
 mod client;
+mod macros;
 mod model;
+pub mod nodes;
 pub mod peers;
 pub mod platforms;
 pub mod processes;

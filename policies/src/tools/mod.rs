@@ -43,6 +43,8 @@ pub struct Sender<'a> {
 pub struct ToolPolicy {
     /// Each with the setting that it came from.
     layers: Vec<(String, ToolLayer)>,
+    /// Lists that a tool must be on, and that vouch for none.
+    restrictions: Vec<(String, Vec<String>)>,
     owner: bool,
     elevated: Verdict,
 }
@@ -87,13 +89,20 @@ impl ToolPolicy {
                 layers.push(("the limit on subagent depth".into(), denying(catalog::NOT_FOR_LEAVES)));
             }
         }
-        Self { layers, owner: caller.owner, elevated: elevated(&scopes, caller) }
+        Self { layers, restrictions: Vec::new(), owner: caller.owner, elevated: elevated(&scopes, caller) }
+    }
+
+    /// Turns off every tool that `only` does not cover. `why` completes "is turned off by".
+    pub fn restrict(&mut self, why: String, only: Vec<String>) {
+        self.restrictions.push((why, only));
     }
 
     /// Judges a tool by its OpenClaw name or an alias. A tool from elsewhere asks, unless a list names it.
     pub fn check(&self, tool_name: &str) -> Verdict {
         let tool = catalog::canonical(tool_name);
-        if let Some((setting, _)) = self.layers.iter().find(|(_, layer)| !layer.passes(&tool)) {
+        let by_layer = self.layers.iter().find(|(_, layer)| !layer.passes(&tool)).map(|(setting, _)| setting);
+        let omits = |only: &[String]| !only.iter().any(|entry| catalog::covers(entry, &tool));
+        if let Some(setting) = by_layer.or(self.restrictions.iter().find(|(_, only)| omits(only)).map(|(why, _)| why)) {
             return Verdict::deny(Rule::Tool, tool_name, format!("{} is turned off by {setting}", quote(tool_name)));
         }
         if !self.owner && catalog::OWNER_ONLY.contains(&tool.as_str()) {

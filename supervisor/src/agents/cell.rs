@@ -66,7 +66,7 @@ pub fn cell_spec(
         lane_lock: Some(session_folder.join("lane.lock")),
         settings: agent.sandbox.clone(),
         main_session: false,
-        read: Vec::new(),
+        read: crate::skills::readable(settings, agent, profile),
         other_workspaces: settings.agents.values().map(|other| other.workspace.clone()).collect(),
         path_prepend: Vec::new(),
         network,

@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use openclaw_node::{head_and_tail, read_beneath};
 
-use crate::config::{Agent, ContextInjection, Settings};
+use crate::config::{Agent, ContextInjection};
+use crate::gate::Asker;
 use crate::inbox::Profile;
 use crate::turns::untrusted;
 
@@ -38,12 +39,18 @@ The person can widen the sandbox for good with the settings `sandbox.read`, `san
 const GUEST: &str = "\
 You are talking in a group, or with someone who is not your owner. You have a scratch folder and no network.";
 
+/// Changes when a warm agent's prompt has gone out of date.
+pub async fn fingerprint(asker: &Asker, _agent: &Agent) -> u64 {
+    asker.options.light_context.into()
+}
+
 /// Reads files, so it blocks.
-pub fn build(settings: &Settings, agent: &Agent, profile: &Profile) -> String {
+pub fn build(asker: &Asker, agent: &Agent) -> String {
+    let (settings, profile) = (asker.app.settings(), &asker.origin.profile());
     let is_owner = *profile == Profile::Owner;
     let mut prompt = format!("{COMMON}\n{}\n{}", if is_owner { OWNER } else { GUEST }, untrusted::EXPLANATION);
     let defaults = &settings.config.agents.defaults;
-    if defaults.context_injection == ContextInjection::Never {
+    if defaults.context_injection == ContextInjection::Never || asker.options.light_context {
         return prompt;
     }
 

@@ -115,7 +115,7 @@ fn queue(app: &Arc<App>, tx: &Tx, id: &str, route: &Route, parcel: Parcel) -> Re
 
 fn origin(tx: &Tx, approval: &Approval) -> Result<Option<Origin>> {
     let message = approval.card.run_id.as_ref().map(|run_id| store::inbox::find(tx, run_id)).transpose()?;
-    Ok(message.flatten().map(|message| message.envelope.origin))
+    Ok(message.flatten().map(|message| message.envelope.origin.principal().clone()))
 }
 
 /// Whether the card goes to the chat that asked, and whether to the approvers' own.

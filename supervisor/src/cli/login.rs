@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::agents::choice::{self, VENDORS};
 use crate::config::{Secrets, Settings};
-use crate::home::{Home, create_private_dir};
+use crate::home::create_private_dir;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,7 +20,8 @@ pub struct Arguments {
     extra: Vec<String>,
 }
 
-pub async fn run(home: &Home, arguments: Arguments) -> Result<ExitCode> {
+pub async fn run(context: super::Context, arguments: Arguments) -> Result<ExitCode> {
+    let home = &context.home;
     let settings = Settings::load(home, Secrets::None).await?;
     let vendor =
         VENDORS.iter().find(|vendor| arguments.backend.starts_with(vendor.program)).context("no such backend")?;

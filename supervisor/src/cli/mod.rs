@@ -1,15 +1,25 @@
 //! The command line.
 
+mod acp;
 mod approvals;
 mod channels;
 mod connection;
+mod cron;
 mod devices;
+mod hooks;
 mod login;
+mod mcp;
+mod memory;
+mod models;
+mod nodes;
 mod offline;
 mod output;
 mod send;
 mod sessions;
+mod skills;
 mod status;
+mod tasks;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -79,6 +89,26 @@ enum Command {
         #[command(subcommand)]
         action: Option<channels::PairingAction>,
     },
+    /// Invite, list and use other machines
+    Nodes(nodes::Arguments),
+    /// Serve an editor as an ACP agent, on stdin and stdout
+    Acp(acp::Arguments),
+    /// Serve an editor as an MCP server
+    Mcp(mcp::Arguments),
+    /// List, find and choose models
+    Models(models::Arguments),
+    /// Search and index what agents remember
+    Memory(memory::Arguments),
+    /// List, check and install skills
+    Skills(skills::Arguments),
+    /// Schedule work
+    Cron(cron::Arguments),
+    /// List hooks
+    Hooks(hooks::Arguments),
+    /// Show and cancel work that runs in the background
+    Tasks(tasks::Arguments),
+    /// Show tokens and cost, against the budgets
+    Usage(usage::Arguments),
     /// Sign a CLI in to your subscription, once for all agents
     Login(login::Arguments),
     /// Call any gateway method and print its payload
@@ -99,8 +129,23 @@ enum Command {
     Sandbox(offline::SandboxAction),
 }
 
+/// What every command may need.
+#[derive(Clone)]
+pub struct Context {
+    home: Home,
+    port: Option<u16>,
+    out: Output,
+}
+
+impl Context {
+    async fn connect(&self) -> Result<openclaw_protocol::client::Client> {
+        connection::connect(&self.home, self.port).await
+    }
+}
+
 pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let (home, out) = (Home::from_env()?, Output { json: arguments.json });
+    let context = Context { home: home.clone(), port: arguments.port, out };
     let connect = || connection::connect(&home, arguments.port);
     match arguments.command.unwrap_or(Command::Run) {
         Command::Run => daemon::run(home.clone(), arguments.port).await?,
@@ -112,7 +157,17 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Devices { action } => devices::run(connect().await?, action, out).await?,
         Command::Channels { .. } => channels::status(connect().await?, out).await?,
         Command::Pairing { action } => channels::pairing(connect().await?, action, out).await?,
-        Command::Login(login) => return login::run(&home, login).await,
+        Command::Nodes(it) => return nodes::run(context, it).await,
+        Command::Acp(it) => return acp::run(context, it).await,
+        Command::Mcp(it) => return mcp::run(context, it).await,
+        Command::Models(it) => return models::run(context, it).await,
+        Command::Memory(it) => return memory::run(context, it).await,
+        Command::Skills(it) => return skills::run(context, it).await,
+        Command::Cron(it) => return cron::run(context, it).await,
+        Command::Hooks(it) => return hooks::run(context, it).await,
+        Command::Tasks(it) => return tasks::run(context, it).await,
+        Command::Usage(it) => return usage::run(context, it).await,
+        Command::Login(it) => return login::run(context, it).await,
         Command::Call { method, params } => {
             let mut client = connect().await?;
             let mut payload = client.call(&method, params.unwrap_or_default()).await?;

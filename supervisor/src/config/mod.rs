@@ -32,8 +32,21 @@ use crate::chats::ChatSettings;
 use crate::home::Home;
 use crate::redact;
 
-/// Where a value may be missing, at the cost of that one provider, backend or channel.
-const OPTIONAL_PARTS: [&str; 4] = ["models.providers", "agents.defaults.cliBackends", "channels", "gateway.remote"];
+/// Where a value may be missing, at the cost of that one part.
+const OPTIONAL_PARTS: &[&str] = &[
+    "models.providers",
+    "agents.defaults.cliBackends",
+    "channels",
+    "gateway.remote",
+    "auth",
+    "mcp.servers",
+    "tools.web",
+    "skills.entries",
+    "memory",
+    "agents.defaults.memorySearch",
+    "hooks",
+    "cron.webhookToken",
+];
 /// Read by the loader itself, or bookkeeping that OpenClaw writes.
 const NOT_SETTINGS: [&str; 5] = ["env", "secrets", "$schema", "meta", "wizard"];
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use openclaw_node::{Cell, ExecRequest, FileOp, Plan, Widening};
 use serde::{Deserialize, Serialize};
 
-use crate::tools::Errand;
+use crate::tools::{Errand, Request};
 
 /// Stored with its approval, so that it can be acted on after a restart.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -37,6 +37,10 @@ pub enum Call {
     /// Our `message` tool.
     Message {
         errand: Box<Errand>,
+    },
+    /// Any other tool of ours.
+    Own {
+        request: Box<Request>,
     },
     /// An agent's own notes and delegation, which touch nothing.
     Planning {
@@ -78,6 +82,7 @@ impl Call {
             Self::File { op: FileOp::Write { .. } } | Self::AgentWrite { .. } => "write",
             Self::File { op: FileOp::Edit { .. } } => "edit",
             Self::Tool { name, .. } | Self::Planning { name } => name,
+            Self::Own { request } => &request.name,
             Self::Host { .. } => "network",
             Self::Message { .. } => "message",
         }
@@ -90,7 +95,9 @@ impl Call {
             }
             Self::AgentRead { paths } | Self::AgentWrite { paths, .. } => paths,
             Self::Message { errand } => errand.file().map_or(&[], std::slice::from_ref),
-            Self::Command { .. } | Self::Tool { .. } | Self::Planning { .. } | Self::Host { .. } => &[],
+            Self::Command { .. } | Self::Tool { .. } | Self::Own { .. } | Self::Planning { .. } | Self::Host { .. } => {
+                &[]
+            }
         }
     }
 
@@ -99,6 +106,7 @@ impl Call {
         match self {
             Self::Command { plan, .. } => plan.command().to_owned(),
             Self::Tool { name, detail } => format!("{name} {detail}"),
+            Self::Own { request } => request.subject.clone(),
             Self::Planning { name } => name.clone(),
             Self::Message { errand } => errand.to_string(),
             Self::Host { host, port } => format!("connect to {host}:{port}"),
@@ -133,6 +141,7 @@ impl Call {
                 edits.iter().map(|edit| format!("- {}\n+ {}", edit.old_text, edit.new_text)).collect()
             }
             Self::Message { errand } => errand.text().cloned().into_iter().collect(),
+            Self::Own { request } => request.preview.iter().cloned().collect(),
             _ => Vec::new(),
         };
         (!lines.is_empty()).then(|| lines.join("\n"))

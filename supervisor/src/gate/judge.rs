@@ -19,10 +19,26 @@ pub struct Judge {
     pub tools: ToolPolicy,
     files: FileRules,
     is_guest: bool,
+    /// Those of the agents that handed the work down.
+    above: Vec<Judge>,
 }
 
 impl Judge {
     pub fn new(settings: &Settings, agent: &Agent, grants: &ApprovalsFile, origin: &Origin, model: &str) -> Self {
+        let handed_down_by = origin.as_delegate().into_iter().flat_map(|delegate| &delegate.agents);
+        let above = handed_down_by.filter(|id| **id != agent.id).map(|id| match settings.agents.get(id) {
+            Some(above) => Self::of_one(settings, above, grants, origin, model),
+            None => {
+                let mut nothing = Self::of_one(settings, agent, grants, origin, model);
+                nothing.tools.restrict(format!("the removal of the agent {id}, which started this"), Vec::new());
+                nothing
+            }
+        });
+        Self { above: above.collect(), ..Self::of_one(settings, agent, grants, origin, model) }
+    }
+
+    fn of_one(settings: &Settings, agent: &Agent, grants: &ApprovalsFile, origin: &Origin, model: &str) -> Self {
+        let (delegate, origin) = (origin.as_delegate(), origin.principal());
         let (global, own) = (&settings.config.tools, Some(&agent.entry.tools));
         let commands =
             CommandPolicy::new(&global.exec, Some(&agent.entry.tools.exec), grants, &agent.id, &settings.home.user);
@@ -34,11 +50,21 @@ impl Judge {
                 username: None,
                 name: Some(&sender.name),
             }),
-            Origin::Operator { .. } => None,
+            Origin::Operator { .. } | Origin::Delegate(_) => None,
         };
         let group = settings.chats.group_tools(origin);
-        let caller = Caller { owner: origin.is_owner(), model, sender, group: group.as_ref(), ..Caller::default() };
-        let tools = ToolPolicy::new(global, own, &caller);
+        let caller = Caller {
+            owner: origin.is_owner(),
+            model,
+            sender,
+            group: group.as_ref(),
+            depth: delegate.map_or(0, |delegate| delegate.depth),
+            max_depth: crate::tasks::max_depth(settings),
+        };
+        let mut tools = ToolPolicy::new(global, own, &caller);
+        for list in delegate.iter().flat_map(|delegate| &delegate.tools) {
+            tools.restrict("the tools that this work was started with".into(), list.clone());
+        }
         let is_guest = origin.profile() != Profile::Owner;
         let opened = |paths: &[PathBuf]| {
             paths.iter().filter(|_| !is_guest).map(|path| settings.home.resolve(&path.to_string_lossy())).collect()
@@ -51,16 +77,30 @@ impl Judge {
             security: commands.security(),
             ask: commands.ask(),
         };
-        Self { commands, tools, files, is_guest }
+        Self { commands, tools, files, is_guest, above: Vec::new() }
+    }
+
+    /// Whether a call of this tool could pass at all.
+    pub fn offers(&self, tool: &str) -> bool {
+        self.above.iter().chain([self]).all(|judge| judge.tools.check(tool).decision != Decision::Deny)
     }
 
     pub fn check(&self, call: &Call, cell: &Cell) -> Verdict {
+        self.above.iter().map(|above| above.check_alone(call, cell)).fold(self.check_alone(call, cell), stricter)
+    }
+
+    fn check_alone(&self, call: &Call, cell: &Cell) -> Verdict {
         let specific = match call {
             Call::Planning { .. } => {
                 return verdict(Decision::Allow, Rule::Tool, "an agent's own planning touches nothing");
             }
             Call::Host { .. } => return verdict(Decision::Ask, Rule::Host, "this host is not in sandbox.hosts"),
             Call::Tool { name, .. } => return self.unlisted_tool(self.tools.check(name)),
+            Call::Own { request } => {
+                let by_name = self.tools.check(&request.name);
+                let concern = request.concern.as_ref().map(|why| verdict(Decision::Ask, Rule::Tool, why));
+                return self.unlisted_tool(concern.into_iter().fold(by_name, stricter));
+            }
             Call::Message { errand } => self.message(errand),
             Call::Command { plan, env } => {
                 let env: Vec<_> = env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
@@ -81,6 +121,10 @@ impl Judge {
 
     /// For a call that nobody answered. Only a command inside the sandbox can pass, and only by `askFallback`.
     pub fn fallback(&self, call: &Call, cell: &Cell) -> Verdict {
+        self.above.iter().map(|above| above.fallback_alone(call, cell)).fold(self.fallback_alone(call, cell), stricter)
+    }
+
+    fn fallback_alone(&self, call: &Call, cell: &Cell) -> Verdict {
         match call {
             Call::Command { plan, env } if *plan.widening() == Widening::None => {
                 let env: Vec<_> = env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();

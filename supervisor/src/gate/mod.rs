@@ -19,12 +19,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::app::App;
 use crate::approvals::{self, Answer, Approval, Card, Ruling};
-use crate::inbox::Origin;
+use crate::config::Agent;
+use crate::inbox::{Origin, TurnOptions};
 use crate::lanes::Seat;
 use crate::store::inbox::InboxId;
 use crate::store::sessions::Session;
 use crate::store::{self, Tx, audit, host_grants};
-use crate::{clock, random, redact};
+use crate::{clock, hooks, random, redact};
 
 const MAX_PREVIEW_CHARS: usize = 4000;
 const MAX_SUBJECT_CHARS: usize = 256 << 10;
@@ -39,6 +40,7 @@ pub struct Asker {
     pub origin: Origin,
     /// `provider/model`, or empty if no model is involved.
     pub model: String,
+    pub options: TurnOptions,
     pub seat: Arc<Seat>,
 }
 
@@ -67,10 +69,17 @@ struct Finding {
 }
 
 impl Asker {
-    pub fn judge(&self) -> Result<Judge> {
+    /// The session's agent as it holds for this turn: with the session's own choices, and no more than it was handed.
+    pub fn agent(&self) -> Result<Agent> {
         let settings = self.app.settings();
-        let agent = settings.agent(self.session.key.agent())?;
-        Ok(Judge::new(&settings, agent, &self.app.grants.current(), &self.origin, &self.model))
+        let mut agent = settings.agent(self.session.key.agent())?.clone();
+        self.session.setup.apply(&mut agent, &self.origin.profile());
+        crate::tasks::narrow(&settings, &mut agent, &self.origin);
+        Ok(agent)
+    }
+
+    pub fn judge(&self) -> Result<Judge> {
+        Ok(Judge::new(&self.app.settings(), &self.agent()?, &self.app.grants.current(), &self.origin, &self.model))
     }
 
     fn record(&self, tool: &str, subject: &str, finding: Finding, approval_id: Option<String>) -> audit::Record {
@@ -99,6 +108,7 @@ impl Permit {
     /// Uses the permit up, and records how the call ended.
     pub async fn conclude(self, asker: &Asker, outcome: &str) {
         let outcome = escape_bounded(outcome, 200);
+        hooks::after_tool(asker, &self.call, &outcome);
         if let Err(error) = asker.app.store.run(move |tx| audit::conclude(tx, self.audit, &outcome)).await {
             tracing::error!("cannot record how a call ended: {error:#}");
         }
@@ -125,6 +135,11 @@ pub async fn decide(asker: &Asker, cell: &Cell, call_id: Option<&str>, call: Cal
     // A question that was given up half-way leaves the turn without its slot.
     asker.seat.take().await;
     let verdict = asker.judge()?.check(&call, cell);
+    if verdict.decision != Decision::Deny
+        && let Err(reason) = hooks::before_tool(asker, &call).await
+    {
+        return commit(asker, call, Finding { allowed: false, by: "hook".into(), reason }, None).await;
+    }
     if verdict.decision != Decision::Ask {
         return commit(asker, call, verdict.into(), None).await;
     }

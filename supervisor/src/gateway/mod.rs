@@ -4,12 +4,14 @@ mod auth;
 mod caller;
 mod handshake;
 mod limiter;
+mod mcp;
 mod methods;
 mod pairing;
 mod peer;
 mod rpc;
 mod socket;
 mod stream;
+mod webhooks;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -70,6 +72,8 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) {
         .route("/rpc", post(rpc::handle))
         .route("/health", get(alive))
         .route("/healthz", get(alive))
+        .merge(mcp::routes(&gateway))
+        .merge(webhooks::routes(&gateway))
         .with_state(gateway);
 
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));

@@ -16,41 +16,100 @@ use crate::sessions;
 use crate::store::sessions::{self as stored, Session};
 use crate::store::{self, Tx};
 
-/// Each command's name, its arguments and what it does.
-const COMMANDS: [(&str, &str, &str); 9] = [
-    ("new", "", "start a fresh conversation"),
-    ("reset", "", "the same as /new"),
-    ("stop", "", "end the running turn and drop what waits"),
-    ("status", "", "show the model, the queue and what waits for approval"),
-    ("model", " [NAME | default]", "show or switch this session's model"),
-    (
-        "queue",
-        " [MODE] [debounce:2s] [cap:20] [drop:old]",
-        "steer, steer-backlog, followup, collect, interrupt or default",
-    ),
-    ("approve", " ID allow-once | allow-always | deny", "answer an approval"),
-    ("whoami", "", "show who you are here"),
-    ("help", "", "show this list"),
+pub struct ChatCommand {
+    /// Without the slash.
+    pub name: &'static str,
+    pub arguments: &'static str,
+    pub about: &'static str,
+    /// Gets the text after the name. A [`refusal`] is the sender's answer.
+    pub run: fn(&mut Command, &str) -> Result<Reply>,
+}
+
+pub enum Reply {
+    Text(String),
+    /// The message goes on to a turn, with this as its text.
+    Turn(String),
+}
+
+const BASIC: &[ChatCommand] = &[
+    ChatCommand {
+        name: "new",
+        arguments: "",
+        about: "start a fresh conversation",
+        run: |it, rest| it.start_afresh(rest),
+    },
+    ChatCommand { name: "reset", arguments: "", about: "the same as /new", run: |it, rest| it.start_afresh(rest) },
+    ChatCommand {
+        name: "stop",
+        arguments: "",
+        about: "end the running turn and drop what waits",
+        run: |it, _| it.stop().map(Reply::Text),
+    },
+    ChatCommand {
+        name: "status",
+        arguments: "",
+        about: "show the model, the queue and what waits for approval",
+        run: |it, _| it.status().map(Reply::Text),
+    },
+    ChatCommand {
+        name: "model",
+        arguments: " [NAME | default]",
+        about: "show or switch this session's model",
+        run: |it, name| it.model(name).map(Reply::Text),
+    },
+    ChatCommand {
+        name: "queue",
+        arguments: " [MODE] [debounce:2s] [cap:20] [drop:old]",
+        about: "steer, steer-backlog, followup, collect, interrupt or default",
+        run: |it, options| it.queue(options).map(Reply::Text),
+    },
+    ChatCommand {
+        name: "approve",
+        arguments: " ID allow-once | allow-always | deny",
+        about: "answer an approval",
+        run: |it, words| it.approve(words).map(Reply::Text),
+    },
+    ChatCommand {
+        name: "whoami",
+        arguments: "",
+        about: "show who you are here",
+        run: |it, _| Ok(Reply::Text(it.whoami())),
+    },
+    ChatCommand { name: "help", arguments: "", about: "show this list", run: |_, _| Ok(Reply::Text(help())) },
 ];
+
+fn all() -> impl Iterator<Item = &'static ChatCommand> {
+    use crate::{budgets, editors, models, skills, tasks};
+    [BASIC, models::COMMANDS, budgets::COMMANDS, skills::COMMANDS, tasks::COMMANDS, editors::COMMANDS]
+        .into_iter()
+        .flatten()
+}
+
+fn find(word: &str) -> Option<&'static ChatCommand> {
+    all().find(|command| word.strip_prefix('/').is_some_and(|name| name.eq_ignore_ascii_case(command.name)))
+}
 
 /// For the platforms that have a command menu.
 pub fn menu() -> Vec<openclaw_channels::Command> {
-    COMMANDS.map(|(name, _, what)| openclaw_channels::Command { name: name.into(), description: what.into() }).into()
+    all().map(|it| openclaw_channels::Command { name: it.name.into(), description: it.about.into() }).collect()
 }
 
 /// Whether `text` is in the menu, and so is answered with no turn.
 pub fn is_command(text: &str) -> bool {
-    let word = text.split_whitespace().next().and_then(|word| word.strip_prefix('/')).unwrap_or_default();
-    COMMANDS.iter().any(|(name, ..)| name.eq_ignore_ascii_case(word))
+    text.split_whitespace().next().and_then(find).is_some()
 }
 
 fn help() -> String {
-    let lines = COMMANDS.map(|(name, arguments, what)| format!("/{name}{arguments}: {what}\n"));
-    lines.concat() + "! COMMAND: run a shell command in the sandbox, with no model"
+    let lines: String = all().map(|it| format!("/{}{}: {}\n", it.name, it.arguments, it.about)).collect();
+    lines + "! COMMAND: run a shell command in the sandbox, with no model"
 }
 
 /// The answer, if `envelope` is a command. Otherwise it goes to a turn, less a `!` or `/new` that opened it.
 pub fn carry_out(app: &Arc<App>, tx: &Tx, session: &mut Session, envelope: &mut Envelope) -> Result<Option<Outcome>> {
+    // What an agent or a webhook wrote is never a command.
+    if envelope.origin.as_delegate().is_some() {
+        return Ok(None);
+    }
     if let Origin::Chat { route, sender, .. } = &envelope.origin
         && !app.settings().config.commands.are_open_to(&route.channel, sender)
     {
@@ -69,25 +128,19 @@ pub fn carry_out(app: &Arc<App>, tx: &Tx, session: &mut Session, envelope: &mut 
     let (name, rest) = whole.split_once(char::is_whitespace).unwrap_or((&whole, ""));
     let (name, rest) = (name.trim_end_matches(':').to_ascii_lowercase(), rest.trim());
     let resets = app.settings().config.session.reset_triggers.iter().any(|word| word.eq_ignore_ascii_case(&name));
-    let answer = match if resets { "/new" } else { &name } {
-        "/new" | "/reset" => match command.start_afresh(rest).transpose() {
-            Some(answer) => answer,
-            None => {
-                envelope.text = rest.to_owned();
-                return Ok(None);
-            }
-        },
-        "/stop" => command.stop(),
-        "/status" => command.status(),
-        "/model" => command.model(rest),
-        "/queue" => command.queue(rest),
-        "/approve" => command.approve(rest),
-        "/whoami" | "/id" => Ok(command.whoami()),
-        "/help" | "/commands" => Ok(help()),
-        _ => return Ok(None),
+    let name = match name.as_str() {
+        _ if resets => "/new",
+        "/id" => "/whoami",
+        "/commands" => "/help",
+        name => name,
     };
-    match answer {
-        Ok(text) => Ok(Some(Outcome::ok(text))),
+    let Some(found) = find(name) else { return Ok(None) };
+    match (found.run)(&mut command, rest) {
+        Ok(Reply::Text(text)) => Ok(Some(Outcome::ok(text))),
+        Ok(Reply::Turn(text)) => {
+            envelope.text = text;
+            Ok(None)
+        }
         Err(error) => Ok(Some(Outcome::error(error.downcast::<WireError>()?.message))),
     }
 }
@@ -99,19 +152,19 @@ fn shell_line(text: &str) -> Option<&str> {
 }
 
 /// An error that is the sender's answer, as opposed to a fault of ours.
-fn refusal(message: impl Into<String>) -> anyhow::Error {
+pub fn refusal(message: impl Into<String>) -> anyhow::Error {
     anyhow!(WireError::invalid(message))
 }
 
-struct Command<'a> {
-    app: &'a Arc<App>,
-    tx: &'a Tx<'a>,
-    session: &'a mut Session,
-    origin: &'a Origin,
+pub struct Command<'a> {
+    pub app: &'a Arc<App>,
+    pub tx: &'a Tx<'a>,
+    pub session: &'a mut Session,
+    pub origin: &'a Origin,
 }
 
 impl Command<'_> {
-    fn owners_only(&self) -> Result<()> {
+    pub fn owners_only(&self) -> Result<()> {
         let who = self.origin.who();
         let refused = || {
             refusal(format!(
@@ -122,7 +175,7 @@ impl Command<'_> {
     }
 
     /// Anyone may stop or reset a session that is theirs alone.
-    fn own_session_only(&self) -> Result<()> {
+    pub fn own_session_only(&self) -> Result<()> {
         let direct = self.origin.route().is_some_and(|route| route.chat.kind == ChatKind::Direct);
         let key = &self.session.key;
         if direct && !key.parent().as_ref().unwrap_or(key).is_main() { Ok(()) } else { self.owners_only() }
@@ -134,15 +187,16 @@ impl Command<'_> {
         enabled.then_some(()).ok_or_else(|| refusal("Shell commands are switched off by commands.bash."))
     }
 
-    /// `None` if `rest` is the new conversation's first message, rather than nothing or a model.
-    fn start_afresh(&mut self, rest: &str) -> Result<Option<String>> {
+    /// `rest` is nothing, a model, or the new conversation's first message.
+    fn start_afresh(&mut self, rest: &str) -> Result<Reply> {
         self.own_session_only()?;
         sessions::reset(self.app, self.tx, self.session, "new")?;
         if rest.is_empty() {
-            return Ok(Some("New conversation.".to_owned()));
+            return Ok(Reply::Text("New conversation.".to_owned()));
         }
         let switched = (!rest.contains(char::is_whitespace)).then(|| self.model(rest).ok()).flatten();
-        Ok(switched.map(|model| format!("New conversation. {model}")))
+        Ok(switched
+            .map_or_else(|| Reply::Turn(rest.to_owned()), |model| Reply::Text(format!("New conversation. {model}"))))
     }
 
     fn stop(&self) -> Result<String> {

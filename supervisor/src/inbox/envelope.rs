@@ -22,6 +22,25 @@ pub struct Envelope {
     pub timeout_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queue_mode: Option<crate::lanes::QueueMode>,
+    #[serde(default, skip_serializing_if = "TurnOptions::is_default")]
+    pub options: TurnOptions,
+}
+
+/// What one turn has in place of its session's settings.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TurnOptions {
+    pub model: Option<String>,
+    pub fallbacks: Option<Vec<String>>,
+    pub thinking: Option<String>,
+    /// The workspace's files stay out of the system prompt.
+    pub light_context: bool,
+}
+
+impl TurnOptions {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -37,6 +56,24 @@ pub enum Origin {
         is_owner: bool,
         may_approve: bool,
     },
+    /// A subagent, job or hook. Whoever started it delivers its answer.
+    Delegate(Box<Delegate>),
+}
+
+/// Work that nobody typed. It has the rights of the person behind it, or fewer.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Delegate {
+    /// Such as `cron:ID`.
+    pub name: String,
+    /// Never a delegate itself.
+    pub principal: Origin,
+    /// The agents that handed it down. Their policies bind it as well.
+    pub agents: Vec<String>,
+    /// A tool must be on each of these lists.
+    pub tools: Vec<Vec<String>>,
+    /// How many subagents deep it is.
+    pub depth: u32,
 }
 
 /// A place in a chat, and the account that speaks there.
@@ -75,12 +112,14 @@ impl Envelope {
             images: Vec::new(),
             timeout_ms: None,
             queue_mode: None,
+            options: TurnOptions::default(),
         }
     }
 
     /// Messages may share a turn only if this is equal.
     pub fn audience(&self) -> Option<String> {
-        (!self.is_shell).then(|| match &self.origin {
+        (!self.is_shell && self.options.is_default()).then(|| match &self.origin {
+            Origin::Delegate(delegate) => serde_json::json!(delegate).to_string(),
             Origin::Operator { .. } => String::new(),
             Origin::Chat { route, sender, .. } => serde_json::json!([route, sender.id]).to_string(),
         })
@@ -88,17 +127,44 @@ impl Envelope {
 }
 
 impl Origin {
+    /// For work that the config itself sets up.
+    pub fn config() -> Self {
+        Self::Operator { name: "the config".into(), may_approve: false }
+    }
+
+    /// Hands these rights on to `name`, bound by the policies of `agent` and by the list `tools`.
+    pub fn delegate(&self, name: String, agent: Option<&str>, tools: Option<Vec<String>>) -> Delegate {
+        let mut delegate = match self {
+            Self::Delegate(delegate) => Delegate { name, ..(**delegate).clone() },
+            _ => Delegate { name, principal: self.clone(), agents: Vec::new(), tools: Vec::new(), depth: 0 },
+        };
+        let further = agent.filter(|agent| !delegate.agents.iter().any(|known| known == agent));
+        delegate.agents.extend(further.map(str::to_owned));
+        delegate.tools.extend(tools);
+        delegate
+    }
+
+    pub fn as_delegate(&self) -> Option<&Delegate> {
+        if let Self::Delegate(delegate) = self { Some(delegate) } else { None }
+    }
+
+    /// The person behind it.
+    pub fn principal(&self) -> &Self {
+        self.as_delegate().map_or(self, |delegate| &delegate.principal)
+    }
+
     /// For the audit log and approval cards.
     pub fn who(&self) -> String {
         match self {
             Self::Operator { name, .. } => name.clone(),
             Self::Chat { route, sender, .. } => format!("{}:{}", route.channel, sender.id),
+            Self::Delegate(delegate) => format!("{} for {}", delegate.name, delegate.principal.who()),
         }
     }
 
     pub fn route(&self) -> Option<&Route> {
         match self {
-            Self::Operator { .. } => None,
+            Self::Operator { .. } | Self::Delegate(_) => None,
             Self::Chat { route, .. } => Some(route),
         }
     }
@@ -109,7 +175,7 @@ impl Origin {
     }
 
     pub fn is_owner(&self) -> bool {
-        matches!(self, Self::Operator { .. } | Self::Chat { is_owner: true, .. })
+        matches!(self.principal(), Self::Operator { .. } | Self::Chat { is_owner: true, .. })
     }
 
     pub fn may_approve(&self) -> bool {
@@ -126,6 +192,13 @@ impl Origin {
                 Profile::Guest(format!("{}:person:{}", route.channel, sender.id))
             }
             Self::Chat { .. } | Self::Operator { .. } => Profile::Owner,
+            Self::Delegate(delegate) => delegate.principal.profile(),
         }
+    }
+}
+
+impl From<Delegate> for Origin {
+    fn from(delegate: Delegate) -> Self {
+        Self::Delegate(Box::new(delegate))
     }
 }

@@ -8,8 +8,8 @@ pub mod recovery;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-pub use commands::{is_command, menu};
-pub use envelope::{Envelope, Origin, Profile, Route};
+pub use commands::{ChatCommand, Command, Reply, is_command, menu, refusal};
+pub use envelope::{Delegate, Envelope, Origin, Profile, Route, TurnOptions};
 use openclaw_protocol::WireError;
 use openclaw_protocol::session_key::{PeerKind, SessionKey};
 pub use outcome::{Outcome, Status, run_event, settle};

@@ -11,7 +11,7 @@ use crate::app::App;
 use crate::events::Topic;
 use crate::store::Tx;
 use crate::store::inbox::{self, InboxId, Received};
-use crate::{clock, delivery, redact};
+use crate::{clock, delivery, hooks, memory, redact, schedule, tasks};
 
 /// Sorts after every event of the run that came before it.
 const LAST_SEQ: u32 = 1 << 30;
@@ -64,7 +64,9 @@ impl Outcome {
 pub fn settle(app: &Arc<App>, tx: &Tx, ids: &[InboxId], outcome: &Outcome) -> Result<()> {
     let settled: Vec<_> =
         ids.iter().filter_map(|&id| inbox::settle(tx, id, outcome).transpose()).collect::<Result<_>>()?;
-    delivery::reply(app, tx, &settled, outcome)?;
+    for follow in [delivery::reply, tasks::settled, schedule::settled, hooks::settled, memory::settled] {
+        follow(app, tx, &settled, outcome)?;
+    }
     let (app, outcome) = (app.clone(), outcome.clone());
     tx.after_commit(move || {
         for message in &settled {

@@ -3,6 +3,7 @@
 pub mod archive;
 mod expiry;
 pub mod export;
+mod setup;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use anyhow::Result;
 pub use expiry::has_expired;
 use openclaw_protocol::WireError;
 use serde_json::json;
+pub use setup::Setup;
 
 use crate::agents::choice;
 use crate::app::App;

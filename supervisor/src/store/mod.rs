@@ -4,14 +4,22 @@
 
 pub mod approvals;
 pub mod audit;
+pub mod budgets;
 pub mod cards;
 pub mod chats;
 pub mod devices;
+pub mod editors;
+pub mod hooks;
 pub mod host_grants;
 pub mod inbox;
+pub mod models;
+pub mod nodes;
 pub mod outbox;
 pub mod pairings;
+pub mod places;
+pub mod schedule;
 pub mod sessions;
+pub mod tasks;
 pub mod transcript;
 
 use std::cell::RefCell;
@@ -28,7 +36,17 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, oneshot};
 
 /// A released step is never edited: a change is a further step.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[concat!(
+    include_str!("migrations/1/core.sql"),
+    include_str!("migrations/1/nodes.sql"),
+    include_str!("migrations/1/places.sql"),
+    include_str!("migrations/1/editors.sql"),
+    include_str!("migrations/1/models.sql"),
+    include_str!("migrations/1/schedule.sql"),
+    include_str!("migrations/1/hooks.sql"),
+    include_str!("migrations/1/tasks.sql"),
+    include_str!("migrations/1/budgets.sql"),
+)];
 const MAX_WAITING: usize = 1024;
 const MAX_BATCH: usize = 256;
 

@@ -9,6 +9,7 @@ use super::{Json, Tx, json, named, transcript};
 use crate::clock::{self, Millis};
 use crate::lanes::QueueSettings;
 use crate::random;
+use crate::sessions::Setup;
 
 #[derive(Debug, Clone)]
 pub struct Session {
@@ -22,6 +23,7 @@ pub struct Session {
     pub model: Option<String>,
     /// What `/queue` chose.
     pub queue: QueueSettings,
+    pub setup: Setup,
     pub input_tokens: i64,
     pub output_tokens: i64,
     pub aborted_last_run: bool,
@@ -48,6 +50,7 @@ fn read(row: &Row) -> rusqlite::Result<Session> {
         label: row.get("label")?,
         model: row.get("model")?,
         queue: json(row, "queue")?,
+        setup: json(row, "setup")?,
         input_tokens: row.get("input_tokens")?,
         output_tokens: row.get("output_tokens")?,
         aborted_last_run: row.get("aborted_last_run")?,
@@ -89,8 +92,9 @@ pub fn count(tx: &Tx, filter: &Filter) -> Result<u32> {
 }
 
 pub fn save_choices(tx: &Tx, session: &Session) -> Result<()> {
-    let sql = "UPDATE sessions SET label = ?, model = ?, queue = ?, updated_at = ? WHERE id = ?";
-    tx.change(sql, params![session.label, session.model, Json(&session.queue), clock::now(), session.id]).map(drop)
+    let sql = "UPDATE sessions SET label = ?, model = ?, queue = ?, setup = ?, updated_at = ? WHERE id = ?";
+    let Session { label, model, queue, setup, id, .. } = session;
+    tx.change(sql, params![label, model, Json(queue), Json(setup), clock::now(), id]).map(drop)
 }
 
 pub fn record_turn(tx: &Tx, key: &SessionKey, usage: Usage, aborted: bool) -> Result<()> {

@@ -3,19 +3,20 @@
 mod exec;
 mod files;
 mod message;
+mod toolset;
 
 use std::sync::LazyLock;
 
 pub use message::{Errand, Reach};
 use openclaw_backends::{ToolOutput, ToolSpec};
-use openclaw_node::{Cell, head_and_tail};
-use openclaw_policies::Decision;
+use openclaw_node::head_and_tail;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+pub use toolset::{Request, Toolset};
 
-use crate::config::Settings;
 use crate::gate::{self, Asker, Call, Judge, Permit, Refusal};
 use crate::redact;
+use crate::turns::Workplace;
 
 static SPECS: LazyLock<Vec<ToolSpec>> =
     LazyLock::new(|| [exec::spec(), message::spec()].into_iter().chain(files::specs()).collect());
@@ -27,37 +28,53 @@ pub struct Done {
     pub blocked: Vec<String>,
 }
 
-pub fn offered(settings: &Settings, judge: &Judge) -> Vec<ToolSpec> {
-    let is_configured = |spec: &&ToolSpec| spec.name != "message" || !settings.chats.accounts.is_empty();
-    SPECS
-        .iter()
-        .filter(is_configured)
-        .filter(|spec| judge.tools.check(&spec.name).decision != Decision::Deny)
-        .cloned()
-        .collect()
+pub async fn offered(asker: &Asker, judge: &Judge) -> Vec<ToolSpec> {
+    let has_chats = !asker.app.settings().chats.accounts.is_empty();
+    let mut specs: Vec<_> = SPECS.iter().filter(|spec| spec.name != "message" || has_chats).cloned().collect();
+    let toolsets: Vec<_> = toolset::all().collect();
+    for toolset in toolsets {
+        specs.extend(toolset.specs(asker).await);
+    }
+    specs.retain(|spec| judge.offers(&spec.name));
+    specs
 }
 
 /// Takes a call of one of our tools through the gate and, with a permit, does it.
-pub async fn call(asker: &Asker, cell: &Cell, id: Option<&str>, name: &str, arguments: Value) -> Result<Done, Refusal> {
+pub async fn call(
+    asker: &Asker,
+    workplace: &Workplace,
+    id: Option<&str>,
+    name: &str,
+    arguments: Value,
+) -> Result<Done, Refusal> {
+    let cell = &workplace.cell;
     let subject = arguments["command"].as_str().map_or_else(|| arguments.to_string(), str::to_owned);
     let call = match name {
         "exec" => exec::parse(asker, cell, arguments),
         "message" => message::parse(asker, arguments),
         "read" | "write" | "edit" => files::parse(name, arguments),
-        _ => Err(anyhow::anyhow!("there is no such tool")),
+        _ => {
+            let plan = async { toolset::find(name)?.plan(asker, workplace, name, arguments).await };
+            plan.await.map(|request| Call::Own { request: Box::new(request) })
+        }
     };
     match call {
-        Ok(call) => Ok(perform(asker, cell, gate::decide(asker, cell, id, call).await?).await),
+        Ok(call) => Ok(perform(asker, workplace, gate::decide(asker, cell, id, call).await?).await),
         Err(problem) => Err(gate::reject(asker, name, &subject, format!("{problem:#}")).await),
     }
 }
 
 /// Does what `permit` allows, and records how that ended.
-pub async fn perform(asker: &Asker, cell: &Cell, permit: Permit) -> Done {
+pub async fn perform(asker: &Asker, workplace: &Workplace, permit: Permit) -> Done {
+    let cell = &workplace.cell;
     let result = match permit.call() {
         Call::Command { plan, .. } => cell.run(plan).await.map(exec::report).map_err(|error| error.to_string()),
         Call::File { op } => cell.file(op.clone()).await.map(files::report).map_err(|error| error.to_string()),
         Call::Message { errand } => message::perform(asker, cell, errand).await.map_err(|error| format!("{error:#}")),
+        Call::Own { request } => {
+            let perform = async { toolset::find(&request.name)?.perform(asker, workplace, request).await };
+            perform.await.map(report).map_err(|error| format!("{error:#}"))
+        }
         _ => Err("only the agent itself can carry this out".to_owned()),
     };
     let (mut done, ending) = result.unwrap_or_else(|problem| {
@@ -70,12 +87,17 @@ pub async fn perform(asker: &Asker, cell: &Cell, permit: Permit) -> Done {
     done
 }
 
+fn report(output: ToolOutput) -> (Done, String) {
+    let ending = if output.is_error { "failed" } else { "done" };
+    (Done { output, blocked: Vec::new() }, ending.to_owned())
+}
+
 impl From<Refusal> for Done {
     fn from(refusal: Refusal) -> Self {
         Self { output: ToolOutput::error(refusal.to_string()), blocked: Vec::new() }
     }
 }
 
-fn arguments<T: DeserializeOwned>(value: Value) -> anyhow::Result<T> {
+pub fn arguments<T: DeserializeOwned>(value: Value) -> anyhow::Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| anyhow::anyhow!("bad arguments: {error}"))
 }

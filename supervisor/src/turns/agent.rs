@@ -78,7 +78,7 @@ pub async fn run(
 async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> {
     let (app, session) = (turn.app(), &turn.asker.session);
     let (settings, judge) = (app.settings(), turn.asker.judge()?);
-    let agent = settings.agent(session.key.agent())?.clone();
+    let agent = turn.asker.agent()?;
     let fingerprint = Fingerprint {
         conversation: (session.id, session.epoch),
         profile: turn.asker.origin.profile(),
@@ -86,7 +86,8 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
         sandbox: agent.sandbox.clone(),
         workspaces: settings.agents.values().chain([&agent]).map(|agent| agent.workspace.clone()).collect(),
         path_prepend: judge.commands.path_prepend().to_vec(),
-        tools: tools::offered(&settings, &judge),
+        prompt: system_prompt::fingerprint(&turn.asker, &agent).await,
+        tools: tools::offered(&turn.asker, &judge).await,
     };
     if let Some(warm) = app.pool.take(&session.key, &fingerprint) {
         if let Some(workplace) = &warm.workplace {
@@ -96,12 +97,11 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
         return Ok(Ok(warm));
     }
 
-    let (prompt_settings, profile, cwd) = (settings.clone(), fingerprint.profile.clone(), agent.workspace.clone());
+    let (asker, cwd) = (turn.asker.clone(), agent.workspace.clone());
     let mut spec = AgentSpec {
         runtime: choice.runtime.clone(),
         model: choice.model_to_ask_for(),
-        system_prompt: tokio::task::spawn_blocking(move || system_prompt::build(&prompt_settings, &agent, &profile))
-            .await?,
+        system_prompt: tokio::task::spawn_blocking(move || system_prompt::build(&asker, &agent)).await?,
         tools: fingerprint.tools.clone(),
         cwd,
         state_dir: Default::default(),

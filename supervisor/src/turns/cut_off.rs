@@ -35,11 +35,11 @@ pub async fn settle(turn: &Turn) -> Result<Aftermath> {
         Ok((audit::permits_of(tx, id)?, store::approvals::unredeemed(tx, id)?))
     };
     let (permits, open) = turn.app().store.run(read).await?;
-    let cell = &turn.workplace().await?.cell;
+    let workplace = turn.workplace().await?;
     let settle_one = |approval: crate::approvals::Approval| async move {
         let subject = approval.card.command.clone();
-        match gate::resume(asker, cell, approval).await {
-            Ok(Some(permit)) => (subject, Some(Ok(tools::perform(asker, cell, permit).await))),
+        match gate::resume(asker, &workplace.cell, approval).await {
+            Ok(Some(permit)) => (subject, Some(Ok(tools::perform(asker, workplace, permit).await))),
             Ok(None) => (subject, None),
             Err(refusal) => (subject, Some(Err(refusal))),
         }

@@ -143,9 +143,8 @@ impl<'a, 'p> Exchange<'a, 'p> {
                 Some((call.id, decision.ok()?))
             })),
             TurnEvent::Tool { id, name, arguments, mut reply } => self.open.push(Box::pin(async move {
-                let call = async {
-                    tools::call(&turn.asker, &turn.workplace().await?.cell, Some(&id), &name, arguments).await
-                };
+                let call =
+                    async { tools::call(&turn.asker, turn.workplace().await?, Some(&id), &name, arguments).await };
                 let done = unless_withdrawn(&mut reply, call).await?.unwrap_or_else(Done::from);
                 ledger.note_blocked(&done.blocked);
                 let _ = reply.send(done.output);

@@ -173,7 +173,8 @@ fn begin(app: Arc<App>, tx: &Tx, key: &SessionKey, ids: &[InboxId], seat: Arc<Se
     let choice = choice::for_session(&settings, &app.machine, &session);
     let runner = choice.as_ref().ok().filter(|_| !is_shell);
     let model = runner.map(Choice::name).unwrap_or_default();
-    let asker = Asker { app, session, turn: first.id, run_id: first.run_id, origin, model, seat };
+    let options = first.envelope.options;
+    let asker = Asker { app, session, turn: first.id, run_id: first.run_id, origin, model, options, seat };
     let mut input = Input::default();
     let messages = if was_cut_off {
         store::inbox::of_turn(tx, key, asker.turn)?

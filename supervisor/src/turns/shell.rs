@@ -23,7 +23,7 @@ pub async fn run(turn: &Turn, ledger: &Ledger) -> Result<Outcome> {
         }
     } else {
         let arguments = json!({"command": turn.first().envelope.text});
-        tools::call(&turn.asker, &turn.workplace().await?.cell, None, "exec", arguments).await
+        tools::call(&turn.asker, turn.workplace().await?, None, "exec", arguments).await
     };
     let outcome = match result {
         Ok(done) if turn.asker.origin.route().is_some() => Outcome::ok(code_block(&done.output.text)),

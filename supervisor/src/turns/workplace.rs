@@ -20,7 +20,7 @@ pub struct Workplace {
 impl Workplace {
     pub async fn open(asker: &Asker) -> Result<Self> {
         let settings = asker.app.settings();
-        let agent = settings.agent(asker.session.key.agent())?;
+        let agent = &asker.agent()?;
         anyhow::ensure!(
             agent.entry.node.is_none(),
             "The agent {} is set to run on a node, and none is connected.",

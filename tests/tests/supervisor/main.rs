@@ -2,29 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step of a test is a failed test")]
 
-/// Makes one test for each backend out of `async fn NAME(backend: Backend)`.
-macro_rules! on_backends {
-    ($name:ident: $($test:ident $backend:ident),+) => {
-        mod $name {
-            $(#[tokio::test]
-            async fn $test() {
-                super::$name(openclaw_tests::Backend::$backend).await;
-            })+
-        }
-    };
-}
-
-macro_rules! on_clis {
-    ($name:ident) => {
-        on_backends!($name: claude Claude, codex Codex);
-    };
-}
-
-macro_rules! on_all_backends {
-    ($name:ident) => {
-        on_backends!($name: claude Claude, codex Codex, embedded Embedded);
-    };
-}
+#[macro_use]
+extern crate openclaw_tests;
 
 mod agents;
 mod config;

@@ -40,6 +40,12 @@ pub struct Defaults {
     pub context_injection: ContextInjection,
     pub bootstrap_max_chars: Option<usize>,
     pub bootstrap_total_max_chars: Option<usize>,
+    pub subagents: crate::tasks::SubagentSettings,
+    pub heartbeat: Option<crate::schedule::HeartbeatSettings>,
+    pub memory_search: openclaw_memory::SearchSettings,
+    /// If set, only these skills.
+    pub skills: Option<Vec<String>>,
+    pub budget: crate::budgets::BudgetSettings,
     /// 0 means no limit.
     timeout_seconds: Option<u32>,
     idle_timeout_seconds: Option<NonZeroU32>,
@@ -71,6 +77,12 @@ pub struct AgentEntry {
     pub sandbox: SandboxSettings,
     pub tools: ToolsSettings,
     pub node: Option<String>,
+    pub subagents: crate::tasks::SubagentSettings,
+    pub heartbeat: Option<crate::schedule::HeartbeatSettings>,
+    pub memory_search: openclaw_memory::SearchSettings,
+    /// If set, only these skills.
+    pub skills: Option<Vec<String>>,
+    pub budget: crate::budgets::BudgetSettings,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

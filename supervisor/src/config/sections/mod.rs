@@ -34,6 +34,16 @@ pub struct Config {
     pub session: Session,
     pub messages: Messages,
     pub limits: Limits,
+    pub discovery: crate::nodes::DiscoverySettings,
+    pub browser: openclaw_node::browser::BrowserSettings,
+    pub acp: crate::editors::AcpSettings,
+    pub mcp: crate::mcp::McpSettings,
+    pub auth: crate::models::AuthSettings,
+    pub memory: crate::memory::MemorySettings,
+    pub skills: crate::skills::SkillsSettings,
+    pub cron: crate::schedule::CronSettings,
+    pub hooks: crate::hooks::HooksSettings,
+    pub budget: crate::budgets::BudgetSettings,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]

@@ -3,10 +3,18 @@
 mod approvals;
 mod channels;
 mod chat;
+mod cron;
 mod devices;
+mod editors;
 mod grants;
+mod memory;
+mod models;
+mod nodes;
 mod sessions;
+mod skills;
 mod system;
+mod tasks;
+mod usage;
 
 use std::sync::Arc;
 
@@ -53,6 +61,14 @@ impl Methods {
             grants::register,
             devices::register,
             channels::register,
+            nodes::register,
+            editors::register,
+            models::register,
+            memory::register,
+            skills::register,
+            cron::register,
+            tasks::register,
+            usage::register,
         ] {
             register(&mut methods);
         }

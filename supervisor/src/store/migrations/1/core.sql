@@ -8,6 +8,7 @@ CREATE TABLE sessions (
     label TEXT,
     model TEXT,
     queue TEXT NOT NULL DEFAULT '{}',
+    setup TEXT NOT NULL DEFAULT '{}',
     input_tokens INTEGER NOT NULL DEFAULT 0,
     output_tokens INTEGER NOT NULL DEFAULT 0,
     aborted_last_run INTEGER NOT NULL DEFAULT 0,

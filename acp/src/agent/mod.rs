@@ -1,0 +1,1 @@
+//! Our side when an editor drives us.

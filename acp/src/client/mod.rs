@@ -1,0 +1,1 @@
+//! Our side when we drive an agent.

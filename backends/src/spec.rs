@@ -1,0 +1,27 @@
+//! What an agent is started with.
+
+use std::path::PathBuf;
+
+use crate::{Endpoint, Runtime, ToolSpec};
+
+/// Paths are absolute, on the machine where the child runs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AgentSpec {
+    pub runtime: Runtime,
+    /// `None` is the CLI's own default.
+    pub model: Option<String>,
+    /// The embedded loop's whole system prompt; a CLI adds it to its own.
+    pub system_prompt: String,
+    /// The caller's tools. Calls arrive as [`TurnEvent::Tool`]. To the model, claude names one
+    /// `mcp__openclaw__NAME` and codex `openclaw__NAME`; codex keeps those that its conversation began with.
+    pub tools: Vec<ToolSpec>,
+    pub cwd: PathBuf,
+    /// This session's own folder, kept across restarts. The child can write to it but not replace it.
+    pub state_dir: PathBuf,
+    /// This backend's login on this machine. Grant nothing in it but what [`ChildSpec::write`](crate::ChildSpec::write) names.
+    pub login_dir: PathBuf,
+    /// `None` uses the CLI's subscription login.
+    pub endpoint: Option<Endpoint>,
+    /// The last [`TurnEvent::Conversation`].
+    pub resume: Option<String>,
+}

@@ -1,0 +1,1 @@
+//! The daemon that offers this machine to a supervisor.

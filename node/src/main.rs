@@ -1,0 +1,5 @@
+//! `openclaw-node`: lends this machine to a supervisor.
+
+fn main() {
+    openclaw_node::enter();
+}

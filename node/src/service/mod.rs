@@ -1,0 +1,1 @@
+//! What a supervisor may have this machine do, under its owner's ceiling.

@@ -1,0 +1,11 @@
+//! MCP over streamable HTTP.
+
+use std::sync::Arc;
+
+use axum::Router;
+
+use super::Gateway;
+
+pub fn routes(_gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
+    Router::new()
+}

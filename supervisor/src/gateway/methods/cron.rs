@@ -1,0 +1,3 @@
+//! The `cron` methods.
+
+pub fn register(_methods: &mut super::Methods) {}

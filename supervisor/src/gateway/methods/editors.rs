@@ -1,0 +1,3 @@
+//! The `editors` methods.
+
+pub fn register(_methods: &mut super::Methods) {}

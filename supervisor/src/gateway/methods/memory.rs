@@ -1,0 +1,3 @@
+//! The `memory` methods.
+
+pub fn register(_methods: &mut super::Methods) {}

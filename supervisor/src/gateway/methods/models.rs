@@ -1,0 +1,3 @@
+//! The `models` methods.
+
+pub fn register(_methods: &mut super::Methods) {}

@@ -1,0 +1,3 @@
+//! The `nodes` methods.
+
+pub fn register(_methods: &mut super::Methods) {}

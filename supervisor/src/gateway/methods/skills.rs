@@ -1,0 +1,3 @@
+//! The `skills` methods.
+
+pub fn register(_methods: &mut super::Methods) {}

@@ -1,0 +1,3 @@
+//! The `tasks` methods.
+
+pub fn register(_methods: &mut super::Methods) {}

@@ -1,0 +1,3 @@
+//! The `usage` methods.
+
+pub fn register(_methods: &mut super::Methods) {}

@@ -1,0 +1,28 @@
+//! What agents remember, and the tools that search it.
+
+use std::sync::Arc;
+
+use crate::app::App;
+use crate::store::Tx;
+
+#[derive(Default)]
+pub struct Memories {}
+
+#[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
+pub struct MemorySettings {}
+
+pub const TOOLS: &[&dyn crate::tools::Toolset] = &[];
+
+pub fn start(_app: &Arc<App>, _tx: &Tx) -> anyhow::Result<()> {
+    Ok(())
+}
+
+/// Called in the commit that gives `messages` their outcome.
+pub fn settled(
+    _app: &Arc<App>,
+    _tx: &Tx,
+    _messages: &[crate::store::inbox::Received],
+    _outcome: &crate::inbox::Outcome,
+) -> anyhow::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,3 @@
+//! `web_fetch` and `web_search`.
+
+pub const TOOLS: &[&dyn crate::tools::Toolset] = &[];

@@ -1,0 +1,1 @@
+//! A scratch machine that runs `openclaw-node`.
