@@ -25,3 +25,12 @@ pub fn readable(
 ) -> Vec<std::path::PathBuf> {
     Vec::new()
 }
+
+/// The variables that the config gives this agent's skills.
+pub fn environment(
+    _settings: &crate::config::Settings,
+    _agent: &crate::config::Agent,
+    _profile: &crate::inbox::Profile,
+) -> std::collections::BTreeMap<String, String> {
+    std::collections::BTreeMap::new()
+}
