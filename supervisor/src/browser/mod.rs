@@ -8,6 +8,11 @@ use crate::store::Tx;
 #[derive(Default)]
 pub struct Browsers {}
 
+/// `gateway.nodes.browser`.
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(default)]
+pub struct NodeRouting {}
+
 pub const TOOLS: &[&dyn crate::tools::Toolset] = &[];
 
 pub fn start(_app: &Arc<App>, _tx: &Tx) -> anyhow::Result<()> {
