@@ -30,6 +30,8 @@ pub struct ChildSpec {
     pub hosts: Vec<String>,
     /// To [apply](FreshFile::apply), in order, before the program starts.
     pub fresh_files: Vec<FreshFile>,
+    /// Runs beside the agent, in its sandbox, but without its route to the model.
+    pub companion: bool,
 }
 
 impl ChildSpec {
