@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use crate::profile::{Grants, Reach};
 
 const BASE: &str = include_str!("seatbelt.sb");
+const BROWSER: &str = include_str!("browser.sb");
 
 /// The arguments for `sandbox-exec`, up to the program. Paths go as parameters, so none is ever parsed as a rule.
-pub(crate) fn arguments(grants: &Grants, reach: &Reach) -> Vec<OsString> {
+pub(crate) fn arguments(grants: &Grants, reach: &Reach, browser: bool) -> Vec<OsString> {
     let (mut rules, mut arguments) = (vec![BASE.to_owned()], vec![]);
+    rules.extend(browser.then(|| BROWSER.to_owned()));
     let mut define = |path: &PathBuf| {
         let name = format!("PATH{}", arguments.len());
         let mut definition = OsString::from(format!("-D{name}="));
@@ -56,7 +58,8 @@ mod tests {
 
     /// The definitions, and the rules without their comments.
     fn generate(reach: Reach) -> (Vec<String>, String) {
-        let all: Vec<_> = arguments(&grants(), &reach).into_iter().map(|text| text.into_string().unwrap()).collect();
+        let all: Vec<_> =
+            arguments(&grants(), &reach, false).into_iter().map(|text| text.into_string().unwrap()).collect();
         let [definitions @ .., flag, profile, end] = all.as_slice() else { panic!("{all:?}") };
         assert_eq!((flag.as_str(), end.as_str()), ("-p", "--"));
         let rules: Vec<_> = profile.lines().filter(|line| !line.trim_start().starts_with(';')).collect();

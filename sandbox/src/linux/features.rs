@@ -47,8 +47,13 @@ pub(crate) fn detect() -> Result<Features, Error> {
 
 /// Has a keeper build the namespaces, and returns what stopped it. Ubuntu, for one, lets them be made but not used.
 fn rehearse(features: &Features) -> io::Result<Option<String>> {
-    let cage =
-        Cage { grants: Grants::default(), reach: Reach::None, limits: Limits::default(), features: features.clone() };
+    let cage = Cage {
+        grants: Grants::default(),
+        reach: Reach::None,
+        limits: Limits::default(),
+        features: features.clone(),
+        browser: false,
+    };
     let (mut command, lifeline) = keeper::command()?;
     lifeline.set_read_timeout(Some(Duration::from_secs(30)))?;
     let mut keeper = command.spawn()?;

@@ -44,7 +44,8 @@ pub(super) fn grant_own_mounts(ruleset: &OwnedFd, cage: &Cage) -> Result<(), Err
     let rules = Rules { ruleset, abi: abi(cage) };
     mounts::private_folders(cage).try_for_each(|path| rules.grant(path.as_ref(), write(cage)))?;
     // Landlock itself closes the environment, memory and descriptors of processes outside the sandbox.
-    rules.grant("/proc".as_ref(), read(cage))
+    let access = if super::may_nest(cage) { read(cage) | AccessFs::WriteFile } else { read(cage) };
+    rules.grant("/proc".as_ref(), access)
 }
 
 pub(super) fn apply(ruleset: &OwnedFd) -> nix::Result<()> {

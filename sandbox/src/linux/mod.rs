@@ -22,12 +22,13 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::sys::socket::MsgFlags;
-use nix::unistd::{getpid, getppid};
+use nix::unistd::{geteuid, getpid, getppid};
 
 pub(crate) use self::landlock::ruleset;
 use crate::error::{Error, Step};
 use crate::keeper;
 use crate::lifeline::Plan;
+use crate::profile::Cage;
 pub(crate) use features::{Features, detect};
 pub(crate) use namespaces::isolate;
 pub(crate) use strays::sweep_strays;
@@ -112,6 +113,12 @@ pub(crate) fn prepare(
         seccompiler::apply_filter(&filter).map_err(io::Error::other).step("apply the seccomp filter")
     };
     Ok((command, confine))
+}
+
+/// Whether the child may make namespaces. That takes writing to `/proc`, which must then show only its own tree, and
+/// through which root could change the kernel's settings.
+fn may_nest(cage: &Cage) -> bool {
+    cage.browser && cage.features.pid_namespace && !geteuid().is_root()
 }
 
 /// With no-new-privs set, `exec` cannot give these back, even to root.

@@ -15,6 +15,7 @@ use crate::profile::{Cage, bytes};
 
 const TERMINALS: &str = "/dev/pts";
 const SHARED_MEMORY: &str = "/dev/shm";
+const SERVICES: &str = "/run";
 
 pub(super) fn arrange(cage: &Cage) -> Result<(), Error> {
     unshare(CloneFlags::CLONE_NEWNS).step("create a mount namespace")?;
@@ -38,7 +39,13 @@ pub(super) fn arrange(cage: &Cage) -> Result<(), Error> {
         mount(Some(kind), path, Some(kind), flags | MsFlags::MS_NOSUID, Some(options)).step(&format!("mount {path}"))
     };
     if cage.features.pid_namespace {
-        fresh("proc", "/proc", MsFlags::MS_RDONLY | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, "")?;
+        let access = if super::may_nest(cage) { MsFlags::empty() } else { MsFlags::MS_RDONLY };
+        fresh("proc", "/proc", access | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC, "")?;
+    }
+    // A browser may make Unix sockets even where Landlock cannot guard them, and the user's services listen in here.
+    if cage.browser && Path::new(SERVICES).is_dir() && !cage.grants.write.iter().any(|path| path.starts_with(SERVICES))
+    {
+        fresh("tmpfs", SERVICES, MsFlags::MS_RDONLY, "")?;
     }
     for folder in private_folders(cage) {
         if folder == TERMINALS {

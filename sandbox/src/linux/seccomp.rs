@@ -20,7 +20,6 @@ const FORBIDDEN: &[c_long] = &[
     libc::SYS_process_vm_writev,
     libc::SYS_pidfd_getfd,
     // Leaving or rearranging namespaces and mounts.
-    libc::SYS_unshare,
     libc::SYS_setns,
     libc::SYS_mount,
     libc::SYS_umount2,
@@ -76,8 +75,11 @@ const SOCKET_TYPE: c_int = 0xf;
 pub(super) fn filter(cage: &Cage) -> Result<BpfProgram, Error> {
     let mut denials = Denials::default();
     denials.always(FORBIDDEN);
-    for &flag in NEW_NAMESPACE {
-        denials.when(libc::SYS_clone, [has(0, flag)]);
+    if !super::may_nest(cage) {
+        denials.always(&[libc::SYS_unshare]);
+        for &flag in NEW_NAMESPACE {
+            denials.when(libc::SYS_clone, [has(0, flag)]);
+        }
     }
     // Another process's limits.
     denials.when(libc::SYS_prlimit64, [is_not(0, 0)]);
@@ -114,6 +116,13 @@ fn deny_sockets(denials: &mut Denials, cage: &Cage) {
         for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
             denials.when(libc::SYS_socketpair, [masked(1, SOCKET_TYPE, kind)]);
         }
+        if cage.browser {
+            families.push(libc::AF_UNIX);
+            // Streams only, by the same bits as below.
+            for bit in [2, 4, 8] {
+                denials.when(libc::SYS_socket, [is(0, libc::AF_UNIX), has(1, bit)]);
+            }
+        }
     }
 
     if !(shared_network && cage.reach == Reach::None) {
@@ -135,7 +144,7 @@ fn deny_sockets(denials: &mut Denials, cage: &Cage) {
         for (call, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
             denials.when(call, [has(flags, libc::MSG_FASTOPEN)]);
         }
-        if publish.is_empty() {
+        if publish.is_empty() && !cage.browser {
             denials.always(&[libc::SYS_listen]);
         }
     }

@@ -30,6 +30,9 @@ pub struct Profile {
     pub network: Network,
     pub limits: Limits,
     pub ceiling: Ceiling,
+    /// Adds what Chromium cannot start without: a Unix socket to listen on and, where that is safe, namespaces for a
+    /// sandbox of its own. On macOS, the system services that it draws with.
+    pub browser: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -113,6 +116,7 @@ pub(crate) struct Cage {
     pub reach: Reach,
     pub limits: Limits,
     pub features: Features,
+    pub browser: bool,
 }
 
 /// [`Network`] as plain data.
@@ -140,6 +144,6 @@ impl Profile {
             Network::Proxied { door, publish } => Reach::Proxied { exit: door.port, publish: publish.clone() },
             Network::Open => Reach::Open,
         };
-        Ok(Cage { grants: Grants::of(self)?, reach, limits: self.limits, features })
+        Ok(Cage { grants: Grants::of(self)?, reach, limits: self.limits, features, browser: self.browser })
     }
 }
