@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use openclaw_policies::Resolver;
 use openclaw_sandbox::{Confinement, Launch, Network, NetworkGuard, Profile, Stdio};
@@ -49,6 +49,9 @@ pub(crate) struct Shared {
     pub layout: Layout,
     /// Since the last [`Cell::explain`], of agent processes.
     pub refusals: Refusals,
+    pub variables: OnceLock<BTreeMap<String, String>>,
+    /// Real paths of the folders that other cells can write.
+    pub shared: Vec<PathBuf>,
 }
 
 /// A child to start inside the sandbox.
@@ -65,14 +68,23 @@ pub(crate) struct Start<'a> {
     pub lane_lock: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    /// An agent or a command, whose servers are published.
+    Worker,
+    Companion,
+    Browser,
+}
+
 impl Cell {
-    pub(crate) fn new(machine: Machine, spec: CellSpec) -> Result<Self, Error> {
+    pub(crate) fn new(machine: Machine, spec: CellSpec, shared: Vec<PathBuf>) -> Result<Self, Error> {
         if let Some(port) = spec.settings.ports.iter().find(|port| machine.0.gateway_port == Some(port.get())) {
             let problem = format!("{port} is the gateway's own port; publish another");
             return Err(Error::Setting { setting: "`sandbox.ports`", problem });
         }
         let layout = Layout::new(&machine, &spec)?;
-        let cell = Self(Arc::new(Shared { machine, spec, layout, refusals: Refusals::default() }));
+        let (refusals, variables) = Default::default();
+        let cell = Self(Arc::new(Shared { machine, spec, layout, refusals, variables, shared }));
         cell.check(Vec::new())?;
         Ok(cell)
     }
@@ -88,6 +100,16 @@ impl Cell {
         absolute(path.as_ref(), &self.0.layout.home, self.workspace())
     }
 
+    /// [`CellSpec::read`].
+    pub fn skill_folders(&self) -> &[PathBuf] {
+        &self.0.spec.read
+    }
+
+    /// Gives every child these variables, where it has none of that name. Only the first call counts.
+    pub fn add_variables(&self, variables: BTreeMap<String, String>) {
+        self.0.variables.get_or_init(|| variables);
+    }
+
     /// The policy's view of this cell: its `PATH` and its writable folders.
     pub fn resolver(&self) -> &(dyn Resolver + Send + Sync) {
         &*self.0
@@ -95,21 +117,35 @@ impl Cell {
 
     /// Refuses what [`start`](Self::start) would refuse of these grants.
     pub(crate) fn check(&self, grants: Vec<Grant>) -> Result<(), Error> {
-        let profile = self.0.layout.profile(&self.0.machine, &grants)?;
-        profile.check().map_err(|error| self.0.layout.blame(error, &grants))
+        self.profile(&grants)?.check().map_err(|error| self.0.layout.blame(error, &grants))
+    }
+
+    fn profile(&self, grants: &[Grant]) -> Result<Profile, Error> {
+        Ok(Profile { shared: self.0.shared.clone(), ..self.0.layout.profile(&self.0.machine, grants)? })
     }
 
     pub(crate) async fn start(&self, start: Start<'_>) -> Result<openclaw_sandbox::Child, Error> {
-        let Shared { machine, layout, .. } = &*self.0;
+        self.start_as(start, Role::Worker).await
+    }
+
+    pub(crate) async fn start_browser(&self, start: Start<'_>) -> Result<openclaw_sandbox::Child, Error> {
+        self.start_as(start, Role::Browser).await
+    }
+
+    pub(crate) async fn start_as(&self, start: Start<'_>, role: Role) -> Result<openclaw_sandbox::Child, Error> {
+        let layout = &self.0.layout;
         let Start { program, args, env, cwd, grants, link, stdio, lane_lock } = start;
-        let confinement = self.confinement(layout.profile(machine, &grants)?, link)?;
-        let mut variables = profile::environment(self).await?;
+        let confinement =
+            self.confinement(Profile { browser: role == Role::Browser, ..self.profile(&grants)? }, link)?;
+        let added = self.0.variables.get().into_iter().flatten();
+        let mut variables: Vec<_> = added.map(|(name, value)| (name.into(), value.into())).collect();
+        variables.extend(profile::environment(self).await?);
         variables.extend(link.into_iter().flat_map(Link::variables));
         variables.extend(env.iter().map(|(name, value)| (name.into(), value.into())));
         let launch = Launch { program, args, env: variables, cwd: cwd.into(), confinement, stdio, lane_lock };
         let child = openclaw_sandbox::spawn(launch).await.map_err(|error| layout.blame(error, &grants))?;
         if let Some((link, namespace)) = link.zip(child.namespace()) {
-            link.proxy.attach(namespace, &self.published_ports());
+            link.proxy.attach(namespace, &if role == Role::Worker { self.published_ports() } else { Vec::new() });
         }
         Ok(child)
     }

@@ -10,7 +10,7 @@ use openclaw_sandbox::{Ending, Stdio};
 use tokio::net::unix::pipe;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::cell::Start;
+use crate::cell::{Role, Start};
 use crate::files::refresh;
 use crate::network::Link;
 use crate::paths::{absolute, is_program};
@@ -38,6 +38,8 @@ pub struct AgentLaunch {
     /// Applied in order, once the lane's previous process has ended.
     pub fresh_files: Vec<FreshFile>,
     pub model: Option<ModelAccess>,
+    /// Runs beside the agent: it takes no lane lock, and its servers are not published.
+    pub companion: bool,
 }
 
 /// A running agent. Its stdin and stdout are sockets, which its own tools cannot reopen.
@@ -82,8 +84,8 @@ impl Process {
 impl Cell {
     /// Starts an agent in the workspace, holding the lane's lock.
     pub async fn launch(&self, launch: AgentLaunch) -> Result<Child, Error> {
-        let AgentLaunch { program: name, args, mut env, read, write, hosts, fresh_files, model } = launch;
-        let lane_lock = self.0.spec.lane_lock.clone();
+        let AgentLaunch { program: name, args, mut env, read, write, hosts, fresh_files, model, companion } = launch;
+        let lane_lock = self.0.spec.lane_lock.clone().filter(|_| !companion);
         let program = self.find_agent(&name).ok_or(Error::ProgramNotFound(name))?;
         // The last process could undo the fresh files for as long as it lives.
         if let Some(lock) = &lane_lock {
@@ -105,8 +107,8 @@ impl Cell {
         let link = self.link_for_agent(&hosts, model)?;
         let args = args.into_iter().map(OsString::from).collect();
         let (cwd, stdio) = (self.workspace(), Stdio::Sockets);
-        let mut tree =
-            self.start(Start { program, args, env: &env, cwd, grants, link: Some(&link), stdio, lane_lock }).await?;
+        let start = Start { program, args, env: &env, cwd, grants, link: Some(&link), stdio, lane_lock };
+        let mut tree = self.start_as(start, if companion { Role::Companion } else { Role::Worker }).await?;
         let (Some(stdin), Some(stdout), Some(stderr)) = (tree.stdin.take(), tree.stdout.take(), tree.stderr.take())
         else {
             unreachable!("a child with socket streams has all three");

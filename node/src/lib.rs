@@ -27,7 +27,7 @@ pub use exec::{ExecRequest, Plan, RunOutput, Widening};
 pub use files::{Edit, FileOp, Fresh, FreshFile, read_beneath, read_bytes_beneath};
 pub use launch::{AgentLaunch, Child, Process};
 pub use machine::{Machine, MachineSetup};
-pub use network::{CellNetwork, HostGate, ModelAccess};
+pub use network::{CellNetwork, HostGate, ModelAccess, Outlet};
 pub use openclaw_sandbox::egress::{ModelApi, Upstream, UpstreamError};
 pub use openclaw_sandbox::{Ceiling, Ending, Limits, Protection};
 pub use settings::{LimitSettings, NetworkFallback, SandboxMode, SandboxSettings, WorkspaceAccess};

@@ -114,7 +114,7 @@ impl Machine {
 
     /// Makes the cell's folders, and refuses settings that would expose something protected.
     pub fn cell(&self, spec: CellSpec) -> Result<Cell, Error> {
-        Cell::new(self.clone(), spec)
+        Cell::new(self.clone(), spec, Vec::new())
     }
 }
 

@@ -12,7 +12,7 @@ use openclaw_sandbox::egress::{Judge, ModelRoute, Proxy, ProxySpec, Refusal, Tar
 use openclaw_sandbox::{Door, Exit};
 use tokio::sync::OnceCell;
 
-use crate::{Cell, Error};
+use crate::{Cell, Error, Machine};
 
 const MAX_REFUSALS: usize = 8;
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
@@ -24,6 +24,11 @@ pub trait HostGate: Send + Sync {
     /// question, but the answer is not remembered here. The future is dropped if the child stops waiting.
     /// An `Err` holds the reason, for the child to read.
     async fn allow(&self, host: &str, port: u16) -> Result<(), String>;
+
+    /// Asked about every connection before the rules are, so it can only narrow them.
+    async fn screen(&self, _host: &str, _port: u16) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
@@ -69,6 +74,23 @@ impl Link {
     }
 }
 
+/// A proxy for a client in our own process, which judges as a child's does. It closes when dropped.
+pub struct Outlet {
+    link: Link,
+    refusals: Refusals,
+}
+
+impl Outlet {
+    /// With its password.
+    pub fn url(&self) -> &str {
+        &self.link.url
+    }
+
+    pub fn blocked(&self) -> Vec<String> {
+        self.refusals.take()
+    }
+}
+
 /// The latest refused connections, each told once.
 #[derive(Clone, Default)]
 pub(crate) struct Refusals(Arc<Mutex<VecDeque<String>>>);
@@ -106,7 +128,24 @@ impl Cell {
 
     fn link(&self, extra: &[String], model: Option<ModelAccess>, refusals: Refusals) -> Result<Link, Error> {
         let listed = if self.is_guest() { &[][..] } else { &self.0.spec.settings.hosts };
-        let entries = [listed, extra].concat();
+        self.0.machine.link(&[listed, extra].concat(), self.0.spec.network.clone(), model, refusals)
+    }
+}
+
+impl Machine {
+    /// `hosts` are written as in `sandbox.hosts`.
+    pub fn outlet(&self, hosts: &[String], network: CellNetwork) -> Result<Outlet, Error> {
+        let refusals = Refusals::default();
+        Ok(Outlet { link: self.link(hosts, network, None, refusals.clone())?, refusals })
+    }
+
+    fn link(
+        &self,
+        entries: &[String],
+        network: CellNetwork,
+        model: Option<ModelAccess>,
+        refusals: Refusals,
+    ) -> Result<Link, Error> {
         let rules = entries.iter().map(|entry| entry.parse()).collect::<Result<HostRules, _>>();
         let rules = rules.map_err(|problem| Error::Setting { setting: "`sandbox.hosts`", problem })?;
         let (exit, model) = match model {
@@ -114,10 +153,9 @@ impl Cell {
             None => (Exit::open().map_err(no_proxy)?.into(), None),
         };
         let token = Token::generate().map_err(no_proxy)?;
-        let (door, url, bypass) = (exit.door(), token.proxy_url(exit.port()), bypass(&rules, &entries, exit.port()));
-        let network = self.0.spec.network.clone();
+        let (door, url, bypass) = (exit.door(), token.proxy_url(exit.port()), bypass(&rules, entries, exit.port()));
         let judge = Arc::new(HostJudge { rules, network, refusals, questions: Mutex::default() });
-        Ok(Link { door, url, bypass, proxy: self.0.machine.0.egress.serve(exit, ProxySpec { token, judge, model }) })
+        Ok(Link { door, url, bypass, proxy: self.0.egress.serve(exit, ProxySpec { token, judge, model }) })
     }
 }
 
@@ -163,6 +201,9 @@ fn outcome(verdict: Verdict) -> Result<(), String> {
 #[async_trait]
 impl Judge for HostJudge {
     async fn name(&self, target: &Target) -> Result<(), String> {
+        if let CellNetwork::Gated(gate) = &self.network {
+            gate.screen(&target.host, target.port).await?;
+        }
         let verdict = self.rules.check_name(&target.host, target.port);
         match (&self.network, verdict.decision) {
             (CellNetwork::Gated(gate), Decision::Ask) => {

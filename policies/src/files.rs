@@ -32,6 +32,8 @@ pub enum Access {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FileRules {
     pub workspace: PathBuf,
+    /// Roots that may be read even with `workspace_only`.
+    pub skills: Vec<PathBuf>,
     /// Further roots that may be read.
     pub readable: Vec<PathBuf>,
     /// Further roots that may be read and written.
@@ -69,6 +71,7 @@ fn judge(access: Access, path: &Path, cwd: &Path, rules: &FileRules, resolver: &
     }
 
     let mut roots = vec![&rules.workspace];
+    roots.extend(rules.skills.iter().filter(|_| access == Access::Read));
     if !rules.workspace_only {
         roots.extend(&rules.writable);
         roots.extend(rules.readable.iter().filter(|_| access == Access::Read));

@@ -1,1 +1,3 @@
 //! What a supervisor may have this machine do, under its owner's ceiling.
+
+pub use openclaw_policies::ExecSettings;

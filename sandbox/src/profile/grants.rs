@@ -43,6 +43,7 @@ impl Grants {
         let mut grants = system::grants(&protected.iter().map(|target| target.real.clone()).collect::<Vec<_>>());
         let suspect = |link: &Link| {
             write.iter().any(|grant| link.place.starts_with(&grant.real))
+                || profile.shared.iter().any(|folder| link.place.starts_with(folder))
                 || protected.iter().any(|area| link.target != area.real && link.target.starts_with(&area.real))
         };
         grants.write = outermost(trusted(&write, &[], suspect)?);

@@ -27,6 +27,8 @@ pub struct Profile {
     /// A grant that is one of these or lies above one is refused. A grant strictly inside one is allowed, as a
     /// workspace inside the state folder is, so list a secret file itself if nothing may ever grant it.
     pub protected: Vec<PathBuf>,
+    /// Folders that other children can write. A grant may not follow a link that lies in one.
+    pub shared: Vec<PathBuf>,
     pub network: Network,
     pub limits: Limits,
     pub ceiling: Ceiling,

@@ -45,7 +45,8 @@ impl Launcher for CellLauncher {
             write: spec.write,
             hosts: spec.hosts,
             fresh_files: spec.fresh_files.into_iter().map(fresh_file).collect(),
-            model: self.model.clone(),
+            model: self.model.clone().filter(|_| !spec.companion),
+            companion: spec.companion,
         };
         Box::pin(self.cell.launch(launch).map(|launched| match launched {
             Ok(child) => Ok(ChildIo {

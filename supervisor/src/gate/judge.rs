@@ -71,6 +71,7 @@ impl Judge {
         };
         let files = FileRules {
             workspace: PathBuf::new(),
+            skills: Vec::new(),
             readable: opened(&agent.sandbox.read),
             writable: opened(&agent.sandbox.write),
             workspace_only: global.workspace_only(own),
@@ -167,7 +168,8 @@ impl Judge {
 
     fn file_access(&self, call: &Call, cell: &Cell) -> Verdict {
         let access = if call.tool() == "read" { Access::Read } else { Access::Write };
-        let rules = FileRules { workspace: cell.workspace().to_owned(), ..self.files.clone() };
+        let (workspace, skills) = (cell.workspace().to_owned(), cell.skill_folders().to_vec());
+        let rules = FileRules { workspace, skills, ..self.files.clone() };
         let check =
             |path: &PathBuf| files::check(access, &cell.absolute(path), cell.workspace(), &rules, cell.resolver());
         let unnamed = || verdict(Decision::Ask, Rule::Workspace, "the call names no file");

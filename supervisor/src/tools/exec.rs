@@ -92,5 +92,6 @@ pub fn report(run: RunOutput) -> (Done, String) {
     for hint in &run.blocked {
         let _ = write!(text, "\nSandbox: {hint}");
     }
-    (Done { output: ToolOutput { text, is_error }, blocked: run.blocked }, ending)
+    let output = if is_error { ToolOutput::error(text) } else { ToolOutput::ok(text) };
+    (Done { output, blocked: run.blocked }, ending)
 }

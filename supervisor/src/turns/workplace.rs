@@ -40,6 +40,7 @@ impl Workplace {
         };
         let (machine, state) = (asker.app.machine.clone(), spec.state.clone());
         let cell = tokio::task::spawn_blocking(move || machine.cell(spec)).await??;
+        cell.add_variables(crate::skills::environment(&settings, agent, &asker.origin.profile()));
         Ok(Self { cell, state, hosts })
     }
 }
