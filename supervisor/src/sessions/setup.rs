@@ -11,9 +11,15 @@ use crate::inbox::Profile;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Setup {
-    /// An editor's folder, or a subagent's worktree.
+    /// An editor's folder, or that of a binding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<PathBuf>,
+    /// Where in the workspace it works: a subagent's git worktree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subfolder: Option<PathBuf>,
+    /// Of a session that an editor began: its folder as it names it, which may be on another machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub editor_folder: Option<PathBuf>,
     /// A node's name, id or label.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
