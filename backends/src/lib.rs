@@ -25,8 +25,8 @@ mod turn;
 
 pub use agent::{Agent, Runtime};
 pub use config::{
-    Api, CliSettings, Endpoint, ImageMode, InputMode, ModelSettings, OutputFormat, ProviderSettings, Secret,
-    SessionMode, SystemPromptWhen,
+    Api, CliSettings, Endpoint, ImageMode, InputMode, ModelSettings, OutputFormat, Price, ProviderSettings, Secret,
+    SessionMode, SystemPromptWhen, Thinking,
 };
 pub use failure::{Failure, FailureKind};
 pub use launch::{ChildIo, ChildSpec, Exit, Fresh, FreshFile, LaunchError, Launcher, Process};

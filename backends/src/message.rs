@@ -6,6 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use crate::json::Fields;
 use crate::{Prompt, ToolOutput};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +38,7 @@ pub struct AssistantMessage {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     pub stop_reason: StopReason,
-    /// Only the embedded loop knows it for each message; [`TurnEnd`](crate::TurnEnd) has the total.
+    /// Only the embedded loop knows it for each message; [`TurnEvent::Usage`](crate::TurnEvent::Usage) tells of every call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     pub timestamp: u64,
@@ -96,9 +97,7 @@ pub struct Usage {
 impl Message {
     /// What a person said, stamped with the present time.
     pub fn user(prompt: Prompt) -> Self {
-        let text = Block::Text { text: prompt.text };
-        let content = [text].into_iter().chain(prompt.images.into_iter().map(Block::Image)).collect();
-        Self::User(UserMessage { content, timestamp: now() })
+        Self::User(UserMessage { content: text_and_images(prompt.text, prompt.images), timestamp: now() })
     }
 
     /// A reply of text alone, stamped with the present time.
@@ -110,7 +109,7 @@ impl Message {
         Self::ToolResult(ToolResultMessage {
             tool_call_id: id.to_owned(),
             tool_name: name.to_owned(),
-            content: vec![Block::Text { text: output.text }],
+            content: text_and_images(output.text, output.images),
             is_error: output.is_error,
             timestamp: now(),
         })
@@ -122,6 +121,10 @@ impl Message {
             Self::Assistant(message) => &message.content,
             Self::ToolResult(message) => &message.content,
         }
+    }
+
+    pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {
+        self.content().iter().filter_map(|block| if let Block::Image(image) = block { Some(image) } else { None })
     }
 
     /// The text blocks, joined by newlines.
@@ -153,6 +156,27 @@ impl Usage {
         let total_tokens = [input, output, cache_read, cache_write].into_iter().fold(0, u64::saturating_add);
         Self { input, output, cache_read, cache_write, total_tokens }
     }
+
+    /// Anthropic's counts are running totals, and a later report leaves out those that are unchanged.
+    pub(crate) fn with_anthropic(self, report: &Value) -> Self {
+        Self::new(
+            self.input.max(report.count("input_tokens")),
+            self.output.max(report.count("output_tokens")),
+            self.cache_read.max(report.count("cache_read_input_tokens")),
+            self.cache_write.max(report.count("cache_creation_input_tokens")),
+        )
+    }
+
+    /// What this has more than `counted`.
+    #[must_use]
+    pub fn beyond(self, counted: Self) -> Self {
+        Self::new(
+            self.input.saturating_sub(counted.input),
+            self.output.saturating_sub(counted.output),
+            self.cache_read.saturating_sub(counted.cache_read),
+            self.cache_write.saturating_sub(counted.cache_write),
+        )
+    }
 }
 
 impl AddAssign for Usage {
@@ -164,6 +188,10 @@ impl AddAssign for Usage {
             self.cache_write.saturating_add(more.cache_write),
         );
     }
+}
+
+fn text_and_images(text: String, images: Vec<Image>) -> Vec<Block> {
+    [Block::Text { text }].into_iter().chain(images.into_iter().map(Block::Image)).collect()
 }
 
 fn now() -> u64 {

@@ -58,6 +58,13 @@ impl<'a> Recorder<'a> {
         }
     }
 
+    pub async fn used(&mut self, usage: Usage) {
+        if usage.total_tokens > 0 {
+            self.usage += usage;
+            self.events.send(TurnEvent::Usage(usage)).await;
+        }
+    }
+
     /// Keeps the last message in the reply, whatever is said after it.
     pub fn keep_as_answer(&mut self) {
         let answer = take(&mut self.last_said);

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Endpoint, Runtime, ToolSpec};
+use crate::{Endpoint, Runtime, Thinking, ToolSpec};
 
 /// Paths are absolute, on the machine where the child runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -10,6 +10,8 @@ pub struct AgentSpec {
     pub runtime: Runtime,
     /// `None` is the CLI's own default.
     pub model: Option<String>,
+    /// `None` is the model's own default.
+    pub thinking: Option<Thinking>,
     /// The embedded loop's whole system prompt; a CLI adds it to its own.
     pub system_prompt: String,
     /// The caller's tools. Calls arrive as [`TurnEvent::Tool`]. To the model, claude names one

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::Image;
 use crate::failure::excerpt;
 
 /// One of the caller's own tools.
@@ -18,16 +19,23 @@ pub struct ToolSpec {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ToolOutput {
     pub text: String,
+    /// Shown to the model after the text.
+    pub images: Vec<Image>,
     pub is_error: bool,
 }
 
 impl ToolOutput {
     pub fn ok(text: impl Into<String>) -> Self {
-        Self { text: text.into(), is_error: false }
+        Self { text: text.into(), images: Vec::new(), is_error: false }
     }
 
     pub fn error(text: impl Into<String>) -> Self {
-        Self { text: text.into(), is_error: true }
+        Self { is_error: true, ..Self::ok(text) }
+    }
+
+    #[must_use]
+    pub fn with_images(self, images: Vec<Image>) -> Self {
+        Self { images, ..self }
     }
 
     pub(crate) fn unknown_tool(name: &str) -> Self {

@@ -41,6 +41,8 @@ pub enum TurnEvent {
     Activity,
     /// A finished assistant or tool result message, the last one included. Prompts are not echoed.
     Message(Message),
+    /// What one model call used. Together they come to [`TurnEnd::usage`], unless the runtime reports only that.
+    Usage(Usage),
     /// The CLI waits to run a tool of its own. Dropping `reply` denies.
     Permission { call: ToolCall, reply: oneshot::Sender<Permission> },
     /// The model calls one of the caller's tools. Dropping `reply` fails the call.

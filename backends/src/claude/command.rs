@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{LOGIN, TOKEN_FOLDER_VARIABLE};
-use crate::{AgentSpec, Api, ChildSpec, CliSettings, Failure, Fresh};
+use crate::{AgentSpec, Api, ChildSpec, CliSettings, Failure, Fresh, Thinking};
 
 /// Those left out start turns of their own, move the working folder, or need a person at a terminal.
 const TOOLS: &str =
@@ -73,6 +73,11 @@ pub(super) fn build(spec: &AgentSpec, settings: &CliSettings) -> Result<ChildSpe
     child.add_args(ARGS.iter().copied());
     child.add_args([format!("--tools={TOOLS}"), format!("--settings={claude_settings}")]);
     child.add_args(settings.resolve_model(spec.model.as_deref()).map(|model| format!("--model={model}")));
+
+    child.add_args(spec.thinking.and_then(Thinking::anthropic_effort).map(|effort| format!("--effort={effort}")));
+    if spec.thinking == Some(Thinking::Off) {
+        child.set("MAX_THINKING_TOKENS", "0");
+    }
 
     for (name, value) in DEFAULT_ENV {
         child.env.entry((*name).to_owned()).or_insert_with(|| (*value).into());

@@ -35,7 +35,10 @@ pub(super) fn answer(message: &Value, tools: &[ToolSpec]) -> Value {
 }
 
 pub(super) fn tool_result(id: &Value, output: ToolOutput) -> Value {
-    reply(id, json!({"content": [{"type": "text", "text": output.text}], "isError": output.is_error}))
+    let images =
+        output.images.iter().map(|image| json!({"type": "image", "data": image.data, "mimeType": image.mime_type}));
+    let content: Value = [json!({"type": "text", "text": output.text})].into_iter().chain(images).collect();
+    reply(id, json!({"content": content, "isError": output.is_error}))
 }
 
 fn reply(id: &Value, result: Value) -> Value {

@@ -1,6 +1,7 @@
 //! One turn of claude: its frames in, events and answers out.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::path::PathBuf;
 use std::pin::pin;
 
@@ -38,6 +39,10 @@ struct Run<'a> {
     /// The code on the message in which claude words a failed model call.
     error_code: String,
     failure: Option<Failure>,
+    /// The model call that is streaming.
+    call_usage: Usage,
+    /// The calls since the last `result`, which sums them up again.
+    reported: Usage,
 }
 
 impl Claude {
@@ -55,6 +60,8 @@ impl Claude {
             tool_calls: Vec::new(),
             error_code: String::new(),
             failure: None,
+            call_usage: Usage::default(),
+            reported: Usage::default(),
         };
         run.prompt(&turn.prompt);
         let interrupted = run.until_answered().await?;
@@ -124,7 +131,10 @@ impl Run<'_> {
             "assistant" if !is_subagent => self.assistant(frame).await,
             "user" if !is_subagent => {
                 for block in frame["message"].list("content").iter().filter(|block| block["type"] == "tool_result") {
-                    let output = ToolOutput { text: block.block_text("content"), is_error: block["is_error"] == true };
+                    let output = ToolOutput {
+                        is_error: block["is_error"] == true,
+                        ..ToolOutput::ok(block.block_text("content"))
+                    };
                     self.recorder.returned(block.text("tool_use_id"), output).await;
                 }
             }
@@ -142,7 +152,15 @@ impl Run<'_> {
         let delta = &event["delta"];
         match (event.text("type"), delta.text("type")) {
             // Text is left over here only if the call broke off and is being made again.
-            ("message_start", _) => self.recorder.cut_off().await,
+            ("message_start", _) => {
+                self.call_usage = Usage::default().with_anthropic(&event["message"]["usage"]);
+                self.recorder.cut_off().await;
+            }
+            ("message_delta", _) => self.call_usage = self.call_usage.with_anthropic(&event["usage"]),
+            ("message_stop", _) => {
+                self.reported += self.call_usage;
+                self.recorder.used(take(&mut self.call_usage)).await;
+            }
             (_, "text_delta") => self.recorder.delta(delta.text("text")).await,
             (_, "thinking_delta") => self.events.send(TurnEvent::Thinking(delta.text("thinking").to_owned())).await,
             _ => self.events.activity(),
@@ -173,13 +191,7 @@ impl Run<'_> {
             [] if result["origin"].is_null() => self.prompts.clear(),
             answered => self.prompts.retain(|id| !answered.iter().any(|answered| answered == id)),
         }
-        let usage = &result["usage"];
-        self.recorder.usage += Usage::new(
-            usage.count("input_tokens"),
-            usage.count("output_tokens"),
-            usage.count("cache_read_input_tokens"),
-            usage.count("cache_creation_input_tokens"),
-        );
+        self.recorder.used(Usage::default().with_anthropic(&result["usage"]).beyond(take(&mut self.reported))).await;
         // A failed model call has `subtype: "success"`.
         if result["is_error"] == true {
             self.failure = Some(self.classify(result));

@@ -28,7 +28,7 @@ pub(super) fn output(item: &Value) -> ToolOutput {
         _ => item.block_text("contentItems"),
     };
     let is_error = item["status"] != "completed" || item["success"] == false;
-    ToolOutput { text: if text.is_empty() { format!("({})", item.text("status")) } else { text }, is_error }
+    ToolOutput { is_error, ..ToolOutput::ok(if text.is_empty() { format!("({})", item.text("status")) } else { text }) }
 }
 
 pub(super) fn command_request(params: &Value) -> ToolCall {

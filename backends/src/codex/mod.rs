@@ -15,7 +15,7 @@ use crate::child::{Child, START_DEADLINE};
 use crate::failure::resume_lost;
 use crate::json::Fields;
 use crate::login::Login;
-use crate::{AgentSpec, CliSettings, Failure, FailureKind, Launcher, ToolSpec};
+use crate::{AgentSpec, CliSettings, Failure, FailureKind, Launcher, Thinking, ToolSpec};
 
 pub(crate) const LOGIN: Login = Login {
     program: "codex",
@@ -37,6 +37,7 @@ pub(crate) struct Codex {
     last_request: u64,
     thread: String,
     model: Option<String>,
+    thinking: Option<Thinking>,
     tool_names: Vec<String>,
     uses_login: bool,
     /// A thread can be resumed only once it holds a prompt.
@@ -50,6 +51,7 @@ impl Codex {
             last_request: 0,
             thread: String::new(),
             model: settings.resolve_model(spec.model.as_deref()).map(str::to_owned),
+            thinking: spec.thinking,
             tool_names: spec.tools.iter().map(|tool| tool.name.clone()).collect(),
             uses_login: spec.endpoint.is_none(),
             is_announced: spec.resume.is_some(),

@@ -95,8 +95,10 @@ impl Run<'_> {
         // codex's own sandbox cannot start inside another.
         let sandbox = json!({"type": "externalSandbox", "networkAccess": "enabled"});
         self.turn_id = None;
-        self.start_request =
-            self.request("turn/start", json!({"input": input, "approvalPolicy": ALWAYS_ASK, "sandboxPolicy": sandbox}));
+        let model = self.codex.model.as_deref().unwrap_or_default();
+        let effort = self.codex.thinking.map(|level| level.openai_effort(model));
+        let params = json!({"input": input, "approvalPolicy": ALWAYS_ASK, "sandboxPolicy": sandbox, "effort": effort});
+        self.start_request = self.request("turn/start", params);
     }
 
     fn request(&mut self, method: &str, mut params: Value) -> u64 {
@@ -176,7 +178,7 @@ impl Run<'_> {
                 let last = &params["tokenUsage"]["last"];
                 let (read, written) = (last.count("cachedInputTokens"), last.count("cacheWriteInputTokens"));
                 let input = last.count("inputTokens").saturating_sub(read).saturating_sub(written);
-                self.recorder.usage += Usage::new(input, last.count("outputTokens"), read, written);
+                self.recorder.used(Usage::new(input, last.count("outputTokens"), read, written)).await;
             }
             "turn/completed" => self.completed(&params["turn"]),
             _ => self.events.activity(),
@@ -292,7 +294,11 @@ impl Run<'_> {
                 json!({"decision": "decline"})
             }
             Reply::Tool(output) => {
-                json!({"success": !output.is_error, "contentItems": [{"type": "inputText", "text": output.text}]})
+                let images =
+                    output.images.iter().map(|image| json!({"type": "inputImage", "imageUrl": image.data_url()}));
+                let items: Value =
+                    [json!({"type": "inputText", "text": output.text})].into_iter().chain(images).collect();
+                json!({"success": !output.is_error, "contentItems": items})
             }
         };
         self.codex.child.send(&json!({"id": id, "result": result}));

@@ -2,6 +2,7 @@
 
 mod cli;
 mod provider;
+pub(crate) mod thinking;
 
 use std::fmt;
 
@@ -9,7 +10,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 pub use cli::{CliSettings, ImageMode, InputMode, OutputFormat, SessionMode, SystemPromptWhen};
-pub use provider::{Api, Endpoint, ModelSettings, ProviderSettings};
+pub use provider::{Api, Endpoint, ModelSettings, Price, ProviderSettings};
+pub use thinking::Thinking;
 
 /// Text that `Debug` does not print.
 #[derive(Clone, Deserialize)]

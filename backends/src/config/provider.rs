@@ -11,7 +11,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Secret;
-use crate::{Failure, FailureKind};
+use crate::{Failure, FailureKind, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -41,6 +41,35 @@ pub struct ModelSettings {
     pub context_window: Option<NonZeroU32>,
     /// The longest reply to ask for.
     pub max_tokens: Option<NonZeroU32>,
+    pub cost: Option<Price>,
+}
+
+/// US dollars for a million tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Price {
+    #[serde(deserialize_with = "dollars")]
+    pub input: f64,
+    #[serde(deserialize_with = "dollars")]
+    pub output: f64,
+    #[serde(deserialize_with = "dollars")]
+    pub cache_read: f64,
+    #[serde(deserialize_with = "dollars")]
+    pub cache_write: f64,
+}
+
+impl Price {
+    /// In dollars. Cached tokens that have no price of their own cost as much as other input.
+    pub fn of(&self, usage: &Usage) -> f64 {
+        let cached = |price: f64| if price > 0.0 { price } else { self.input };
+        let parts = [
+            (usage.input, self.input),
+            (usage.output, self.output),
+            (usage.cache_read, cached(self.cache_read)),
+            (usage.cache_write, cached(self.cache_write)),
+        ];
+        parts.into_iter().map(|(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6
+    }
 }
 
 /// A model API's wire format. Every name that OpenClaw knows parses; a runtime that cannot speak one
@@ -121,6 +150,11 @@ impl ProviderSettings {
             max_tokens: listed.and_then(|model| model.max_tokens),
         })
     }
+}
+
+fn dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    let price = f64::deserialize(deserializer)?;
+    if price >= 0.0 { Ok(price) } else { Err(D::Error::custom("expected dollars for a million tokens, 0 or more")) }
 }
 
 fn base_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {

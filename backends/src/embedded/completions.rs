@@ -61,7 +61,17 @@ impl Completions {
     fn request(&self, messages: &[Message]) -> Value {
         let system = (!self.system_prompt.is_empty()).then(|| json!({"role": "system", "content": self.system_prompt}));
         let mut body = json!({"model": self.model, "stream": true, "stream_options": {"include_usage": true}});
-        body["messages"] = system.into_iter().chain(messages.iter().map(wire_message)).collect();
+        let mut wire: Vec<Value> = system.into_iter().collect();
+        // A tool message holds only text, and nothing may stand between two of them.
+        let is_result = |message: &Message| matches!(message, Message::ToolResult(_));
+        for run in messages.chunk_by(|a, b| is_result(a) && is_result(b)) {
+            wire.extend(run.iter().map(wire_message));
+            let images: Vec<_> = run.iter().filter(|it| is_result(it)).flat_map(Message::images).cloned().collect();
+            if !images.is_empty() {
+                wire.push(wire_message(&Message::user(crate::Prompt { text: String::new(), images })));
+            }
+        }
+        body["messages"] = wire.into();
         // OpenAI refuses an empty list.
         if !self.tools.is_empty() {
             body["tools"] = self.tools.iter().map(wire_tool).collect();

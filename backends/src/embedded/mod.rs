@@ -50,7 +50,10 @@ impl Embedded {
             }
             let answer = reply.into_message(&self.model.model);
             let stop_reason = answer.stop_reason;
-            end.usage += answer.usage.unwrap_or_default();
+            if let Some(usage) = answer.usage {
+                end.usage += usage;
+                events.send(crate::TurnEvent::Usage(usage)).await;
+            }
             let answer = Message::Assistant(answer);
             end.text = Some(answer.text()).filter(|text| !text.is_empty()).unwrap_or(end.text);
             if !answer.content().is_empty() {

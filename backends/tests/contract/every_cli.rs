@@ -28,6 +28,7 @@ for_both! {
     planted_settings_start_nothing,
     text_stays_text_and_images_arrive,
     own_tools_are_not_asked_about,
+    tool_images_thinking_and_each_calls_usage_arrive,
     a_steered_prompt_is_answered_in_the_turn,
     an_interrupt_leaves_the_process_usable,
     resumes_after_a_kill_with_the_new_system_prompt,
@@ -152,6 +153,21 @@ async fn text_stays_text_and_images_arrive(rig: Rig) {
 
     drive(&mut agent, with_image("look"), Some).await.0.unwrap();
     assert!(rig.model_saw("image/png").await && rig.model_saw("iVBORw0KGgo").await);
+}
+
+async fn tool_images_thinking_and_each_calls_usage_arrive(mut rig: Rig) {
+    let is_claude = matches!(rig.spec.runtime, Runtime::Claude(_));
+    rig.spec.model = Some(if is_claude { "claude-sonnet-5" } else { "gpt-5.5" }.into());
+    rig.spec.thinking = Some(Thinking::Xhigh);
+    let photograph = |event| {
+        let TurnEvent::Tool { reply, .. } = event else { return Some(event) };
+        reply.send(ToolOutput::ok("shot").with_images(with_image("").prompt.images)).unwrap();
+        None
+    };
+    let (end, seen) = drive(&mut rig.start().await, turn("CALL: openclaw__exec {}"), photograph).await;
+    assert_eq!((seen.usage, end.unwrap().usage.total_tokens), (vec![15, 15], 30));
+    assert!(rig.model_saw("image/png").await && rig.model_saw("iVBORw0KGgo").await);
+    assert!(rig.model_saw(r#""effort":"xhigh""#).await);
 }
 
 async fn own_tools_are_not_asked_about(rig: Rig) {

@@ -51,6 +51,7 @@ impl Rig {
         let spec = AgentSpec {
             runtime,
             model: None,
+            thinking: None,
             system_prompt: "Be brief, SYSTEM-ONE.".into(),
             tools: vec![ToolSpec { name: "exec".into(), description: "Runs a command".into(), schema }],
             cwd: root.join("work"),
@@ -151,6 +152,7 @@ pub struct Seen {
     pub conversation: Option<String>,
     pub asked: Vec<ToolCall>,
     pub tool_calls: Vec<(String, String, Value)>,
+    pub usage: Vec<u64>,
 }
 
 impl Seen {
@@ -185,6 +187,7 @@ pub async fn drive(
             match intercept(event) {
                 Some(TurnEvent::TextDelta(text)) => seen.streamed.push_str(&text),
                 Some(TurnEvent::Message(message)) => seen.messages.push(message),
+                Some(TurnEvent::Usage(usage)) => seen.usage.push(usage.total_tokens),
                 Some(TurnEvent::Conversation(id)) => seen.conversation = Some(id),
                 Some(TurnEvent::Permission { call, reply }) => {
                     seen.asked.push(call);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use openclaw_backends::{Api, Endpoint, ProviderSettings, Runtime, is_signed_in};
+use openclaw_backends::{Api, Endpoint, Price, ProviderSettings, Runtime, is_signed_in};
 use openclaw_node::Machine;
 
 use crate::config::{Agent, KeyPath, ModelOptions, Settings};
@@ -59,6 +59,7 @@ pub struct Choice {
     /// `None` is the CLI's own login.
     pub endpoint: Option<Endpoint>,
     pub context_window: Option<u32>,
+    pub price: Option<Price>,
 }
 
 impl Choice {
@@ -115,6 +116,8 @@ pub fn named(settings: &Settings, agent: &Agent, name: &str) -> Result<Choice, S
         runtime,
         endpoint,
         context_window,
+        price: (settings.config.models.providers.get(provider))
+            .and_then(|found| found.models.iter().find(|listed| listed.id == model)?.cost),
     };
     if let Some(runtime) = cli(settings, provider)? {
         // A login was made on purpose, so it outranks a key that merely lies in the environment.

@@ -101,6 +101,7 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
     let mut spec = AgentSpec {
         runtime: choice.runtime.clone(),
         model: choice.model_to_ask_for(),
+        thinking: None,
         system_prompt: tokio::task::spawn_blocking(move || system_prompt::build(&asker, &agent)).await?,
         tools: fingerprint.tools.clone(),
         cwd,
