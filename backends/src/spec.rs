@@ -22,6 +22,8 @@ pub struct AgentSpec {
     pub state_dir: PathBuf,
     /// This backend's login on this machine. Grant nothing in it but what [`ChildSpec::write`](crate::ChildSpec::write) names.
     pub login_dir: PathBuf,
+    /// Whether `login_dir` holds a login.
+    pub signed_in: bool,
     /// `None` uses the CLI's subscription login.
     pub endpoint: Option<Endpoint>,
     /// The last [`TurnEvent::Conversation`].

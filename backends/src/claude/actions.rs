@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::Action;
 use crate::json::Fields;
 
-pub(super) fn action(tool: &str, input: &Value, cwd: &Path) -> Action {
+pub(crate) fn action(tool: &str, input: &Value, cwd: &Path) -> Action {
     known(tool, input, cwd).unwrap_or(Action::Unknown)
 }
 

@@ -6,7 +6,7 @@ use super::{LOGIN, TOKEN_FOLDER_VARIABLE};
 use crate::{AgentSpec, Api, ChildSpec, CliSettings, Failure, Fresh, Thinking};
 
 /// Those left out start turns of their own, move the working folder, or need a person at a terminal.
-const TOOLS: &str =
+pub(crate) const TOOLS: &str =
     "Agent,Bash,Read,Edit,Write,NotebookEdit,Glob,Grep,WebFetch,WebSearch,TaskCreate,TaskGet,TaskList,TaskUpdate";
 
 const ARGS: &[&str] = &[
@@ -59,7 +59,7 @@ const SHELL: &str = r#"#!/usr/bin/env bash
 SHELL=$BASH exec "$BASH" --noprofile --norc -c "${!#}"
 "#;
 
-pub(super) fn build(spec: &AgentSpec, settings: &CliSettings) -> Result<ChildSpec, Failure> {
+pub(crate) fn build(spec: &AgentSpec, settings: &CliSettings) -> Result<ChildSpec, Failure> {
     let mut child = ChildSpec::configured(settings, LOGIN.program);
     let claude_settings = json!({
         "permissions": {"ask": ["*"]},

@@ -5,16 +5,16 @@ use serde_json::{Value, json};
 use crate::json::Fields;
 use crate::{ToolOutput, ToolSpec};
 
-pub(super) const SERVER: &str = "openclaw";
+pub(crate) const SERVER: &str = "openclaw";
 
 /// The caller's name for a tool, if claude's `name` is one of the caller's.
-pub(super) fn own_name<'a>(name: &'a str, tools: &[ToolSpec]) -> Option<&'a str> {
+pub(crate) fn own_name<'a>(name: &'a str, tools: &[ToolSpec]) -> Option<&'a str> {
     let name = name.strip_prefix("mcp__")?.strip_prefix(SERVER)?.strip_prefix("__")?;
     tools.iter().any(|tool| tool.name == name).then_some(name)
 }
 
 /// Answers anything but a tool call. claude waits for an answer to notifications too.
-pub(super) fn answer(message: &Value, tools: &[ToolSpec]) -> Value {
+pub(crate) fn answer(message: &Value, tools: &[ToolSpec]) -> Value {
     let result = match message.text("method") {
         "initialize" => json!({
             "protocolVersion": "2025-11-25",
@@ -34,7 +34,7 @@ pub(super) fn answer(message: &Value, tools: &[ToolSpec]) -> Value {
     reply(&message["id"], result)
 }
 
-pub(super) fn tool_result(id: &Value, output: ToolOutput) -> Value {
+pub(crate) fn tool_result(id: &Value, output: ToolOutput) -> Value {
     let images =
         output.images.iter().map(|image| json!({"type": "image", "data": image.data, "mimeType": image.mime_type}));
     let content: Value = [json!({"type": "text", "text": output.text})].into_iter().chain(images).collect();

@@ -1,8 +1,8 @@
 //! claude over stream-json: one warm process for one conversation.
 
-mod actions;
-mod command;
-mod mcp;
+pub(crate) mod actions;
+pub(crate) mod command;
+pub(crate) mod mcp;
 mod turn;
 
 use std::path::PathBuf;

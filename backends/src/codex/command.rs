@@ -40,7 +40,7 @@ const SETTINGS: &[&str] = &[
     "tools.experimental_request_user_input.enabled=false",
 ];
 
-pub(super) fn build(spec: &AgentSpec, settings: &CliSettings) -> Result<ChildSpec, Failure> {
+pub(crate) fn build(spec: &AgentSpec, settings: &CliSettings) -> Result<ChildSpec, Failure> {
     let mut child = ChildSpec::configured(settings, LOGIN.program);
     // A version that no longer knows one of the guards above then refuses to start.
     child.add_args(["app-server", "--strict-config"]);

@@ -1,9 +1,9 @@
 //! codex over `app-server`: one warm process for one thread.
 
-mod command;
+pub(crate) mod command;
 mod errors;
 mod items;
-mod shell;
+pub(crate) mod shell;
 mod turn;
 
 use std::time::Duration;

@@ -9,7 +9,7 @@ const SYSTEM_FOLDERS: [&str; 5] =
 ///
 /// codex uses the account's login shell, whatever `SHELL` says, and the model can name another. If that
 /// one might read the script differently, the command is returned whole.
-pub(super) fn script(command: &str) -> String {
+pub(crate) fn script(command: &str) -> String {
     let is_system =
         |shell: &str, name| SYSTEM_FOLDERS.iter().any(|folder| Path::new(folder).join(name) == Path::new(shell));
     if let Some([shell, flag, script]) = shlex::split(command).as_deref()

@@ -57,6 +57,7 @@ impl Rig {
             cwd: root.join("work"),
             state_dir: root.join("state"),
             login_dir: root.join("login"),
+            signed_in: false,
             endpoint: None,
             resume: None,
         };
@@ -102,7 +103,8 @@ impl Rig {
     }
 
     pub async fn try_start(&self) -> Result<Agent, Failure> {
-        Agent::start(self.spec.clone(), self.launcher.clone()).await
+        let signed_in = is_signed_in(&self.spec.runtime, &self.spec.login_dir);
+        Agent::start(AgentSpec { signed_in, ..self.spec.clone() }, self.launcher.clone()).await
     }
 
     pub async fn start(&self) -> Agent {

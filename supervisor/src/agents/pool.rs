@@ -28,6 +28,7 @@ pub struct Fingerprint {
     pub conversation: (i64, u32),
     pub profile: Profile,
     pub choice: Choice,
+    pub node: Option<String>,
     pub sandbox: openclaw_node::SandboxSettings,
     pub workspaces: Vec<std::path::PathBuf>,
     pub path_prepend: Vec<std::path::PathBuf>,

@@ -13,6 +13,9 @@ pub fn run(settings: &Settings, document: &Document) -> Result<Vec<String>> {
     report.agents(settings)?;
     report.sessions(settings)?;
     report.targets(settings);
+    for (path, remark) in crate::hooks::warnings(settings) {
+        report.warn(&path, &remark);
+    }
     if settings.config.approvals.exec.is_filtered() {
         let remark = "agentFilter and sessionFilter are not supported, so its targets get no cards";
         report.warn(&KeyPath::dotted("approvals.exec"), remark);

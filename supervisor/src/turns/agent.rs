@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use openclaw_backends::{Agent, AgentSpec, Failure, FailureKind, Runtime};
+use openclaw_backends::{Agent, AgentSpec, Failure, FailureKind, Runtime, is_signed_in};
 
 use super::exchange::Exchange;
 use super::progress::Progress;
@@ -83,6 +83,7 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
         conversation: (session.id, session.epoch),
         profile: turn.asker.origin.profile(),
         choice: choice.clone(),
+        node: agent.entry.node.clone(),
         sandbox: agent.sandbox.clone(),
         workspaces: settings.agents.values().chain([&agent]).map(|agent| agent.workspace.clone()).collect(),
         path_prepend: judge.commands.path_prepend().to_vec(),
@@ -107,6 +108,7 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
         cwd,
         state_dir: Default::default(),
         login_dir: settings.home.login(&choice.runtime_id),
+        signed_in: is_signed_in(&choice.runtime, &settings.home.login(&choice.runtime_id)),
         endpoint: choice.endpoint.clone(),
         resume: None,
     };

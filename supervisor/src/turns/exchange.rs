@@ -120,7 +120,7 @@ impl<'a, 'p> Exchange<'a, 'p> {
     async fn handle(&mut self, event: TurnEvent) -> Result<()> {
         let (turn, ledger) = (self.turn, self.ledger);
         match event {
-            TurnEvent::Activity => {}
+            TurnEvent::Activity | TurnEvent::Usage(_) => {}
             TurnEvent::TextDelta(delta) => self.progress.text(&delta),
             TurnEvent::Thinking(delta) => self.progress.thinking(&delta),
             TurnEvent::Message(message) => self.record(message).await?,

@@ -77,6 +77,7 @@ pub struct AgentEntry {
     pub sandbox: SandboxSettings,
     pub tools: ToolsSettings,
     pub node: Option<String>,
+    pub memory: crate::memory::MemorySettings,
     pub subagents: crate::tasks::SubagentSettings,
     pub heartbeat: Option<crate::schedule::HeartbeatSettings>,
     pub memory_search: openclaw_memory::SearchSettings,
