@@ -19,7 +19,7 @@ pub struct ProviderSettings {
     /// An `http` or `https` URL, kept without a trailing slash.
     #[serde(deserialize_with = "base_url")]
     pub base_url: Option<String>,
-    pub api: Api,
+    pub api: Option<Api>,
     pub api_key: Option<Secret>,
     #[serde(deserialize_with = "headers")]
     pub headers: BTreeMap<String, Secret>,
@@ -142,7 +142,7 @@ impl ProviderSettings {
             return Err(Failure::new(FailureKind::Config, message));
         };
         Ok(Endpoint {
-            api: listed.and_then(|model| model.api).unwrap_or(self.api),
+            api: listed.and_then(|model| model.api).or(self.api).unwrap_or_default(),
             base_url,
             key: self.api_key.clone(),
             headers: self.headers.clone(),

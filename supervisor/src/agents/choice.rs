@@ -245,7 +245,7 @@ impl Vendor {
         let lacks_version = embedded && self.api == Api::AnthropicMessages && !url.ends_with("/v1");
         ProviderSettings {
             base_url: Some(if lacks_version { format!("{url}/v1") } else { url.to_owned() }),
-            api: if embedded { Api::OpenaiCompletions } else { self.api },
+            api: Some(if embedded { Api::OpenaiCompletions } else { self.api }),
             api_key: settings.variable(self.key_variable).inspect(|key| redact::remember(key)).map(Into::into),
             ..ProviderSettings::default()
         }
