@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use openclaw_node::Machine;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -16,7 +16,6 @@ use crate::chats::Chats;
 use crate::clock::{self, Millis};
 use crate::config::Settings;
 use crate::delivery::Deliveries;
-use crate::editors::Editors;
 use crate::events::Events;
 use crate::gate::Grants;
 use crate::hooks::Hooks;
@@ -28,10 +27,8 @@ use crate::models::Models;
 use crate::nodes::Nodes;
 use crate::places::Places;
 use crate::schedule::Schedule;
-use crate::skills::Skills;
 use crate::store::Store;
 use crate::store::inbox::InboxId;
-use crate::tasks::Tasks;
 use crate::waiters::Waiters;
 
 pub struct App {
@@ -49,14 +46,13 @@ pub struct App {
     pub nodes: Nodes,
     pub places: Places,
     pub browser: Browsers,
-    pub editors: Editors,
     pub mcp: Servers,
     pub models: Models,
     pub memory: Memories,
-    pub skills: Skills,
     pub schedule: Schedule,
     pub hooks: Hooks,
-    pub tasks: Tasks,
+    /// Rings when a task ends.
+    pub task_ended: Notify,
     pub budgets: Budgets,
     pub outcomes: Waiters<InboxId, Outcome>,
     pub rulings: Waiters<String, Approval>,
@@ -69,7 +65,7 @@ impl App {
     pub fn new(settings: Settings, store: Store, grants: Grants) -> Arc<Self> {
         Arc::new(Self {
             machine: agents::machine(&settings),
-            lanes: Lanes::new(settings.config.agents.defaults.max_concurrent()),
+            lanes: Lanes::new(&settings.config.agents.defaults),
             settings: watch::Sender::new(Arc::new(settings)),
             config_error: Mutex::default(),
             store,
@@ -81,14 +77,12 @@ impl App {
             nodes: Nodes::default(),
             places: Places::default(),
             browser: Browsers::default(),
-            editors: Editors::default(),
             mcp: Servers::default(),
             models: Models::default(),
             memory: Memories::default(),
-            skills: Skills::default(),
             schedule: Schedule::default(),
             hooks: Hooks::default(),
-            tasks: Tasks::default(),
+            task_ended: Notify::new(),
             budgets: Budgets::default(),
             outcomes: Waiters::default(),
             rulings: Waiters::default(),
@@ -107,8 +101,7 @@ impl App {
     }
 
     pub fn apply(&self, settings: Settings) {
-        let limit = |settings: &Settings| settings.config.agents.defaults.max_concurrent();
-        self.lanes.resize(limit(&self.settings()), limit(&settings));
+        self.lanes.resize(&self.settings().config.agents.defaults, &settings.config.agents.defaults);
         agents::protect(&self.machine, &settings);
         self.settings.send_replace(Arc::new(settings));
         *self.config_error.lock() = None;

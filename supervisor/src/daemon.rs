@@ -32,12 +32,8 @@ const PARTS: &[Start] = &[
     crate::editors::start,
     crate::mcp::start,
     crate::models::start,
-    crate::memory::start,
-    crate::skills::start,
     crate::schedule::start,
     crate::hooks::start,
-    crate::tasks::start,
-    crate::budgets::start,
 ];
 
 pub async fn run(home: Home, port: Option<u16>) -> Result<()> {
@@ -61,6 +57,7 @@ pub async fn run(home: Home, port: Option<u16>) -> Result<()> {
     stop.await;
     tracing::info!("stopping");
     app.events.emit(Topic::Shutdown, || json!({"reason": "the supervisor is stopping"}));
+    crate::hooks::shutdown(&app).await;
     let wind_down = async {
         app.stop_tasks().await;
         app.pool.shutdown().await;

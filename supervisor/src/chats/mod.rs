@@ -29,7 +29,7 @@ pub use arrivals::Arrival;
 pub use card_text::MARK as CARD_MARK;
 pub use link::Link;
 use parking_lot::Mutex;
-pub use settings::{Address, ChatSettings, Target, owners};
+pub use settings::{Address, ChatSettings, Target, owner_addresses, owners};
 use tokio::sync::watch;
 
 use crate::app::App;
@@ -100,6 +100,16 @@ pub fn start(app: &Arc<App>, tx: &Tx) -> Result<()> {
         app.spawn(accounts::follow_config(app.clone()));
         app.spawn(prune(app.clone()));
     });
+    Ok(())
+}
+
+/// Says `text` in the log, and in each owner's direct chat.
+pub fn tell_owners(app: &Arc<App>, tx: &Tx, text: impl Into<String>) -> Result<()> {
+    let text = crate::redact::text(&text.into()).into_owned();
+    for owner in owner_addresses(&app.settings()) {
+        crate::delivery::send_to(app, tx, &owner, text.clone())?;
+    }
+    tx.after_commit(move || tracing::warn!("{}", text.escape_debug()));
     Ok(())
 }
 

@@ -101,6 +101,23 @@ pub fn owners(settings: &Settings, channel: &str) -> Senders {
     Senders(entries.filter_map(|(host, id)| Some(settings.chats.id_at(host, &sender_id(channel, id).ok()?))).collect())
 }
 
+/// Each owner's direct chat, from one account of a channel: its default if that can.
+pub fn owner_addresses(settings: &Settings) -> Vec<Address> {
+    let mut accounts: Vec<_> = settings.chats.accounts.iter().collect();
+    accounts.retain(|(_, account)| account.settings.dm_policy != config::DmPolicy::Disabled);
+    accounts.sort_by_key(|(_, account)| !account.is_default);
+    let (mut addresses, mut people) = (Vec::new(), std::collections::HashSet::new());
+    for (id, _) in accounts {
+        for owner in owners(settings, &id.channel).0 {
+            let person = networks::split(&id.channel, &owner).1.to_owned();
+            if person != "*" && settings.chats.full_id(id, &owner) == owner && people.insert((&id.channel, owner)) {
+                addresses.push(Address::Person(id.clone(), person));
+            }
+        }
+    }
+    addresses
+}
+
 /// The full ids of the owners who can be on the account, and of those whom it lists. Nobody if it takes no answers.
 pub fn approvers(settings: &Settings, account: &Account) -> Senders {
     let approvals = &account.settings.exec_approvals;

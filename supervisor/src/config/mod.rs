@@ -46,6 +46,7 @@ const OPTIONAL_PARTS: &[&str] = &[
     "agents.defaults.memorySearch",
     "hooks",
     "cron.webhookToken",
+    "plugins.entries.imap",
 ];
 /// Read by the loader itself, or bookkeeping that OpenClaw writes.
 const NOT_SETTINGS: [&str; 5] = ["env", "secrets", "$schema", "meta", "wizard"];
@@ -62,6 +63,7 @@ pub struct Settings {
     pub files: Vec<PathBuf>,
     pub has_config_file: bool,
     variables: Variables,
+    root: Value,
     /// Values that could not be had, and why.
     unusable: Vec<(KeyPath, String)>,
 }
@@ -108,10 +110,21 @@ impl Settings {
         let agents = agents::resolve(&config, home, &document)?;
         files.extend(document.files().map(Into::into));
         let has_config_file = document.files().next().is_some();
-        let mut settings =
-            Self { home: home.clone(), config, agents, chats, warnings, files, has_config_file, variables, unusable };
+        let mut settings = Self {
+            home: home.clone(),
+            config,
+            agents,
+            chats,
+            warnings,
+            files,
+            has_config_file,
+            variables,
+            root: Value::Null,
+            unusable,
+        };
         let further = checks::run(&settings, &document)?;
         settings.warnings.extend(further);
+        settings.root = document.root;
         Ok(settings)
     }
 
@@ -150,6 +163,11 @@ impl Settings {
             }
             None => Ok(key),
         }
+    }
+
+    /// The config as it is written, at a dotted path.
+    pub fn written(&self, path: &str) -> &Value {
+        path.split('.').fold(&self.root, |value, key| &value[key])
     }
 
     pub fn variable(&self, name: &str) -> Option<String> {
@@ -216,7 +234,9 @@ impl Loaded {
 }
 
 fn is_optional(path: &KeyPath) -> bool {
-    OPTIONAL_PARTS.iter().any(|part| path.starts_with(&KeyPath::dotted(part)))
+    let keys: Vec<_> = path.0.iter().map(String::as_str).collect();
+    matches!(keys[..], ["agents", "entries" | "list", _, "memory" | "memorySearch", ..])
+        || OPTIONAL_PARTS.iter().any(|part| path.starts_with(&KeyPath::dotted(part)))
 }
 
 /// Whether a secret can stand there.

@@ -70,7 +70,9 @@ impl Courier<'_> {
             if let (Parcel::Card { approval } | Parcel::CardForPerson { approval }, Err(_)) = (&parcel, &sent) {
                 cards::lost(&app, tx, approval, &route)?;
             }
-            tx.after_commit(move || app.deliveries.receipts.publish(&id, &sent.map_err(|error| error.message)));
+            let sent = sent.map_err(|error| error.message);
+            crate::hooks::sent(&app, tx, &route, id, &parcel, &sent)?;
+            tx.after_commit(move || app.deliveries.receipts.publish(&id, &sent));
             Ok(())
         };
         self.app.store.persist(finish).await;
@@ -120,14 +122,24 @@ impl Courier<'_> {
                 self.insist(Action::Edit { chat: self.route.chat.clone(), message, text }).await.map(|_| None)
             }
             Parcel::CardForPerson { approval } => {
-                let Done::Chat { chat } = self.insist(Action::OpenDirect { user: self.route.chat.id.clone() }).await?
-                else {
-                    return Err(Error::permanent("the channel named no chat"));
-                };
-                let (app, from, to) = (self.app.clone(), self.route.clone(), self.route.account().route(chat));
+                let (app, from, to) = (self.app.clone(), self.route.clone(), self.direct_chat().await?);
                 self.app.store.persist(move |tx| cards::forward(&app, tx, &approval, &from, &to)).await;
                 Ok(None)
             }
+            Parcel::TextForPerson { markdown } => {
+                let route = &self.direct_chat().await?;
+                let parts = render(self.app, route, capabilities, &markdown);
+                let mut there = Courier { app: self.app, route, queued: self.queued.clone(), showing: None };
+                there.send_parts(parts, None, false, Vec::new()).await
+            }
+        }
+    }
+
+    /// The chat of the person whose id stands in the route.
+    async fn direct_chat(&mut self) -> Result<Route, Error> {
+        match self.insist(Action::OpenDirect { user: self.route.chat.id.clone() }).await? {
+            Done::Chat { chat } => Ok(self.route.account().route(chat)),
+            _ => Err(Error::permanent("the channel named no chat")),
         }
     }
 

@@ -11,14 +11,14 @@ use std::sync::Arc;
 use anyhow::Result;
 pub use draft::Progress;
 use openclaw_channels::config::ReplyToMode;
-use openclaw_channels::{Capabilities, Limit, Text, format};
+use openclaw_channels::{Capabilities, Chat, ChatKind, Limit, Text, format};
 pub use parcel::Parcel;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use self::draft::Draft;
 use crate::app::App;
-use crate::chats::CARD_MARK;
+use crate::chats::{Address, CARD_MARK};
 use crate::inbox::{Origin, Outcome, Route, Status};
 use crate::redact;
 use crate::store::Tx;
@@ -61,6 +61,17 @@ pub fn queue(app: &Arc<App>, tx: &Tx, route: &Route, parcel: &Parcel) -> Result<
 /// Queues words of our own.
 pub fn notify(app: &Arc<App>, tx: &Tx, route: &Route, markdown: impl Into<String>) -> Result<()> {
     queue(app, tx, route, &Parcel::text(markdown.into())).map(drop)
+}
+
+/// Queues text for a chat or a person.
+pub fn send_to(app: &Arc<App>, tx: &Tx, to: &Address, markdown: String) -> Result<OutboxId> {
+    match to {
+        Address::Chat(route) => queue(app, tx, route, &Parcel::text(markdown)),
+        Address::Person(account, id) => {
+            let route = account.route(Chat { kind: ChatKind::Direct, id: id.clone(), thread: None });
+            queue(app, tx, &route, &Parcel::TextForPerson { markdown })
+        }
+    }
 }
 
 /// Queues the outcome of `messages` if they came from a chat, and ends their preview.
@@ -132,7 +143,7 @@ fn render_card(app: &App, route: &Route, capabilities: Capabilities, markdown: &
 }
 
 /// Models also put the word on a line of its own after a remark, or in emphasis.
-fn without_silence(text: &str) -> &str {
+pub fn without_silence(text: &str) -> &str {
     let text = text.trim_end();
     let (before, last) = text.rsplit_once('\n').unwrap_or(("", text));
     if last.trim_matches(|c: char| c.is_whitespace() || "*`\".".contains(c)) == SILENCE {

@@ -19,6 +19,8 @@ pub enum Parcel {
     StrayOutcome { approval: String, message: String },
     /// A card for the person whose id stands in the place of the chat's. It moves on once their chat is known.
     CardForPerson { approval: String },
+    /// Text for a person who is named in the same way.
+    TextForPerson { markdown: String },
 }
 
 impl Parcel {

@@ -29,6 +29,8 @@ pub enum Reply {
     Text(String),
     /// The message goes on to a turn, with this as its text.
     Turn(String),
+    /// The same, for a turn that only compacts the conversation.
+    Compact(String),
 }
 
 const BASIC: &[ChatCommand] = &[
@@ -78,7 +80,7 @@ const BASIC: &[ChatCommand] = &[
     ChatCommand { name: "help", arguments: "", about: "show this list", run: |_, _| Ok(Reply::Text(help())) },
 ];
 
-fn all() -> impl Iterator<Item = &'static ChatCommand> {
+pub fn all() -> impl Iterator<Item = &'static ChatCommand> {
     use crate::{budgets, editors, models, skills, tasks};
     [BASIC, models::COMMANDS, budgets::COMMANDS, skills::COMMANDS, tasks::COMMANDS, editors::COMMANDS]
         .into_iter()
@@ -135,10 +137,18 @@ pub fn carry_out(app: &Arc<App>, tx: &Tx, session: &mut Session, envelope: &mut 
         name => name,
     };
     let Some(found) = find(name) else { return Ok(None) };
-    match (found.run)(&mut command, rest) {
+    let reply = (found.run)(&mut command, rest);
+    if reply.is_ok() {
+        crate::hooks::command(app, tx, command.session, command.origin, found.name);
+    }
+    match reply {
         Ok(Reply::Text(text)) => Ok(Some(Outcome::ok(text))),
         Ok(Reply::Turn(text)) => {
             envelope.text = text;
+            Ok(None)
+        }
+        Ok(Reply::Compact(text)) => {
+            (envelope.text, envelope.options.compact) = (text, true);
             Ok(None)
         }
         Err(error) => Ok(Some(Outcome::error(error.downcast::<WireError>()?.message))),
@@ -241,19 +251,8 @@ impl Command<'_> {
             return Ok(choice::catalogue(&self.app.settings()).join("\n"));
         }
         self.owners_only()?;
-        let runtime = |session: &Session| {
-            choice::for_session(&self.app.settings(), &self.app.machine, session).ok().map(|choice| choice.runtime_id)
-        };
-        let before = runtime(self.session);
         sessions::set_model(self.app, self.tx, self.session, (!matches!(name, "default" | "reset")).then_some(name))?;
-        let switched = self.session.last_turn_at.is_some()
-            && runtime(self.session).filter(|now| now != choice::EMBEDDED).is_some_and(|now| Some(now) != before);
-        let caveat = if switched {
-            " It keeps a conversation of its own, so it has not seen what was said to another."
-        } else {
-            ""
-        };
-        Ok(format!("Model: {}.{caveat}", self.current_model()))
+        Ok(format!("Model: {}.", self.current_model()))
     }
 
     fn current_queue(&self) -> String {

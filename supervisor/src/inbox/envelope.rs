@@ -24,6 +24,9 @@ pub struct Envelope {
     pub queue_mode: Option<crate::lanes::QueueMode>,
     #[serde(default, skip_serializing_if = "TurnOptions::is_default")]
     pub options: TurnOptions,
+    /// Nobody could send it again, so neither a full queue nor a newer message pushes it out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub kept: bool,
 }
 
 /// What one turn has in place of its session's settings.
@@ -35,6 +38,8 @@ pub struct TurnOptions {
     pub thinking: Option<String>,
     /// The workspace's files stay out of the system prompt.
     pub light_context: bool,
+    /// The turn only compacts the conversation, and the text says what to keep.
+    pub compact: bool,
 }
 
 impl TurnOptions {
@@ -113,6 +118,7 @@ impl Envelope {
             timeout_ms: None,
             queue_mode: None,
             options: TurnOptions::default(),
+            kept: false,
         }
     }
 

@@ -8,11 +8,11 @@ pub mod recovery;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-pub use commands::{ChatCommand, Command, Reply, is_command, menu, refusal};
+pub use commands::{ChatCommand, Command, Reply, all as commands, is_command, menu, refusal};
 pub use envelope::{Delegate, Envelope, Origin, Profile, Route, TurnOptions};
 use openclaw_protocol::WireError;
 use openclaw_protocol::session_key::{PeerKind, SessionKey};
-pub use outcome::{Outcome, Status, run_event, settle};
+pub use outcome::{Coded, Outcome, Status, run_event, settle};
 
 use crate::app::App;
 use crate::config::Settings;
@@ -20,6 +20,7 @@ use crate::lanes::{Event, Waiting};
 use crate::store::inbox::{self, InboxId, Received};
 use crate::store::{Tx, sessions};
 use crate::waiters::Pending;
+use crate::{budgets, hooks, tasks};
 
 const MAX_RUN_ID_BYTES: usize = 1024;
 
@@ -48,11 +49,23 @@ pub fn admit(app: &Arc<App>, tx: &Tx, run_id: String, key: SessionKey, mut envel
         Some(Outcome::new(Status::Aborted, "session.sendPolicy denies this session."))
     };
     let message = inbox::insert(tx, run_id, key, envelope)?;
+    hooks::received(app, tx, &message);
     match answer {
         Some(outcome) => settle(app, tx, &[message.id], &outcome)?,
-        None => dispatch(app, tx, &session.key, Event::Arrived(waiting(&settings, &session, &message))),
+        None => {
+            tasks::admitted(app, tx, &message)?;
+            dispatch(app, tx, &session.key, Event::Arrived(waiting(&settings, &session, &message)));
+        }
     }
     Ok(Admitted { message, is_repeat: false })
+}
+
+/// In the commit that starts a turn on `messages`. `model` is absent if no model runs it. An error refuses the turn.
+pub fn began(app: &Arc<App>, tx: &Tx, messages: &[Received], model: Option<String>) -> Result<()> {
+    if let Some((first, model)) = messages.first().zip(model) {
+        budgets::begin(app, tx, first, &model)?;
+    }
+    tasks::began(app, tx, messages)
 }
 
 /// Ends what runs or waits in a session, or just the turn of one message. Returns the run ids.
@@ -60,6 +73,7 @@ pub fn stop(app: &Arc<App>, tx: &Tx, key: &SessionKey, only: Option<&Received>) 
     let only = only.map(|message| message.turn.unwrap_or(message.id));
     let stopped = inbox::mark_stopping(tx, key, only)?;
     dispatch(app, tx, key, Event::Stop(only));
+    tasks::stopped(app, tx, key, only)?;
     if only.is_none() {
         let (app, key) = (app.clone(), key.clone());
         tx.after_commit(move || app.pool.evict(&key));
@@ -82,7 +96,7 @@ fn waiting(settings: &Settings, session: &sessions::Session, message: &Received)
     let envelope = &message.envelope;
     let mut policy = settings.config.messages.queue.policy(envelope.origin.channel(), &session.queue);
     policy.mode = envelope.queue_mode.unwrap_or(policy.mode);
-    Waiting { id: message.id, audience: envelope.audience(), policy }
+    Waiting { id: message.id, audience: envelope.audience(), policy, kept: envelope.kept }
 }
 
 fn check(settings: &Settings, run_id: &str, key: &SessionKey, envelope: &Envelope) -> Result<(), WireError> {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use openclaw_backends::{Message, Usage};
+use heck::ToSnakeCase;
+use openclaw_backends::{Failure, Message, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use crate::app::App;
 use crate::events::Topic;
 use crate::store::Tx;
 use crate::store::inbox::{self, InboxId, Received};
-use crate::{clock, delivery, hooks, memory, redact, schedule, tasks};
+use crate::{budgets, clock, delivery, hooks, redact, schedule, tasks};
 
 /// Sorts after every event of the run that came before it.
 const LAST_SEQ: u32 = 1 << 30;
@@ -27,6 +28,9 @@ pub struct Outcome {
     /// `provider/model`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// What kind of error it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,9 +46,32 @@ pub enum Status {
     Summarized,
 }
 
+/// An error that ends a turn under a code of its own.
+#[derive(Debug)]
+pub struct Coded(pub &'static str, pub String);
+
+impl std::fmt::Display for Coded {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.1)
+    }
+}
+
+impl std::error::Error for Coded {}
+
 impl Outcome {
+    pub const TIMEOUT: &str = "timeout";
+    pub const BUDGET: &str = "budget";
+    /// The supervisor gave up on it, and does not know how far it got.
+    pub const LOST: &str = "lost";
+
     pub fn new(status: Status, text: impl AsRef<str>) -> Self {
-        Self { status, text: redact::text(text.as_ref()).into_owned(), usage: Usage::default(), model: None }
+        Self {
+            status,
+            text: redact::text(text.as_ref()).into_owned(),
+            usage: Usage::default(),
+            model: None,
+            code: None,
+        }
     }
 
     pub fn ok(text: impl AsRef<str>) -> Self {
@@ -53,6 +80,20 @@ impl Outcome {
 
     pub fn error(text: impl AsRef<str>) -> Self {
         Self::new(Status::Error, text)
+    }
+
+    pub fn failed(code: &str, text: impl AsRef<str>) -> Self {
+        Self { code: Some(code.to_owned()), ..Self::error(text) }
+    }
+
+    pub fn of_error(error: &anyhow::Error) -> Self {
+        let of_agent = || error.downcast_ref::<Failure>().map(|failure| format!("{:?}", failure.kind).to_snake_case());
+        let code = error.downcast_ref::<Coded>().map(|coded| coded.0.to_owned()).or_else(of_agent);
+        Self { code, ..Self::error(format!("{error:#}")) }
+    }
+
+    pub fn has_code(&self, code: &str) -> bool {
+        self.code.as_deref() == Some(code)
     }
 
     pub fn stopped() -> Self {
@@ -64,7 +105,7 @@ impl Outcome {
 pub fn settle(app: &Arc<App>, tx: &Tx, ids: &[InboxId], outcome: &Outcome) -> Result<()> {
     let settled: Vec<_> =
         ids.iter().filter_map(|&id| inbox::settle(tx, id, outcome).transpose()).collect::<Result<_>>()?;
-    for follow in [delivery::reply, tasks::settled, schedule::settled, hooks::settled, memory::settled] {
+    for follow in [delivery::reply, tasks::settled, schedule::settled, hooks::settled, budgets::settled] {
         follow(app, tx, &settled, outcome)?;
     }
     let (app, outcome) = (app.clone(), outcome.clone());

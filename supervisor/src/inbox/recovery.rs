@@ -54,9 +54,12 @@ fn recover_turn(app: &Arc<App>, tx: &Tx, first: &Received) -> Result<bool> {
     let permits = audit::permits_of(tx, turn)?;
     if first.crashes + 1 >= MAX_ATTEMPTS {
         let permitted = turns::describe_permits(&permits);
-        return end(Outcome::error(format!(
-            "The supervisor stopped {MAX_ATTEMPTS} times while it worked on this message, so it has given up. {permitted}\nSend the message again to retry."
-        )));
+        return end(Outcome::failed(
+            Outcome::LOST,
+            format!(
+                "The supervisor stopped {MAX_ATTEMPTS} times while it worked on this message, so it has given up. {permitted}\nSend the message again to retry."
+            ),
+        ));
     }
     inbox::count_crash(tx, turn)?;
     if first.replayable && permits.is_empty() && asked.is_empty() {

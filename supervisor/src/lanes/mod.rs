@@ -18,14 +18,17 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
+use crate::config::Defaults;
 use crate::inbox::{self, Outcome, Status};
 use crate::store::inbox::InboxId;
-use crate::{store, turns};
+use crate::{store, tasks, turns};
 
 /// Only sessions with work have an entry.
 pub struct Lanes {
     busy: Mutex<HashMap<SessionKey, (Lane, Controls)>>,
     slots: Arc<Semaphore>,
+    /// Apart, so that subagents can neither crowd out people nor wait for their parents' slots.
+    subagent_slots: Arc<Semaphore>,
 }
 
 /// How a lane reaches its running turn.
@@ -45,17 +48,25 @@ pub struct Steering {
 }
 
 impl Lanes {
-    pub fn new(max_concurrent: u32) -> Self {
-        Self { busy: Mutex::default(), slots: Arc::new(Semaphore::new(max_concurrent as usize)) }
+    pub fn new(defaults: &Defaults) -> Self {
+        let [slots, subagent_slots] = limits(defaults).map(|limit| Arc::new(Semaphore::new(limit as usize)));
+        Self { busy: Mutex::default(), slots, subagent_slots }
     }
 
     /// A lower limit takes hold as running turns end.
-    pub fn resize(&self, from: u32, to: u32) {
-        self.slots.add_permits(to.saturating_sub(from) as usize);
-        if to < from {
-            let surplus = self.slots.clone().acquire_many_owned(from - to);
-            tokio::spawn(async { surplus.await.map(|permits| permits.forget()) });
+    pub fn resize(&self, from: &Defaults, to: &Defaults) {
+        for ((slots, from), to) in [&self.slots, &self.subagent_slots].into_iter().zip(limits(from)).zip(limits(to)) {
+            slots.add_permits(to.saturating_sub(from) as usize);
+            if to < from {
+                let surplus = slots.clone().acquire_many_owned(from - to);
+                tokio::spawn(async { surplus.await.map(|permits| permits.forget()) });
+            }
         }
+    }
+
+    /// The sessions that have a turn running or a message waiting.
+    pub fn active(&self) -> Vec<SessionKey> {
+        self.busy.lock().keys().cloned().collect()
     }
 
     /// Whether a turn runs in the session, and how many messages wait.
@@ -72,6 +83,10 @@ impl Lanes {
     }
 }
 
+fn limits(defaults: &Defaults) -> [u32; 2] {
+    [defaults.max_concurrent(), defaults.subagents.max_concurrent()]
+}
+
 /// Feeds an event to a session's lane and carries out what follows. Only [`Event::Boundary`] returns anything.
 pub fn dispatch(app: &Arc<App>, key: &SessionKey, event: Event) -> Steering {
     let mut busy = app.lanes.busy.lock();
@@ -82,7 +97,8 @@ pub fn dispatch(app: &Arc<App>, key: &SessionKey, event: Event) -> Steering {
         match effect {
             Effect::Start(messages) => {
                 *controls = Controls::default();
-                let (controls, seat) = (controls.clone(), Seat::new(app.lanes.slots.clone()));
+                let slots = if tasks::is_subagent(key) { &app.lanes.subagent_slots } else { &app.lanes.slots };
+                let (controls, seat) = (controls.clone(), Seat::new(slots.clone()));
                 app.spawn(async move {
                     turns::run(&task_app, &task_key, messages, seat, controls).await;
                     dispatch(&task_app, &task_key, Event::Ended);

@@ -119,6 +119,21 @@ pub fn take_summaries(tx: &Tx, key: &SessionKey, audience: &str) -> Result<Vec<S
     tx.all(sql, [key.as_str(), audience], |row| row.get(0))
 }
 
+pub fn has_open(tx: &Tx, key: &SessionKey) -> Result<bool> {
+    let sql = "SELECT 1 FROM inbox WHERE session_key = ? AND ended_at IS NULL";
+    Ok(tx.one(sql, [key.as_str()], |_| Ok(()))?.is_some())
+}
+
+/// How many messages have failed since then, by their outcome's code.
+pub fn errors_since(tx: &Tx, since: Millis) -> Result<Vec<(String, u32)>> {
+    let sql = "SELECT ifnull(outcome ->> 'code', 'other'), count(*) FROM inbox
+        WHERE outcome ->> 'status' = 'error' AND ended_at > ? GROUP BY 1";
+    tx.all(sql, [since], |row| Ok((row.get(0)?, row.get(1)?)))
+}
+
+/// The tasks and the turns' usage that go with these messages go too.
 pub fn prune(tx: &Tx, ended_before: Millis) -> Result<()> {
+    super::tasks::prune(tx, ended_before)?;
+    super::budgets::prune(tx)?;
     tx.change("DELETE FROM inbox WHERE ended_at < ?", [ended_before]).map(drop)
 }

@@ -11,6 +11,7 @@ use crate::random;
 
 pub type OutboxId = i64;
 
+#[derive(Clone)]
 pub struct Queued {
     pub id: OutboxId,
     pub key: String,

@@ -1,36 +1,23 @@
 //! Work that runs in the background for someone: subagents, jobs and flows.
+//!
+//! A task changes state only in a commit of the inbox, so a crash can neither part the two nor repeat a result.
 
-use std::sync::Arc;
+mod command;
+pub mod flow;
+mod lifecycle;
+mod report;
+mod rights;
+mod sessions;
+mod settings;
+mod spawn;
+mod task;
+mod tools;
+mod worktree;
 
-use crate::app::App;
-use crate::store::Tx;
+pub use command::COMMANDS;
+pub use lifecycle::{admitted, began, cancel, record_cli, settled, stopped};
+pub use rights::{ancestors, is_subagent, job_of, max_depth, narrow};
+pub use settings::SubagentSettings;
+pub use task::{Kind, Notify, State, Task};
 
-pub const COMMANDS: &[crate::inbox::ChatCommand] = &[];
-
-#[derive(Default)]
-pub struct Tasks {}
-
-#[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
-pub struct SubagentSettings {}
-
-pub const TOOLS: &[&dyn crate::tools::Toolset] = &[];
-
-pub fn start(_app: &Arc<App>, _tx: &Tx) -> anyhow::Result<()> {
-    Ok(())
-}
-
-/// Called in the commit that gives `messages` their outcome.
-pub fn settled(
-    _app: &Arc<App>,
-    _tx: &Tx,
-    _messages: &[crate::store::inbox::Received],
-    _outcome: &crate::inbox::Outcome,
-) -> anyhow::Result<()> {
-    Ok(())
-}
-
-pub fn max_depth(_settings: &crate::config::Settings) -> u32 {
-    1
-}
-
-pub fn narrow(_settings: &crate::config::Settings, _agent: &mut crate::config::Agent, _origin: &crate::inbox::Origin) {}
+pub const TOOLS: &[&dyn crate::tools::Toolset] = &[&tools::Subagents, &sessions::Sessions];

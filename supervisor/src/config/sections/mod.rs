@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
-pub use agents::{AgentEntry, Agents, ContextInjection, Defaults, ModelOptions};
-pub use gateway::{AuthMode, Bind, Gateway, RateLimit, ReloadMode};
+pub use agents::*;
+pub use gateway::*;
 use openclaw_backends::ProviderSettings;
 use openclaw_policies::ToolsSettings;
 use openclaw_policies::senders::SenderList;
@@ -43,7 +43,8 @@ pub struct Config {
     pub skills: crate::skills::SkillsSettings,
     pub cron: crate::schedule::CronSettings,
     pub hooks: crate::hooks::HooksSettings,
-    pub budget: crate::budgets::BudgetSettings,
+    pub plugins: crate::hooks::PluginSettings,
+    pub budget: crate::budgets::GlobalBudget,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]

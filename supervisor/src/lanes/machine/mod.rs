@@ -14,6 +14,8 @@ pub struct Waiting {
     /// `None` never shares one.
     pub audience: Option<String>,
     pub policy: QueuePolicy,
+    /// Only a stop discards it, and it takes no place under the cap.
+    pub kept: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -106,7 +108,7 @@ impl Lane {
         let mut effects = Vec::new();
         if mode == QueueMode::Interrupt && message.audience.is_some() {
             // Nobody can cut short what someone with other rights asked for.
-            effects = self.discard(Discarded::Superseded, |other| other.audience == message.audience);
+            effects = self.discard(Discarded::Superseded, |other| other.audience == message.audience && !other.kept);
             if let Some(running) =
                 self.running.as_mut().filter(|turn| turn.audience == message.audience && !turn.ending)
             {
@@ -114,7 +116,7 @@ impl Lane {
                 effects.push(Effect::Interrupt);
             }
         }
-        if self.waiting.len() >= cap {
+        if !message.kept && self.droppable().count() >= cap {
             let overflow = Discarded::Overflow { rule: drop, cap };
             match self.gives_way_to(&message).and_then(|at| self.waiting.remove(at)) {
                 Some(oldest) => effects.push(Effect::Discard(oldest.id, overflow)),
@@ -130,12 +132,16 @@ impl Lane {
         effects
     }
 
+    fn droppable(&self) -> impl Iterator<Item = &Waiting> {
+        self.waiting.iter().filter(|message| !message.kept)
+    }
+
     /// In a full queue, whoever holds the most places loses one, so that nobody can shut the others out.
     fn gives_way_to(&self, message: &Waiting) -> Option<usize> {
-        let places = |one: &Waiting| self.waiting.iter().filter(|other| other.audience == one.audience).count();
-        let greediest = self.waiting.iter().max_by_key(|other| places(other))?;
+        let places = |one: &Waiting| self.droppable().filter(|other| other.audience == one.audience).count();
+        let greediest = self.droppable().max_by_key(|other| places(other))?;
         let loser = if places(greediest) > places(message) + 1 { greediest } else { message };
-        let of_loser = |other: &Waiting| other.audience == loser.audience;
+        let of_loser = |other: &Waiting| other.audience == loser.audience && !other.kept;
         match message.policy.drop {
             DropRule::New if loser.id == message.id => None,
             DropRule::New => self.waiting.iter().rposition(of_loser),

@@ -8,7 +8,12 @@ use super::*;
 const PAUSE: Duration = Duration::from_millis(500);
 
 fn message(id: InboxId, mode: QueueMode, drop: DropRule, audience: Option<&str>) -> Waiting {
-    Waiting { id, audience: audience.map(str::to_owned), policy: QueuePolicy { mode, cap: 3, drop, debounce: PAUSE } }
+    Waiting {
+        id,
+        audience: audience.map(str::to_owned),
+        policy: QueuePolicy { mode, cap: 3, drop, debounce: PAUSE },
+        kept: false,
+    }
 }
 
 fn arrives(id: InboxId, mode: QueueMode) -> Event {
@@ -142,4 +147,18 @@ fn under_any_events_each_message_has_one_fate_and_turns_never_overlap() {
         }
         assert!(fates.values().all(|&count| count == 1), "seed {seed}: {fates:?}");
     }
+}
+
+#[test]
+fn a_kept_message_outlasts_a_full_queue_and_an_interrupt() {
+    let mut lane = Lane::default();
+    lane.handle(arrives(1, Followup));
+    let kept = Waiting { kept: true, ..message(2, Followup, DropRule::Old, Some("owner")) };
+    let events = [Event::Arrived(kept)].into_iter().chain((3..=6).map(|id| arrives(id, Followup)));
+    let effects: Vec<_> =
+        events.chain([arrives(7, QueueMode::Interrupt)]).flat_map(|event| lane.handle(event)).collect();
+    let discarded: Vec<_> =
+        effects.iter().filter_map(|effect| if let Discard(id, _) = effect { Some(*id) } else { None }).collect();
+    assert_eq!(discarded, [3, 4, 5, 6]);
+    assert_eq!(lane.handle(Event::Ended), [Start(vec![2])]);
 }

@@ -55,6 +55,7 @@ CREATE TABLE inbox (
     envelope TEXT NOT NULL
 ) STRICT;
 CREATE INDEX inbox_open ON inbox (session_key) WHERE ended_at IS NULL;
+CREATE INDEX inbox_errors ON inbox (ended_at) WHERE outcome ->> 'status' = 'error';
 CREATE INDEX inbox_summaries ON inbox (session_key) WHERE summary_for IS NOT NULL;
 
 CREATE TABLE approvals (

@@ -1,0 +1,250 @@
+//! `sessions_spawn`, `subagents` and `agents_list`.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use openclaw_backends::{ToolOutput, ToolSpec};
+use openclaw_protocol::session_key::SessionKey;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::spawn::{self, Child, Order, Parent};
+use super::task::{Owner, Task};
+use super::{SubagentSettings, cancel, flow, is_subagent, report, worktree};
+use crate::agents::choice;
+use crate::gate::Asker;
+use crate::inbox::Profile;
+use crate::store::{self, Tx};
+use crate::tools::{self, Request, Toolset};
+use crate::turns::{Workplace, untrusted};
+
+const MAX_LISTED: u32 = 50;
+/// Over all sessions, so that a tree cannot grow by its depth.
+const MAX_OPEN_TASKS: u32 = 1000;
+const USUAL_WAIT: u32 = 1800;
+
+pub struct Subagents;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Management {
+    action: Option<Action>,
+    #[serde(alias = "taskId")]
+    target: Option<String>,
+    timeout_seconds: Option<u32>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    List,
+    Wait,
+    Result,
+    #[serde(alias = "kill")]
+    Cancel,
+}
+
+#[async_trait]
+impl Toolset for Subagents {
+    fn has(&self, name: &str) -> bool {
+        matches!(name, "sessions_spawn" | "subagents" | "agents_list")
+    }
+
+    async fn specs(&self, asker: &Asker) -> Vec<ToolSpec> {
+        let (text, several) = (json!({"type": "string"}), asker.app.settings().agents.len() > 1);
+        let mut order = json!({"task": text, "label": text, "model": text, "node": text, "worktree": {"type": "boolean"},
+            "after": {"type": "array", "items": text}});
+        if several {
+            order["agentId"] = text.clone();
+        }
+        let about = "Starts a subagent in the background; its result comes as a message. `after`: labels of tasks whose results it needs.";
+        let actions =
+            json!({"action": {"type": "string", "enum": ["list", "wait", "result", "cancel"]}, "target": text});
+        let mut specs = vec![
+            spec("sessions_spawn", about, &["task"], order),
+            spec("subagents", "Manages your subagents.", &[], actions),
+        ];
+        specs.extend(several.then(|| spec("agents_list", "Lists the agents that you can start.", &[], json!({}))));
+        specs
+    }
+
+    async fn plan(&self, asker: &Asker, _: &Workplace, name: &str, arguments: Value) -> Result<Request> {
+        let detail = match name {
+            "sessions_spawn" => {
+                let Child { task, .. } = prepare(asker, &tools::arguments(arguments.clone())?).await?;
+                format!("{}: {}", task.session.agent(), task.title)
+            }
+            "subagents" => {
+                let Management { target, .. } = tools::arguments(arguments.clone())?;
+                format!("{} {}", arguments["action"].as_str().unwrap_or("list"), target.unwrap_or_default())
+            }
+            _ => String::new(),
+        };
+        Ok(Request::new(name, arguments, detail))
+    }
+
+    async fn perform(&self, asker: &Asker, _: &Workplace, request: &Request) -> Result<ToolOutput> {
+        let arguments = request.arguments.clone();
+        Ok(ToolOutput::ok(match request.name.as_str() {
+            "sessions_spawn" => start(asker, tools::arguments(arguments)?).await?,
+            "subagents" => manage(asker, tools::arguments(arguments)?).await?,
+            _ => agents(asker)?,
+        }))
+    }
+}
+
+pub(super) fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {
+    let mut schema = json!({"type": "object", "properties": properties});
+    if !required.is_empty() {
+        schema["required"] = json!(required);
+    }
+    ToolSpec { name: name.into(), description: description.into(), schema }
+}
+
+pub(super) fn owner(asker: &Asker) -> Owner {
+    Owner { session: asker.session.key.clone(), origin: asker.origin.clone(), turn: Some(asker.turn) }
+}
+
+async fn prepare(asker: &Asker, order: &Order) -> Result<Child> {
+    let agent = asker.agent()?;
+    let parent = Parent { origin: asker.origin.clone(), owner: Some(owner(asker)), agent: Some(agent) };
+    let mut child = spawn::prepare(&asker.app, &parent, order)?;
+    let is_guest = asker.origin.profile() != Profile::Owner;
+    let may_move = !is_guest && asker.judge()?.offers("nodes");
+    ensure!(
+        !child.moves || may_move,
+        "a subagent on another machine takes the `nodes` tool, which this turn does not have"
+    );
+    ensure!(order.worktree != Some(true) || !is_guest, "only an owner's own conversation can have a worktree");
+    if !child.moves && child.setup.workspace.is_some() {
+        child.setup.subfolder.clone_from(&asker.session.setup.subfolder);
+    }
+    Ok(child)
+}
+
+/// Refuses one more task of this session if it has too many open.
+pub(super) fn check_room(asker: &Asker, tx: &Tx) -> Result<()> {
+    // A stop that came while the call was under way has swept this session's tasks already.
+    let is_live = store::inbox::get(tx, asker.turn)?.is_some_and(|turn| !turn.stopping && turn.outcome.is_none());
+    ensure!(is_live, "this turn was stopped");
+    let most = SubagentSettings::of(&asker.app.settings(), &asker.agent()?).max_children();
+    let open = store::tasks::open_of(tx, &asker.session.key)?.len();
+    ensure!(
+        open < most,
+        "{open} tasks of yours are open (subagents.maxChildrenPerAgent); wait for one with `subagents`"
+    );
+    ensure!(store::tasks::count_open(tx)? < MAX_OPEN_TASKS, "{MAX_OPEN_TASKS} tasks are open; wait for some to end");
+    Ok(())
+}
+
+async fn start(asker: &Asker, order: Order) -> Result<String> {
+    let child = prepare(asker, &order).await?;
+    let (parent, after) = (asker.clone(), order.after.unwrap_or_default());
+    let open = move |tx: &Tx| {
+        check_room(&parent, tx)?;
+        let after = after.iter().map(|name| own_task(tx, &parent, name).map(|task| task.id)).collect::<Result<_>>()?;
+        let above = store::tasks::open_in(tx, &parent.session.key)?.into_iter();
+        let mut above = above.filter(|task| is_subagent(&task.session) || task.run_id == parent.run_id);
+        Ok((child.open_session(tx)?, Task { after, parent: above.next().map(|task| task.id), ..child.task }))
+    };
+    let (mut session, mut task) = asker.app.store.run(open).await?;
+    if order.worktree == Some(true) {
+        let child = Asker { session: session.clone(), origin: task.origin.clone(), ..asker.clone() };
+        let (folder, remark) = worktree::add(&child, &task.id).await?;
+        (session.setup.subfolder, task.remark) = (Some(folder), Some(remark));
+    }
+    let parent = asker.clone();
+    let add = move |tx: &Tx| {
+        check_room(&parent, tx)?;
+        store::sessions::save_choices(tx, &session)?;
+        flow::add(&parent.app, tx, task)
+    };
+    let task = asker.app.store.run(add).await?;
+    let next = "Its result will come as a message. End your turn, or call `subagents` with the action `wait`.";
+    let note = task.remark.map_or_else(|| next.to_owned(), |remark| format!("{remark} {next}"));
+    Ok(json!({"status": "accepted", "taskId": task.id, "runId": task.run_id, "childSessionKey": task.session, "note": note}).to_string())
+}
+
+/// In a shared session a guest sees no task of the owner's.
+fn own_tasks(tx: &Tx, asker: &Asker) -> Result<Vec<Task>> {
+    let mut tasks = store::tasks::latest_of(tx, &asker.session.key, MAX_LISTED)?;
+    tasks.retain(|task| task.origin.profile() == asker.origin.profile());
+    Ok(tasks)
+}
+
+fn own_task(tx: &Tx, asker: &Asker, name: &str) -> Result<Task> {
+    let names = |task: &Task| [&task.id, &task.title, task.session.as_str()].contains(&name.trim());
+    own_tasks(tx, asker)?
+        .into_iter()
+        .find(names)
+        .with_context(|| format!("you have started no task {name:?}; `subagents` lists them"))
+}
+
+async fn manage(asker: &Asker, Management { action, target, timeout_seconds }: Management) -> Result<String> {
+    let action = action.unwrap_or(Action::List);
+    if let Action::Wait = action {
+        let limit = Duration::from_secs(timeout_seconds.unwrap_or(USUAL_WAIT).into());
+        asker
+            .seat
+            .vacate_during(tokio::time::timeout(limit, wait(asker, &asker.session.key)))
+            .await
+            .unwrap_or(Ok(()))?;
+    }
+    let parent = asker.clone();
+    let act = move |tx: &Tx| {
+        let named = || own_task(tx, &parent, target.as_deref().context("give `target`: a task's id or label")?);
+        let shown = match action {
+            Action::Result => report::facts(&named()?),
+            Action::Cancel => {
+                let doomed = if target.as_deref() == Some("all") { own_tasks(tx, &parent)? } else { vec![named()?] };
+                let doomed: Vec<_> = doomed.into_iter().filter(Task::is_open).collect();
+                for task in &doomed {
+                    store::tasks::save(tx, &Task { delivery: super::task::Delivery::NotApplicable, ..task.clone() })?;
+                }
+                doomed
+                    .iter()
+                    .try_for_each(|task| cancel(&parent.app, tx, &task.id, "Its parent cancelled it.").map(drop))?;
+                return Ok(format!("Cancelled {}.", doomed.len()));
+            }
+            Action::List | Action::Wait => {
+                let line = |task: &Task| {
+                    Ok(
+                        json!({"taskId": task.id, "label": task.title, "status": task.state, "progress": task.progress(tx)?}),
+                    )
+                };
+                own_tasks(tx, &parent)?.iter().map(line).collect::<Result<_>>()?
+            }
+        };
+        Ok(untrusted::block(&Map::from_iter([("tasks".into(), shown)])))
+    };
+    let shown = asker.app.store.run(act).await?;
+    Ok(if let Action::Wait = action {
+        format!("{shown}\nEach result comes as a message, now or after this turn.")
+    } else {
+        shown
+    })
+}
+
+/// Until the session has no open task.
+async fn wait(asker: &Asker, session: &SessionKey) -> Result<()> {
+    loop {
+        let (ended, session) = (asker.app.task_ended.notified(), session.clone());
+        if asker.app.store.run(move |tx| store::tasks::open_of(tx, &session)).await?.is_empty() {
+            return Ok(());
+        }
+        ended.await;
+    }
+}
+
+fn agents(asker: &Asker) -> Result<String> {
+    let (settings, own) = (asker.app.settings(), asker.agent()?);
+    let (rules, is_owner) = (SubagentSettings::of(&settings, &own), asker.origin.profile() == Profile::Owner);
+    let allowed =
+        settings.agents.values().filter(|agent| agent.id == own.id || rules.lists(&agent.id).unwrap_or(is_owner));
+    let described = allowed.map(|agent| {
+        let model = choice::for_agent(&settings, &asker.app.machine, agent).ok().map(|choice| choice.to_string());
+        json!({"id": agent.id, "name": agent.entry.name, "model": model, "node": agent.entry.node})
+    });
+    Ok(json!({"agents": described.collect::<Vec<_>>()}).to_string())
+}
