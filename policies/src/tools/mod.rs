@@ -2,10 +2,16 @@
 
 mod catalog;
 mod settings;
+mod web;
 
 use std::collections::BTreeMap;
 
-pub use settings::{ElevatedSettings, FsSettings, NestedLayer, Profile, Switch, ToolLayer, ToolsSettings, WebSettings};
+pub use settings::{
+    ElevatedSettings, FsSettings, NestedLayer, Profile, SessionsSettings, ToolLayer, ToolsSettings, Visibility,
+};
+pub use web::{
+    FetchSettings, HostList, Key, SafeSearch, SearchProviderSettings, SearchSettings, SsrfPolicy, WebSettings,
+};
 
 use crate::display::quote;
 use crate::senders::is_channel;
@@ -76,8 +82,8 @@ impl ToolPolicy {
                 layers.push((format!("{scope}.subagents.tools"), tools.subagents.tools.clone()));
             }
             layers.push((format!("{scope}.sandbox.tools"), tools.sandbox.tools.clone()));
-            for (name, switch) in [("fetch", &tools.web.fetch), ("search", &tools.web.search)] {
-                if switch.enabled == Some(false) {
+            for (name, enabled) in [("fetch", tools.web.fetch.enabled), ("search", tools.web.search.enabled)] {
+                if enabled == Some(false) {
                     layers.push((format!("{scope}.web.{name}.enabled"), denying(&[&format!("web_{name}")])));
                 }
             }

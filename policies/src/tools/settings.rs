@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::WebSettings;
 use crate::ExecSettings;
 use crate::senders::SenderList;
 
@@ -25,6 +26,7 @@ pub struct ToolsSettings {
     pub elevated: ElevatedSettings,
     pub fs: FsSettings,
     pub web: WebSettings,
+    pub sessions: SessionsSettings,
     pub exec: ExecSettings,
 }
 
@@ -79,13 +81,17 @@ pub struct FsSettings {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct WebSettings {
-    pub fetch: Switch,
-    pub search: Switch,
+pub struct SessionsSettings {
+    pub visibility: Option<Visibility>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Switch {
-    pub enabled: Option<bool>,
+/// Which sessions an agent's session tools can see, from the fewest to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Visibility {
+    #[serde(rename = "self")]
+    Own,
+    Tree,
+    Agent,
+    All,
 }
