@@ -1,0 +1,75 @@
+//! The `browser` section, and finding the program.
+
+use std::fs::File;
+use std::io::Read;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::{Path, PathBuf};
+
+use openclaw_policies::tools::{HostList, SsrfPolicy};
+use serde::Deserialize;
+
+use crate::Machine;
+use crate::paths::{absolute, is_program};
+
+const NAMES: [&str; 6] =
+    ["chromium", "google-chrome-stable", "google-chrome", "chromium-browser", "brave-browser", "microsoft-edge"];
+const MAC_APPS: [&str; 4] = ["Google Chrome", "Chromium", "Brave Browser", "Microsoft Edge"];
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BrowserSettings {
+    pub enabled: bool,
+    /// Whether an agent may run scripts of its own in a page.
+    pub evaluate_enabled: bool,
+    pub executable_path: Option<PathBuf>,
+    /// Reached without asking, beside `sandbox.hosts`, by the browser alone.
+    pub hosts: HostList,
+    pub ssrf_policy: SsrfPolicy,
+    pub idle_seconds: NonZeroU32,
+    /// Browsers that run at once.
+    pub max_running: NonZeroUsize,
+}
+
+impl Default for BrowserSettings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            evaluate_enabled: true,
+            executable_path: None,
+            hosts: HostList::default(),
+            ssrf_policy: SsrfPolicy::default(),
+            idle_seconds: NonZeroU32::new(600).unwrap_or(NonZeroU32::MIN),
+            max_running: NonZeroUsize::new(3).unwrap_or(NonZeroUsize::MIN),
+        }
+    }
+}
+
+impl BrowserSettings {
+    /// The browser to start, or why there is none.
+    pub fn program(&self, machine: &Machine) -> Result<PathBuf, String> {
+        let home = &machine.0.user_home;
+        if !self.enabled {
+            return Err("the browser is turned off by `browser.enabled`".to_owned());
+        }
+        if let Some(named) = &self.executable_path {
+            let on_path = named.to_str().filter(|name| !name.contains('/')).and_then(|name| machine.find_program(name));
+            let path = on_path.unwrap_or_else(|| absolute(named, home, home));
+            let problem = format!("`browser.executablePath`: {} is not a program", path.display());
+            return if is_program(&path) { Ok(path) } else { Err(problem) };
+        }
+        let folders = [PathBuf::from("/Applications"), home.join("Applications")];
+        let apps = MAC_APPS.iter().filter(|_| cfg!(target_os = "macos"));
+        let apps =
+            apps.flat_map(|app| folders.iter().map(move |at| at.join(format!("{app}.app/Contents/MacOS/{app}"))));
+        let on_path = NAMES.iter().filter_map(|name| machine.find_program(name));
+        let found = apps.chain(on_path).find(|path| is_program(path) && !is_snap(path));
+        found.ok_or_else(|| "no browser was found; install Chromium or Chrome, or set `browser.executablePath`".into())
+    }
+}
+
+/// A snap starts through a setuid helper, which no sandbox allows. Ubuntu's `chromium-browser` is a script for one.
+fn is_snap(program: &Path) -> bool {
+    let mut start = Vec::new();
+    let _ = File::open(program).and_then(|file| file.take(4096).read_to_end(&mut start));
+    program.starts_with("/snap") || String::from_utf8_lossy(&start).contains("/snap/bin/")
+}
