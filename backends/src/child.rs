@@ -13,9 +13,12 @@ use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::failure::excerpt;
 use crate::{ChildSpec, Exit, Failure, FailureKind, LaunchError, Launcher, Process};
 
 pub(crate) const LINE_LIMIT: usize = 32 << 20;
+/// Lines in a row that are no frames.
+const NOISE_LIMIT: usize = 10_000;
 const STDERR_KEPT: usize = 2000;
 /// Answers to every open request fit, so a queue that fills means a child that does not read.
 const UNSENT_LIMIT: usize = 1024;
@@ -38,6 +41,8 @@ pub(crate) struct Child {
     output: mpsc::Receiver<Result<Bytes, AnyDelimiterCodecError>>,
     ending: watch::Receiver<Option<Ending>>,
     stop: CancellationToken,
+    bytes_read: usize,
+    noise: usize,
     _tasks: [AbortOnDropHandle<()>; 3],
 }
 
@@ -60,7 +65,16 @@ impl Child {
             tokio::spawn(read_lines(io.stdout, lines)),
             tokio::spawn(watch_process(io.process, io.stderr, stop.clone(), ended)),
         ];
-        Ok(Self { program, input: Some(input), output, ending, stop, _tasks: tasks.map(AbortOnDropHandle::new) })
+        let _tasks = tasks.map(AbortOnDropHandle::new);
+        Ok(Self { program, input: Some(input), output, ending, stop, bytes_read: 0, noise: 0, _tasks })
+    }
+
+    pub fn program(&self) -> &str {
+        &self.program
+    }
+
+    pub fn bytes_read(&self) -> usize {
+        self.bytes_read
     }
 
     /// Never waits, so that reading goes on. A child that cannot take it is found out by reading.
@@ -91,7 +105,10 @@ impl Child {
             () = gone => None,
         };
         match line {
-            Some(Ok(line)) => Ok(Some(line)),
+            Some(Ok(line)) => {
+                self.bytes_read = self.bytes_read.saturating_add(line.len());
+                Ok(Some(line))
+            }
             Some(Err(AnyDelimiterCodecError::MaxChunkLengthExceeded)) => {
                 Err(self.reject("printed a line over the limit of 32 MiB"))
             }
@@ -104,8 +121,14 @@ impl Child {
         while let Some(line) = self.line().await? {
             // Wrapper scripts and version managers print notices of their own.
             if !line.starts_with(b"{") {
+                self.noise += 1;
+                if self.noise > NOISE_LIMIT {
+                    let sample = excerpt(&without_colours(&String::from_utf8_lossy(&line)), 80);
+                    return Err(self.reject(&format!("kept printing lines that are not JSON, such as {sample:?}")));
+                }
                 continue;
             }
+            self.noise = 0;
             // A frame that is skipped could be the end of the turn, or a request that is never answered.
             return parse_json(&line).map_err(|error| self.reject(&format!("printed broken JSON ({error})")));
         }

@@ -41,6 +41,14 @@ impl ChildSpec {
         Self { program, env: settings.env.clone(), ..Self::default() }
     }
 
+    /// A companion that runs a shell script of ours.
+    pub(crate) fn script(script: &str, args: impl IntoIterator<Item: Into<String>>) -> Self {
+        let mut spec = Self { program: "/bin/sh".to_owned(), companion: true, ..Self::default() };
+        spec.add_args(["-c", script, "sh"]);
+        spec.add_args(args);
+        spec
+    }
+
     pub(crate) fn add_args(&mut self, args: impl IntoIterator<Item: Into<String>>) {
         self.args.extend(args.into_iter().map(Into::into));
     }

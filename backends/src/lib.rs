@@ -30,7 +30,7 @@ pub use config::{
 };
 pub use failure::{Failure, FailureKind};
 pub use launch::{ChildIo, ChildSpec, Exit, Fresh, FreshFile, LaunchError, Launcher, Process};
-pub use login::{is_signed_in, login_command};
+pub use login::{is_signed_in, login_command, login_token_file};
 pub use message::{AssistantMessage, Block, Image, Message, StopReason, ToolResultMessage, Usage, UserMessage};
 pub use spec::AgentSpec;
 pub use tool::{Action, Permission, ToolCall, ToolOutput, ToolSpec};

@@ -40,12 +40,11 @@ without_keychain() { /usr/bin/sandbox-exec -p '(version 1)(allow default)(deny p
 /// unconfined on the user's terminal, with the user's environment under `env`. Arguments added to
 /// the end reach the CLI. Exit code 0 means that the login is in place.
 pub fn login_command(runtime: &Runtime, login_dir: &Path) -> Option<ChildSpec> {
-    let (login, settings) = match runtime {
-        Runtime::Claude(settings) => (&claude::LOGIN, settings),
-        Runtime::Codex(settings) => (&codex::LOGIN, settings),
-        Runtime::Plain(_) | Runtime::Embedded => return None,
+    let (login, login_dir) = &locate(runtime, login_dir)?;
+    let mut spec = match runtime {
+        Runtime::Claude(settings) | Runtime::Codex(settings) => ChildSpec::configured(settings, login.program),
+        _ => ChildSpec { program: login.program.to_owned(), ..ChildSpec::default() },
     };
-    let mut spec = ChildSpec::configured(settings, login.program);
     let private = login_dir.join("sign-in");
     spec.set(login.home_variable, private.to_string_lossy());
     spec.set(claude::TOKEN_FOLDER_VARIABLE, private.to_string_lossy());
@@ -53,7 +52,7 @@ pub fn login_command(runtime: &Runtime, login_dir: &Path) -> Option<ChildSpec> {
     spec.fresh(private.clone(), Fresh::Absent);
     spec.fresh(private, Fresh::Folder);
 
-    let hide_keychain = cfg!(target_os = "macos") && matches!(runtime, Runtime::Claude(_));
+    let hide_keychain = cfg!(target_os = "macos") && login.program == claude::LOGIN.program;
     let script = SIGN_IN.replace("$SIGN_IN_WRAPPER", if hide_keychain { "without_keychain" } else { "" });
     let program = std::mem::replace(&mut spec.program, "/bin/sh".to_owned());
     spec.add_args(["-c", &format!("{WITHOUT_KEYCHAIN}{script}"), "login"]);
@@ -65,12 +64,25 @@ pub fn login_command(runtime: &Runtime, login_dir: &Path) -> Option<ChildSpec> {
 /// Whether a login is stored, from one `stat`. Only the CLI can tell that it has expired. True for a
 /// runtime that has no sign-in.
 pub fn is_signed_in(runtime: &Runtime, login_dir: &Path) -> bool {
-    let login = match runtime {
-        Runtime::Claude(_) => &claude::LOGIN,
-        Runtime::Codex(_) => &codex::LOGIN,
-        Runtime::Plain(_) | Runtime::Embedded => return true,
-    };
-    account(login_dir).join(login.token_file).metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
+    let is_stored = |file: PathBuf| file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+    login_token_file(runtime, login_dir).is_none_or(is_stored)
+}
+
+/// Where a login is stored, or `None` for a runtime that has no sign-in.
+pub fn login_token_file(runtime: &Runtime, login_dir: &Path) -> Option<PathBuf> {
+    locate(runtime, login_dir).map(|(login, folder)| account(&folder).join(login.token_file))
+}
+
+/// An ACP adapter shares the login of the CLI behind it, whose folder lies beside its own.
+fn locate(runtime: &Runtime, login_dir: &Path) -> Option<(&'static Login, PathBuf)> {
+    match runtime {
+        Runtime::Claude(_) => Some((&claude::LOGIN, login_dir.to_owned())),
+        Runtime::Codex(_) => Some((&codex::LOGIN, login_dir.to_owned())),
+        Runtime::Acp(settings) => {
+            settings.preset?.login().map(|login| (login, login_dir.with_file_name(format!("{}-cli", login.program))))
+        }
+        Runtime::Plain(_) | Runtime::Embedded => None,
+    }
 }
 
 /// claude also takes a lock beside this folder, which is why it is not `shared` itself.
@@ -83,10 +95,9 @@ impl Login {
     /// there is nothing to open, and the CLI may yet have a key in its `env`.
     pub fn grant(&self, spec: &AgentSpec, child: &mut ChildSpec) -> Option<PathBuf> {
         child.hosts.extend(self.hosts.iter().map(|host| (*host).to_owned()));
-        is_signed_in(&spec.runtime, &spec.login_dir).then(|| {
-            child.write.push(spec.login_dir.join("shared"));
-            account(&spec.login_dir)
-        })
+        let (_, folder) = locate(&spec.runtime, &spec.login_dir).filter(|_| spec.signed_in)?;
+        child.write.push(folder.join("shared"));
+        Some(account(&folder))
     }
 
     pub fn missing(&self) -> Failure {

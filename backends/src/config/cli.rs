@@ -5,12 +5,18 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::Secret;
+use crate::acp::Preset;
 
 /// The built-in claude and codex backends read only `command`, `env` and `modelAliases`, so flags
 /// that an old config passed to skip permissions never reach them.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CliSettings {
+    pub protocol: Option<Protocol>,
+    /// The well-known ACP agent that `command` starts, where neither the id nor the command says so.
+    pub preset: Option<Preset>,
+    /// The ACP session mode to work in.
+    pub mode: Option<String>,
     /// A path, or a name to find on `PATH`.
     pub command: Option<String>,
     pub env: BTreeMap<String, Secret>,
@@ -34,6 +40,13 @@ pub struct CliSettings {
     pub system_prompt_when: SystemPromptWhen,
     pub image_arg: Option<String>,
     pub image_mode: ImageMode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    Acp,
+    Plain,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -84,6 +97,15 @@ pub enum ImageMode {
 }
 
 impl CliSettings {
+    /// With its preset filled in, if the entry `id` is an ACP agent. An entry with arguments of its own and no
+    /// `protocol` was written for the program's plain mode.
+    pub(crate) fn for_acp(&self, id: &str) -> Option<Self> {
+        let is_implied = self.preset.is_some() || Preset::named(id).is_some() && self.args.is_empty();
+        let preset = self.preset.or_else(|| Preset::run_by(self)).or(Preset::named(id));
+        let is_acp = self.protocol.map_or(is_implied, |protocol| protocol == Protocol::Acp);
+        is_acp.then(|| Self { preset, ..self.clone() })
+    }
+
     /// Whether the program can be told which conversation to continue.
     pub(crate) fn keeps_conversation(&self) -> bool {
         let takes_id = self.session_arg.is_some()

@@ -83,7 +83,7 @@ fn as_argument(text: &str) -> Option<String> {
     (text.len() < ARGUMENT_LIMIT && !text.contains('\0')).then(|| format!("{guard}{text}"))
 }
 
-fn recap(history: &[Message]) -> Option<String> {
+pub(crate) fn recap(history: &[Message]) -> Option<String> {
     let lines = history.iter().filter_map(|message| match (message, message.text()) {
         (_, text) if text.is_empty() => None,
         (Message::User(_), text) => Some(format!("User: {text}\n")),
@@ -113,7 +113,7 @@ fn stage_images(child: &mut ChildSpec, spec: &AgentSpec, turn: &Turn) -> Result<
     Ok(paths)
 }
 
-fn set_provider_variables(child: &mut ChildSpec, endpoint: &Endpoint) {
+pub(crate) fn set_provider_variables(child: &mut ChildSpec, endpoint: &Endpoint) {
     let (url_variable, url, key_variable) = match endpoint.api {
         Api::AnthropicMessages => ("ANTHROPIC_BASE_URL", endpoint.anthropic_base_url(), "ANTHROPIC_API_KEY"),
         Api::GoogleGenerativeAi => {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+pub(crate) use self::command::{recap, set_provider_variables};
 use self::output::Output;
 use crate::child::{Child, LINE_LIMIT};
 use crate::events::Events;
@@ -16,7 +17,8 @@ use crate::{
     AgentSpec, CliSettings, Exit, Failure, FailureKind, Launcher, OutputFormat, SessionMode, Turn, TurnEnd, TurnEvent,
 };
 
-const INSTALL: &str = "Install it, or give its path as this backend's command under agents.defaults.cliBackends.";
+pub(crate) const INSTALL: &str =
+    "Install it, or give its path as this backend's command under agents.defaults.cliBackends.";
 
 pub(crate) struct Plain {
     settings: CliSettings,

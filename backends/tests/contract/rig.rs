@@ -97,7 +97,10 @@ impl Rig {
 
     pub fn settings(&mut self) -> &mut CliSettings {
         match &mut self.spec.runtime {
-            Runtime::Claude(settings) | Runtime::Codex(settings) | Runtime::Plain(settings) => settings,
+            Runtime::Claude(settings)
+            | Runtime::Codex(settings)
+            | Runtime::Acp(settings)
+            | Runtime::Plain(settings) => settings,
             Runtime::Embedded => panic!("the embedded loop has no CLI"),
         }
     }
