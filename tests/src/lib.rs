@@ -12,6 +12,7 @@ pub mod peers;
 pub mod platforms;
 pub mod processes;
 mod scene;
+pub mod stage;
 
 use std::time::Duration;
 

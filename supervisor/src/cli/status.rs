@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use super::output::{Output, text};
 
+const MAX_ACTIVE: usize = 20;
+
 pub async fn run(mut client: Client, out: Output) -> Result<()> {
     let status = client.call("status", Value::Null).await?;
     out.show(&status, || {
@@ -34,9 +36,14 @@ fn describe(status: &Value) -> Vec<(&'static str, String)> {
         ),
         ("Processes", format!("{} agents alive", at("/agentProcesses"))),
         ("Approvals", format!("{} pending", at("/pendingApprovals"))),
+        ("Tasks", format!("{} open", at("/openTasks"))),
         ("Sandbox", at("/sandbox/summary")),
     ];
     lines.extend(each("/sandbox/notEnforced").map(|gap| ("", format!("not enforced: {}", text(gap)))));
+    lines.extend(each("/activeSessions").take(MAX_ACTIVE).map(|key| ("Active", text(key))));
+    let errors = status["errors"].as_object().into_iter().flatten().map(|(code, count)| format!("{count} {code}"));
+    let errors = errors.collect::<Vec<_>>().join(", ");
+    lines.extend((!errors.is_empty()).then(|| ("Errors", format!("in 24 hours: {errors}"))));
     lines.extend(each("/agents").map(|agent| {
         let model = agent.get("problem").unwrap_or(&agent["model"]["primary"]);
         ("Agent", format!("{}: {}", text(&agent["id"]), text(model)))

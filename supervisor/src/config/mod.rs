@@ -46,7 +46,7 @@ const OPTIONAL_PARTS: &[&str] = &[
     "agents.defaults.memorySearch",
     "hooks",
     "cron.webhookToken",
-    "plugins.entries.imap",
+    "plugins.entries",
 ];
 /// Read by the loader itself, or bookkeeping that OpenClaw writes.
 const NOT_SETTINGS: [&str; 5] = ["env", "secrets", "$schema", "meta", "wizard"];

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_node::head_and_tail;
+use openclaw_policies::tools::Visibility;
 use openclaw_protocol::session_key::SessionKey;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -101,7 +102,7 @@ impl Toolset for Sessions {
 fn is_visible(tx: &Tx, asker: &Asker, key: &SessionKey) -> Result<bool> {
     let (settings, own) = (asker.app.settings(), &asker.session.key);
     let set =
-        [&settings.config.tools, &settings.agent(own.agent())?.entry.tools].map(|_| None);
+        [&settings.config.tools, &settings.agent(own.agent())?.entry.tools].map(|tools| tools.sessions.visibility);
     let is_trusted =
         asker.origin.profile() == Profile::Owner && asker.origin.as_delegate().is_none_or(|it| it.depth == 0);
     let reach = match set.into_iter().flatten().min().unwrap_or(Visibility::Tree) {
@@ -180,11 +181,4 @@ fn send(tx: &Tx, asker: &Asker, target: Session, message: String) -> Result<Stri
     (task.held, task.owner) = (Some(Box::new(Envelope::new(task.origin.clone(), text))), Some(owner(asker)));
     task.set_notify(Notify::DoneOnly);
     Ok(format!("Sent, as the task {}. The answer will come as a message.", flow::add(&asker.app, tx, task)?.id))
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Visibility {
-    Tree,
-    Agent,
-    All,
 }

@@ -35,6 +35,7 @@ mod plugins;
 mod replies;
 mod sessions;
 mod slack;
-mod stage;
 mod staying_up;
 mod telegram;
+
+use openclaw_tests::stage;

@@ -1,7 +1,7 @@
 //! A supervisor on one platform. Alice is its owner; Bob may chat and nothing more.
 
-use openclaw_tests::platforms::{Place, Platform, Say, Shown, User, telegram::Telegram};
-use openclaw_tests::{Backend, PATIENCE, Scene, Supervisor, eventually, merge};
+use crate::platforms::{Place, Platform, Say, Shown, User, telegram::Telegram};
+use crate::{Backend, PATIENCE, Scene, Supervisor, eventually, merge};
 use serde_json::{Value, json};
 
 pub const ALICE: Place = Place::Direct(User::Alice);
@@ -89,7 +89,7 @@ impl Stage {
 
     /// Waits until the account's entry in `channels.status` fits. The client cannot approve, so it changes nothing.
     pub async fn health(&self, what: &str, fits: impl Fn(&Value) -> bool) -> Value {
-        let mut reader = openclaw_tests::Operator::connect(&self.supervisor().url, &["operator.read"]).await;
+        let mut reader = crate::Operator::connect(&self.supervisor().url, &["operator.read"]).await;
         let look = async || {
             let status = reader.call("channels.status", Value::Null).await;
             status["accounts"].as_array()?.iter().find(|it| it["channel"] == self.platform.name() && fits(it)).cloned()
@@ -178,7 +178,7 @@ impl Stage {
     /// Answers, and expects to be told `text`: in a notice where there are such, and else in the chat.
     pub async fn answer_and_learn(&self, user: User, place: Place, card: &Card, label: &str, text: &str) {
         match self.answer(user, place, card, label).await {
-            Some(notice) => openclaw_tests::assert_has(notice, text),
+            Some(notice) => crate::assert_has(notice, text),
             None => drop(self.sees(place, text).await),
         }
     }

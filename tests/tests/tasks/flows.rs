@@ -1,0 +1,62 @@
+use openclaw_tests::{Scene, assert_has};
+use serde_json::{Value, json};
+
+use crate::{all_is_quiet, lines, results, task_is, tasks, unasked};
+
+#[tokio::test]
+async fn a_flow_passes_results_on_stops_dependants_and_resumes_after_a_crash() {
+    let scene = Scene::new(unasked(json!({}))).await;
+    let (supervisor, mut operator) = scene.run().await;
+    // As a person saves it: with a byte order mark, CRLF and a comment, and in no order.
+    let flow = "\u{feff}{ sessionKey: 'main', tasks: [ // the plan\r
+        { label: 'last', task: 'RUN: echo last >> log', after: ['first', 'held'] },\r
+        { label: 'first', task: 'RUN: echo first >> log; echo $((6 * 7))' },\r
+        { label: 'held', task: 'RUN: touch approved', after: ['first'] },\r
+        { label: 'broken', task: 'FAIL: 400' },\r
+        { label: 'dependant', task: 'RUN: echo dependant >> log', after: ['broken'] },\r
+        { label: 'further', task: 'RUN: echo further >> log', after: ['dependant'] },\r
+    ] }";
+    let mut scene = scene;
+    scene.reconfigure(json!({"tools": {"exec": {"ask": "on-miss", "alwaysAsk": ["touch"]}}})).await;
+    let file = scene.write("flow.json5", flow);
+    assert_has(scene.cli(&["tasks", "start", file.to_str().unwrap()]).await.ok(), "Started the flow");
+    let approval = operator.approval().await;
+    assert_has(&task_is(&mut operator, "further", "cancelled").await["result"], "that it waited for was cancelled");
+
+    supervisor.kill().await;
+    let (_supervisor, mut operator) = scene.run().await;
+    assert_has(&task_is(&mut operator, "last", "queued").await["progressSummary"], "waiting for");
+    operator.answer(&approval, "allow-once").await;
+    let last = task_is(&mut operator, "last", "succeeded").await;
+    all_is_quiet(&mut operator).await;
+    assert_eq!(lines(&scene, "log"), ["first", "last"]);
+    assert_has(operator.history(last["childSessionKey"].as_str().unwrap(), "user").await.concat(), "RESULT: 42");
+    assert_eq!(results(&mut operator, "main").await.len(), 6);
+
+    let page = operator.call("tasks.list", json!({"status": "completed", "limit": 2})).await;
+    let rest = operator.call("tasks.list", json!({"status": ["succeeded"], "cursor": page["nextCursor"]})).await;
+    assert_eq!((rest["tasks"][0]["title"].clone(), rest["nextCursor"].clone()), (json!("first"), Value::Null));
+}
+
+#[tokio::test]
+async fn a_flow_with_a_mistake_starts_nothing() {
+    let scene = Scene::new(json!({})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    let good = json!({"label": "good", "task": "hello"});
+    let mistakes = [
+        (
+            json!([good, {"label": "a", "task": "x", "after": ["b"]}, {"label": "b", "task": "x", "after": ["a"]}]),
+            "wait for each other",
+        ),
+        (json!([good, good]), "two tasks have the label"),
+        (json!([good, {"task": "x", "agentId": "nobody"}]), "unknown agent"),
+        (json!([]), "1 to 100 tasks"),
+    ];
+    for (orders, problem) in mistakes {
+        assert_has(operator.try_call("tasks.start", json!({"tasks": orders})).await.unwrap_err(), problem);
+    }
+    assert_eq!(tasks(&mut operator).await, [] as [Value; 0]);
+
+    assert_eq!(scene.cli(&["call", "agent", r#"{message: "by a client"}"#]).await.json()["status"], "ok");
+    assert_eq!(task_is(&mut operator, "by a client", "succeeded").await["kind"], "cli");
+}
