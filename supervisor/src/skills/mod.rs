@@ -1,36 +1,75 @@
-//! `SKILL.md` folders: which ones an agent has, and how it learns of them.
+//! `SKILL.md` folders: which ones an agent has, and how it learns of them. They are read afresh for each turn, so
+//! all that is not `async` here blocks.
 
-use std::sync::Arc;
+mod bundle;
+mod catalogue;
+mod command;
+mod discover;
+mod gating;
+pub mod install;
+mod manifest;
+mod report;
+mod shelf;
 
-use crate::app::App;
-use crate::store::Tx;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-pub const COMMANDS: &[crate::inbox::ChatCommand] = &[];
+pub use catalogue::Catalogue;
+pub use command::{COMMANDS, by_name};
+use discover::Discovery;
+use gating::Rules;
+use openclaw_backends::Secret;
+pub use report::report;
+use serde::Deserialize;
 
-#[derive(Default)]
-pub struct Skills {}
+use crate::config::{Agent, Settings};
+use crate::inbox::Profile;
 
-#[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
-pub struct SkillsSettings {}
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SkillsSettings {
+    /// If it names any, only these of our own.
+    allow_bundled: Vec<String>,
+    load: Load,
+    limits: Limits,
+    entries: BTreeMap<String, Entry>,
+}
 
-pub fn start(_app: &Arc<App>, _tx: &Tx) -> anyhow::Result<()> {
-    Ok(())
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Load {
+    extra_dirs: Vec<String>,
+    allow_symlink_targets: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Limits {
+    max_skills_prompt_chars: Option<usize>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Entry {
+    enabled: Option<bool>,
+    api_key: Option<Secret>,
+    env: BTreeMap<String, Secret>,
+    /// For `requires.config`, which reads the config as it is written.
+    config: serde_json::Value,
 }
 
 /// The folders of the skills that this agent's sandbox may read.
-pub fn readable(
-    _settings: &crate::config::Settings,
-    _agent: &crate::config::Agent,
-    _profile: &crate::inbox::Profile,
-) -> Vec<std::path::PathBuf> {
-    Vec::new()
+pub fn readable(settings: &Settings, agent: &Agent, profile: &Profile) -> Vec<PathBuf> {
+    let (rules, skills) = (Rules { settings, agent, profile }, Discovery::run(settings, agent).skills);
+    let shelved = skills.iter().filter(|skill| rules.permits(skill)).filter_map(|skill| shelf::shelve(&rules, skill).ok());
+    shelved.filter(|shelved| shelved.needs_grant).map(|shelved| shelved.folder).collect()
 }
 
 /// The variables that the config gives this agent's skills.
-pub fn environment(
-    _settings: &crate::config::Settings,
-    _agent: &crate::config::Agent,
-    _profile: &crate::inbox::Profile,
-) -> std::collections::BTreeMap<String, String> {
-    std::collections::BTreeMap::new()
+pub fn environment(settings: &Settings, agent: &Agent, profile: &Profile) -> BTreeMap<String, String> {
+    if settings.config.skills.entries.is_empty() {
+        return BTreeMap::new();
+    }
+    let (rules, skills) = (Rules { settings, agent, profile }, Discovery::run(settings, agent).skills);
+    skills.iter().rev().filter(|skill| rules.permits(skill)).flat_map(|skill| rules.variables(skill)).collect()
 }

@@ -1,0 +1,68 @@
+//! The skills of one turn, as the system prompt lists them.
+
+use std::path::Path;
+
+use super::discover::Discovery;
+use super::gating::Rules;
+use super::shelf::{self, Shelved};
+use crate::config::Agent;
+use crate::gate::Asker;
+
+const USUAL_CHARS: usize = 18_000;
+const MAX_DESCRIPTION_CHARS: usize = 1024;
+const HEAD: &str = "# Skills\n\nWhen one fits the task, first read its SKILL.md, in which {baseDir} is its folder.";
+
+#[derive(Default)]
+pub struct Catalogue {
+    /// Empty if there are none.
+    pub text: String,
+    /// Changes when a sandbox that was made for the last one would lack a folder or a variable.
+    pub reach: u64,
+}
+
+impl Catalogue {
+    pub fn of(asker: &Asker, agent: &Agent) -> Self {
+        let (settings, profile) = (&*asker.app.settings(), &asker.origin.profile());
+        // The folders are on this machine.
+        let Some(judge) = asker.judge().ok().filter(|_| agent.entry.node.is_none()) else { return Self::default() };
+        let (rules, skills) = (Rules { settings, agent, profile }, Discovery::run(settings, agent).skills);
+        let shelved = skills.iter().filter(|skill| rules.permits(skill)).filter_map(|skill| {
+            let warn = |error: &_| tracing::warn!("the skill {} is left out: {error:#}", skill.manifest.name);
+            Some((skill, shelf::shelve(&rules, skill).inspect_err(warn).ok()?))
+        });
+        let shelved: Vec<_> = shelved.collect();
+        let reach = shelved.iter().map(|(skill, shelved)| (shelved.needs_grant.then_some(shelved), rules.variables(skill)));
+        let reach = shelf::hash(reach.collect::<Vec<_>>());
+
+        let can_read = judge.offers("read") || judge.offers("exec");
+        let listed = shelved.iter().filter(|(skill, _)| {
+            can_read && skill.manifest.is_for_models && rules.standing(skill, &asker.app.machine, &judge).reasons.is_empty()
+        });
+        let listed: Vec<_> = listed.map(|(skill, Shelved { folder, .. })| (&**folder, &*skill.manifest.description)).collect();
+        let budget = settings.config.skills.limits.max_skills_prompt_chars.unwrap_or(USUAL_CHARS);
+        Self { text: fit(&listed, budget), reach }
+    }
+}
+
+/// Shortens the descriptions before it drops any skill.
+fn fit(skills: &[(&Path, &str)], budget: usize) -> String {
+    let shorter = [MAX_DESCRIPTION_CHARS, 200, 80, 0].map(|chars| (skills.len(), chars));
+    let fewer = (1..skills.len()).rev().map(|count| (count, 0));
+    let mut texts = shorter.into_iter().chain(fewer).map(|(count, chars)| render(&skills[..count], chars));
+    texts.find(|text| text.chars().count() <= budget && !skills.is_empty()).unwrap_or_default()
+}
+
+/// Each parent folder is spelled out once.
+fn render(skills: &[(&Path, &str)], chars: usize) -> String {
+    let plain = |text: &str| text.replace(char::is_control, " ");
+    let mut text = HEAD.to_owned();
+    for group in skills.chunk_by(|a, b| a.0.parent() == b.0.parent()) {
+        let parent = group[0].0.parent().unwrap_or(Path::new("/"));
+        text += &format!("\n{}/NAME/SKILL.md", plain(&parent.to_string_lossy()));
+        for (folder, description) in group {
+            text += &format!("\n- {}", plain(&folder.file_name().unwrap_or_default().to_string_lossy()));
+            text.extend(": ".chars().filter(|_| chars > 0).chain(description.chars().take(chars)));
+        }
+    }
+    text
+}

@@ -1,0 +1,151 @@
+//! Installs a skill from a folder, an archive or a git repository. Nothing in it is run.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use openclaw_sandbox::{Confinement, Launch};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+
+use super::bundle::{Contents, MAX_BYTES};
+use super::manifest::{self, Manifest};
+use crate::config::{Agent, Settings};
+use crate::home::create_private_dir;
+use crate::memory::Writable;
+
+const DEADLINE: Duration = Duration::from_secs(300);
+const ARCHIVES: [&str; 5] = [".zip", ".skill", ".tar", ".tar.gz", ".tgz"];
+/// With no checkout, nothing that the repository holds reaches the disk by name. The limit bounds its one pack.
+const FETCH: &str = r#"ulimit -f 262144 && git init -q --bare &&
+git -c fetch.unpackLimit=1 fetch -q --depth 1 --no-tags -- "$1" "$2" && git archive FETCH_HEAD"#;
+
+#[derive(clap::Args, Deserialize)]
+pub struct Order {
+    /// A folder, a zip or tar archive, its URL, a git URL with an optional #REF, or git:OWNER/REPO[@REF] on GitHub
+    pub source: String,
+    /// The skill's folder within the source, if that holds several
+    #[arg(long)]
+    path: Option<PathBuf>,
+    /// The name of the new folder, in place of the skill's
+    #[arg(long = "as")]
+    name: Option<String>,
+    /// Install it for every agent, outside their workspaces
+    #[arg(long)]
+    #[serde(default)]
+    global: bool,
+    /// Replace a skill that is there
+    #[arg(long)]
+    #[serde(default)]
+    force: bool,
+}
+
+pub async fn install(settings: &Settings, agent: &Agent, order: Order) -> Result<Value> {
+    let source = order.source.trim().to_owned();
+    let contents = timeout(DEADLINE, obtain(settings, agent, &source)).await;
+    let contents = contents.with_context(|| format!("it took more than {} s", DEADLINE.as_secs())).flatten();
+    let fence = if order.global { settings.home.state.clone() } else { agent.workspace.clone() };
+    let placed = spawn_blocking(move || place(contents?, &fence, &order)).await?;
+    let shown = url::Url::parse(&source).ok().and_then(|mut url| url.set_password(None).ok().map(|()| url.to_string()));
+    placed.with_context(|| format!("cannot install {}", shown.unwrap_or(source)))
+}
+
+async fn obtain(settings: &Settings, agent: &Agent, source: &str) -> Result<Contents> {
+    let path = if source.starts_with('~') { settings.home.resolve(source) } else { std::path::absolute(source)? };
+    let url = url::Url::parse(source).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let archive = if path.is_dir() {
+        let (folder, fence) = Writable::new(settings, agent).locate(&path);
+        return spawn_blocking(move || Contents::of_folder(fence.as_ref().unwrap_or(&folder), &folder)).await?;
+    } else if path.is_file() {
+        bounded(tokio::fs::File::open(path).await?).await?
+    } else if let Some(url) = url.filter(|url| ARCHIVES.iter().any(|ending| url.path().ends_with(ending))) {
+        download(url).await?
+    } else if let Some((url, revision)) = repository(source) {
+        git_archive(&url, revision).await?
+    } else {
+        bail!("there is no such folder or file, and it is no git URL");
+    };
+    spawn_blocking(move || Contents::of_archive(&archive)).await?
+}
+
+fn repository(source: &str) -> Option<(String, &str)> {
+    let (source, revision) = source.split_once('#').unwrap_or((source, "HEAD"));
+    let marked = source.strip_prefix("git+").or(source.strip_prefix("git:").filter(|rest| !rest.starts_with("//")));
+    match marked.unwrap_or(source) {
+        url if url.contains("://") || url.contains('@') && url.contains(':') => Some((url.to_owned(), revision)),
+        path if path.starts_with('/') => marked.map(|_| (path.to_owned(), revision)),
+        short => {
+            let (name, revision) = short.split_once('@').unwrap_or((short, revision));
+            marked.map(|_| (format!("https://github.com/{name}"), revision))
+        }
+    }
+}
+
+async fn bounded(source: impl AsyncRead + Unpin) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
+    ensure!(bytes.len() <= MAX_BYTES, "it is over the limit of {} MiB", MAX_BYTES >> 20);
+    Ok(bytes)
+}
+
+async fn download(url: url::Url) -> Result<Vec<u8>> {
+    use futures_util::TryStreamExt;
+    let client = reqwest::Client::builder().https_only(url.scheme() == "https").build()?;
+    let response = client.get(url).send().await.and_then(reqwest::Response::error_for_status);
+    let body = response.map_err(reqwest::Error::without_url)?.bytes_stream().map_err(std::io::Error::other);
+    bounded(tokio_util::io::StreamReader::new(Box::pin(body))).await
+}
+
+/// Unconfined, since a private repository needs the user's credentials.
+async fn git_archive(url: &str, revision: &str) -> Result<Vec<u8>> {
+    let scratch = tempfile::tempdir()?;
+    let mut launch = Launch::new("/bin/sh", scratch.path(), Confinement::Unconfined);
+    launch.args = ["-c", FETCH, "sh", url, revision].map(Into::into).into();
+    let ours = [("GIT_DIR", "."), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file")];
+    let is_replaced = |name: &std::ffi::OsStr| name == "GIT_WORK_TREE" || ours.iter().any(|(own, _)| name == *own);
+    let theirs = std::env::vars_os().filter(|(name, _)| !is_replaced(name));
+    launch.env = theirs.chain(ours.map(|(name, value)| (name.into(), value.into()))).collect();
+
+    let mut child = openclaw_sandbox::spawn(launch).await?;
+    drop(child.stdin.take());
+    let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("git has no output")?;
+    let (archive, complaint) = tokio::try_join!(bounded(stdout), bounded(stderr))?;
+    let complaint: String = String::from_utf8_lossy(&complaint).trim().chars().take(1000).collect();
+    ensure!(child.wait().await.status.success(), "git failed: {complaint}");
+    Ok(archive)
+}
+
+fn place(contents: Contents, fence: &Path, order: &Order) -> Result<Value> {
+    let folder = choose(&contents, order.path.as_deref())?;
+    let bundle = contents.into_bundle(&folder)?;
+    let text = bundle.0.get(Path::new(manifest::FILE)).map(|file| String::from_utf8_lossy(&file.content));
+    let source = Path::new(order.source.split('#').next().unwrap_or_default()).file_prefix();
+    let fallback = folder.file_name().or(source).unwrap_or_default().to_string_lossy();
+    let manifest = Manifest::parse(&text.unwrap_or_default(), order.name.as_deref().unwrap_or(&fallback))?;
+
+    let name = order.name.clone().unwrap_or_else(|| manifest.name.replace(' ', "-"));
+    let is_plain = name.starts_with(char::is_alphanumeric) && name.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it));
+    ensure!(is_plain, "{name:?} is no name for a skill's folder; use letters, digits, - and _");
+    let target = fence.join("skills").join(&name);
+    ensure!(order.force || target.symlink_metadata().is_err(), "{} exists; replace it with --force", target.display());
+    create_private_dir(fence)?;
+    bundle.write(fence, "skills".as_ref(), &name).with_context(|| format!("cannot write {}", target.display()))?;
+    Ok(json!({"ok": true, "name": manifest.name, "baseDir": target.to_string_lossy(), "files": bundle.0.len()}))
+}
+
+/// The folder of the one skill in `contents`, or of the one whose path ends in `wanted`.
+fn choose(contents: &Contents, wanted: Option<&Path>) -> Result<PathBuf> {
+    let manifests = contents.paths().filter(|path| path.ends_with(manifest::FILE));
+    let mut all: Vec<_> = manifests.filter_map(|path| path.parent()).collect();
+    let listed = all.iter().take(20).map(|folder| folder.to_string_lossy()).collect::<Vec<_>>().join(", ");
+    all.retain(|folder| wanted.is_none_or(|wanted| folder.ends_with(wanted.strip_prefix(".").unwrap_or(wanted))));
+    let is_outermost = |folder: &&Path| !all.iter().any(|other| other != folder && folder.starts_with(other));
+    match all.iter().copied().filter(is_outermost).collect::<Vec<_>>()[..] {
+        [only] => Ok(only.to_owned()),
+        [] if wanted.is_none() => bail!("it holds no {}", manifest::FILE),
+        _ => bail!("name one of its skills with --path: {listed}"),
+    }
+}
