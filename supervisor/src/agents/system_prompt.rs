@@ -1,28 +1,42 @@
 //! The system prompt. It holds only trusted, stable text, so it is the same to the byte from turn to turn.
 
 use std::fmt::Write;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use openclaw_node::{head_and_tail, read_beneath};
 
 use crate::config::{Agent, ContextInjection};
 use crate::gate::Asker;
 use crate::inbox::Profile;
+use crate::skills::Catalogue;
 use crate::turns::untrusted;
+use crate::{hooks, memory};
 
 const FILE_CHARS: usize = 20_000;
 const USER_FILE_CHARS: usize = 4000;
 const TOTAL_CHARS: usize = 60_000;
 const MAX_FILE_BYTES: usize = 2 << 20;
 
-/// In order, each with whether guests may see it. Of the names in one row, those with the same text count once.
-const FILES: [(&[&str], bool); 7] = [
-    (&["AGENTS.md", "CLAUDE.md"], true),
-    (&["SOUL.md"], true),
-    (&["TOOLS.md"], false),
-    (&["IDENTITY.md"], true),
-    (&["USER.md"], false),
-    (&["BOOTSTRAP.md"], false),
-    (&["MEMORY.md", "memory.md"], false),
+/// Who may see a file.
+#[derive(Clone, Copy, PartialEq)]
+enum Audience {
+    Anyone,
+    /// Not a subagent, which has a task and needs no character.
+    Conversations,
+    Owner,
+    /// Neither a group nor a subagent.
+    Private,
+}
+
+/// In order. Of the names in one row, those with the same text count once.
+const FILES: [(&[&str], Audience); 7] = [
+    (&["AGENTS.md", "CLAUDE.md"], Audience::Anyone),
+    (&["SOUL.md"], Audience::Conversations),
+    (&["TOOLS.md"], Audience::Owner),
+    (&["IDENTITY.md"], Audience::Conversations),
+    (&["USER.md"], Audience::Private),
+    (&["BOOTSTRAP.md"], Audience::Private),
+    (&["MEMORY.md", "memory.md"], Audience::Private),
 ];
 
 const COMMON: &str = "\
@@ -39,25 +53,60 @@ The person can widen the sandbox for good with the settings `sandbox.read`, `san
 const GUEST: &str = "\
 You are talking in a group, or with someone who is not your owner. You have a scratch folder and no network.";
 
-/// Changes when a warm agent's prompt has gone out of date.
-pub async fn fingerprint(asker: &Asker, _agent: &Agent) -> u64 {
-    asker.options.light_context.into()
+const NOTES: &str = "Write what is worth remembering to MEMORY.md, and day notes to memory/YYYY-MM-DD.md.";
+
+/// Changes when a warm agent's prompt has gone out of date. The workspace's files are left out: an agent that edits
+/// them knows what it wrote, and a restart would cost it the provider's cache.
+pub async fn fingerprint(asker: &Asker, agent: &Agent) -> u64 {
+    let (asker, agent) = (asker.clone(), agent.clone());
+    let hash = move || {
+        let (skills, mut hasher) = (Catalogue::of(&asker, &agent), DefaultHasher::new());
+        (asker.options.light_context, is_subagent(&asker), skills.text, skills.reach).hash(&mut hasher);
+        hasher.finish()
+    };
+    tokio::task::spawn_blocking(hash).await.unwrap_or_default()
+}
+
+fn is_subagent(asker: &Asker) -> bool {
+    asker.origin.as_delegate().is_some_and(|delegate| delegate.depth > 0)
 }
 
 /// Reads files, so it blocks.
 pub fn build(asker: &Asker, agent: &Agent) -> String {
-    let (settings, profile) = (asker.app.settings(), &asker.origin.profile());
-    let is_owner = *profile == Profile::Owner;
+    let settings = asker.app.settings();
+    let is_owner = asker.origin.profile() == Profile::Owner;
+    let admits = |audience| match audience {
+        Audience::Anyone => true,
+        Audience::Conversations => !is_subagent(asker),
+        Audience::Owner => is_owner,
+        Audience::Private => memory::is_private(asker) && !is_subagent(asker),
+    };
     let mut prompt = format!("{COMMON}\n{}\n{}", if is_owner { OWNER } else { GUEST }, untrusted::EXPLANATION);
+    let is_at_home =
+        agent.entry.node.is_none() && settings.agent(&agent.id).is_ok_and(|own| own.workspace == agent.workspace);
+    if is_at_home && admits(Audience::Private) && memory::is_enabled(&settings, agent) {
+        prompt.extend(["\n", NOTES]);
+    }
+    let skills = Catalogue::of(asker, agent).text;
+    if !skills.is_empty() {
+        prompt.extend(["\n\n", &skills]);
+    }
     let defaults = &settings.config.agents.defaults;
     if defaults.context_injection == ContextInjection::Never || asker.options.light_context {
         return prompt;
     }
 
+    let extra = if admits(Audience::Private) { hooks::bootstrap_files(&settings, agent) } else { Vec::new() };
+    let mut rows: Vec<_> = FILES.iter().filter(|(_, audience)| admits(*audience)).map(|(names, _)| names.to_vec()).collect();
+    for name in &extra {
+        if !rows.iter().flatten().any(|known| known == name) {
+            rows.push(vec![name]);
+        }
+    }
     let mut budget = defaults.bootstrap_total_max_chars.unwrap_or(TOTAL_CHARS);
-    for (names, _) in FILES.iter().filter(|(_, public)| is_owner || *public) {
+    for names in rows {
         let mut previous = None;
-        for &name in *names {
+        for name in names {
             let text = match read_beneath(&agent.workspace, name, MAX_FILE_BYTES) {
                 Ok(text) => {
                     text.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().to_owned())

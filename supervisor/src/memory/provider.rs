@@ -51,7 +51,7 @@ pub fn choose(settings: &Settings, agent: &Agent, search: &SearchSettings) -> Re
 
 fn remote(settings: &Settings, name: &str, search: &SearchSettings) -> Result<Endpoint, String> {
     let (known, defined) = (KNOWN.iter().find(|known| known.0 == name), settings.config.models.providers.get(name));
-    let api = match (known, defined.map(|provider| provider.api)) {
+    let api = match (known, defined.map(|provider| provider.api.unwrap_or_default())) {
         (Some(known), _) => known.1,
         (_, Some(Wire::Ollama)) => Api::Ollama,
         (_, Some(Wire::GoogleGenerativeAi)) => Api::Gemini,

@@ -1,0 +1,85 @@
+use openclaw_tests::{Backend, Scene, assert_has, assert_lacks};
+use serde_json::json;
+
+use crate::{named, skill};
+
+on_all_backends!(an_agent_reads_its_skills_unasked_and_learns_of_new_ones);
+async fn an_agent_reads_its_skills_unasked_and_learns_of_new_ones(backend: Backend) {
+    let config = json!({"skills": {"entries": {"off": {"enabled": false}}}});
+    let Some(scene) = Scene::with_backend(backend, config).await else { return };
+    let shelf = scene.state.join("skills");
+    skill(&scene, shelf.join("off"), "Is switched off", "", "hidden-body");
+    let (_supervisor, mut operator) = scene.run().await;
+    operator.ask("hello").await;
+
+    skill(&scene, shelf.join("tides"), "Tells the tides", "", "Ask the moon.");
+    let file = shelf.join("tides/SKILL.md");
+    let read = match backend {
+        Backend::Embedded => format!("CALL: read {}", json!({"path": file})),
+        Backend::Claude => format!("CALL: Read {}", json!({"file_path": file})),
+        Backend::Codex => format!("RUN: cat {}", file.display()),
+    };
+    assert_has(operator.ask(&read).await, "Ask the moon.");
+    let request = scene.model.last_request().await;
+    assert_has(&request, &format!("{}/NAME/SKILL.md\\n- tides: Tells the tides", shelf.display()));
+    assert_lacks(&request, "Is switched off");
+    if backend == Backend::Embedded {
+        let bundled = scene.state.join("skill-cache/bundled/scheduling/SKILL.md");
+        assert_has(operator.ask(&format!("CALL: read {}", json!({"path": bundled}))).await, "name: scheduling");
+        assert_lacks(operator.ask(&format!("RUN: cat {}/off/SKILL.md", shelf.display())).await, "hidden-body");
+    }
+}
+
+#[tokio::test]
+async fn the_catalogue_is_stable_and_bounded_and_a_person_can_call_a_skill() {
+    let mut scene = Scene::new(json!({
+        "tools": {"exec": {"security": "full"}},
+        "skills": {"entries": {"sea-tides": {"apiKey": "dummy-tide-key", "env": {"TIDE_PORT": "Brest"}}}},
+    }))
+    .await;
+    let shelf = scene.workspace.join("skills");
+    let keyed = "metadata: {openclaw: {primaryEnv: 'TIDE_KEY'}}";
+    skill(&scene, shelf.join("sea-tides"), "Tells the tides", keyed, "Run {baseDir}/moon.");
+    skill(&scene, shelf.join("manual"), "Only by hand", "disable-model-invocation: true", "Turn the crank.");
+    skill(&scene, shelf.join("inner"), "Only for models", "user-invocable: false", "");
+    skill(&scene, shelf.join("gated"), "Needs more", "metadata: {openclaw: {requires: {bins: ['no-such']}}}", "");
+    let (_supervisor, mut operator) = scene.run().await;
+    let prompt = async |scene: &Scene| scene.model.last_request().await["messages"][0]["content"].to_string();
+
+    operator.ask("hello").await;
+    let first = prompt(&scene).await;
+    assert_has(&first, "- inner: Only for models\\n- sea-tides: Tells the tides");
+    assert_lacks(&first, "Only by hand");
+    assert_lacks(&first, "Needs more");
+    operator.ask_in("other", "hello").await;
+    assert_eq!(prompt(&scene).await, first);
+
+    assert_eq!(operator.ask("/skill sea-tides Brest at noon").await, "ECHO: Brest at noon");
+    assert_has(scene.model.last_request().await, &format!("Run {}/sea-tides/moon.", shelf.display()));
+    assert_eq!(operator.ask("/skill Manual").await, "ECHO: Turn the crank.");
+    assert_has(operator.ask_in_vain("/skill inner").await, "There is no skill \"inner\"");
+    assert_has(operator.ask_in_vain("/skill gated").await, "it needs the program no-such");
+    let listed = operator.ask("/skill").await;
+    assert!(listed.contains("manual: Only by hand") && !listed.contains("gated"), "{listed}");
+    assert_has(operator.ask("! echo $TIDE_PORT ${#TIDE_KEY}").await, "Brest 14");
+    assert_eq!(named(&operator.call("skills.status", json!({})).await, "gated")["missing"]["bins"], json!(["no-such"]));
+
+    for at in 0..200 {
+        skill(&scene, shelf.join(format!("s{at}")), &"word ".repeat(100), "", "");
+    }
+    operator.ask("hello").await;
+    let crowded = prompt(&scene).await;
+    assert!(crowded.contains("- s199") && crowded.len() < first.len() + 18_500, "{}", crowded.len());
+
+    // With no access to the workspace, it gets a copy, which follows the original.
+    let closed = json!({"sandbox": {"workspaceAccess": "none"}, "skills": ["sea-tides"]});
+    scene.reconfigure(json!({"agents": {"defaults": closed}})).await;
+    for phase in ["waxing", "waning"] {
+        scene.write(shelf.join("sea-tides/moon"), phase);
+        operator.ask("/skill sea-tides").await;
+        let request = scene.model.last_request().await.to_string();
+        let copy = request.rsplit_once("whose files are in ").unwrap().1.split_once(".\\n").unwrap().0;
+        assert_has(copy, "skill-cache");
+        assert_has(operator.ask(&format!("RUN: cat {copy}/moon")).await, phase);
+    }
+}
