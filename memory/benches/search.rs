@@ -89,7 +89,8 @@ async fn main() {
             assert!(counts.chunks >= wanted && counts.embedded == counts.chunks, "{counts:?}");
             let (indexing, mut times, before) = (started.elapsed(), Vec::new(), cpu_time());
             for _ in 0..QUERIES {
-                let query = Query { text: format!("what is the {}?", words(random, STOP_WORDS, 5)), ..Query::default() };
+                let query =
+                    Query { text: format!("what is the {}?", words(random, STOP_WORDS, 5)), ..Query::default() };
                 let started = Instant::now();
                 let found = memory.search(query).await.unwrap();
                 times.push(started.elapsed());

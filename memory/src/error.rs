@@ -23,7 +23,15 @@ impl Error {
         let Self::Index(error) = self else { return false };
         !matches!(
             error.sqlite_error_code(),
-            Some(DatabaseBusy | DatabaseLocked | DiskFull | OutOfMemory | SystemIoFailure | PermissionDenied | CannotOpen)
+            Some(
+                DatabaseBusy
+                    | DatabaseLocked
+                    | DiskFull
+                    | OutOfMemory
+                    | SystemIoFailure
+                    | PermissionDenied
+                    | CannotOpen
+            )
         )
     }
 }

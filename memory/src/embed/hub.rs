@@ -38,7 +38,10 @@ pub async fn fetch(hub: &str, token: Option<&str>, name: &str, folder: &Path) ->
         while let Some(piece) = response.chunk().await? {
             size += piece.len();
             if size > MAX_FILE_BYTES {
-                return Err(Failure::Other(format!("{file} of {name} is over the limit of {} GiB", MAX_FILE_BYTES >> 30)));
+                return Err(Failure::Other(format!(
+                    "{file} of {name} is over the limit of {} GiB",
+                    MAX_FILE_BYTES >> 30
+                )));
             }
             sink.write_all(&piece).await.map_err(unwritable)?;
         }

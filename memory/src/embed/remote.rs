@@ -68,7 +68,8 @@ impl Embedder for Remote {
         let answer = bounded(response).await?;
         if status.is_success() {
             let vectors = serde_json::from_slice(&answer).ok().map(Answer::into_vectors);
-            return vectors.ok_or_else(|| Failure::Other(format!("{host} answered with no embeddings; check the baseUrl")));
+            return vectors
+                .ok_or_else(|| Failure::Other(format!("{host} answered with no embeddings; check the baseUrl")));
         }
         let problem = format!("{host} answered {status}: {}", complaint(&answer));
         Err(match status.as_u16() {
@@ -86,7 +87,9 @@ impl Endpoint {
         // These two learn the purpose from the text itself.
         let prefix = match model.as_str() {
             name if name.contains("nomic-embed-text") => pick("search_query: ", "search_document: "),
-            name if name.contains("gemini-embedding-2") => pick("task: search result | query: ", "title: none | text: "),
+            name if name.contains("gemini-embedding-2") => {
+                pick("task: search result | query: ", "title: none | text: ")
+            }
             _ => "",
         };
         let texts: Vec<_> = texts.iter().map(|text| format!("{prefix}{text}")).collect();
@@ -96,7 +99,9 @@ impl Endpoint {
                 let task = prefix.is_empty().then_some(pick("RETRIEVAL_QUERY", "RETRIEVAL_DOCUMENT"));
                 let one = |text: &String| {
                     let content = json!({"parts": [{"text": text}]});
-                    given(json!({"model": model, "content": content, "taskType": task, "outputDimensionality": dimensions}))
+                    given(
+                        json!({"model": model, "content": content, "taskType": task, "outputDimensionality": dimensions}),
+                    )
                 };
                 let version = if base_url.contains("/v1") { "" } else { "/v1beta" };
                 let url = format!("{}{version}/{model}:batchEmbedContents", base_url.trim_end_matches("/openai"));

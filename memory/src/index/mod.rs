@@ -112,7 +112,8 @@ impl Index {
         let tx = self.db.transaction()?;
         for path in paths {
             let key = params![kind == Kind::Sessions, path];
-            let sql = "DELETE FROM chunks WHERE document = (SELECT id FROM documents WHERE is_session = ? AND path = ?)";
+            let sql =
+                "DELETE FROM chunks WHERE document = (SELECT id FROM documents WHERE is_session = ? AND path = ?)";
             self.scan.is_current &= tx.prepare_cached(sql)?.execute(key)? == 0;
             tx.prepare_cached("DELETE FROM documents WHERE is_session = ? AND path = ?")?.execute(key)?;
         }
@@ -219,7 +220,8 @@ fn replace_chunks(db: &Connection, document: i64, chunks: Vec<chunks::Chunk>) ->
             continue;
         }
         let sql = "INSERT INTO chunks (document, first_line, last_line, hash, text) VALUES (?, ?, ?, ?, ?)";
-        let id = db.prepare_cached(sql)?.insert(params![document, chunk.first_line, chunk.last_line, hash, chunk.text])?;
+        let id =
+            db.prepare_cached(sql)?.insert(params![document, chunk.first_line, chunk.last_line, hash, chunk.text])?;
         let sql = "INSERT INTO words (rowid, text) VALUES (?, ?)";
         db.prepare_cached(sql)?.execute(params![id, words::spaced(&chunk.text)])?;
         changed = true;

@@ -135,7 +135,8 @@ impl Index {
             return Ok(());
         }
         // With the plus sign FTS5 reads its lists once, and not once for each id.
-        let sql = "SELECT rowid, -bm25(words) FROM words WHERE words MATCH ? AND +rowid IN (SELECT value FROM json_each(?))";
+        let sql =
+            "SELECT rowid, -bm25(words) FROM words WHERE words MATCH ? AND +rowid IN (SELECT value FROM json_each(?))";
         let any = terms.iter().map(phrase).collect::<Vec<_>>().join(" OR ");
         let scores: Vec<(i64, f32)> = (self.db.prepare_cached(sql)?)
             .query_map(params![any, serde_json::json!(ids)], |row| row.try_into())?

@@ -37,7 +37,8 @@ impl Scan {
                 row.vector = self.place(id).and_then(|at| self.rows[at].vector.take());
                 if row.vector.is_none() && model.is_some() {
                     let read = |stored: &rusqlite::Row| Ok(Vector::from_bytes(stored.get_ref(0)?.as_blob()?));
-                    row.vector = vector.query_row(params![model, chunk.get_ref(1)?.as_blob()?], read).optional()?.flatten();
+                    row.vector =
+                        vector.query_row(params![model, chunk.get_ref(1)?.as_blob()?], read).optional()?.flatten();
                 }
                 rows.push(row);
             }

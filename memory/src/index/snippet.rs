@@ -17,7 +17,8 @@ pub fn shorten(hits: Vec<Hit>, terms: &[Term], count: usize) -> Vec<Hit> {
         }
         if let Some((start, core, end)) = place(&hit.snippet, terms) {
             let (text, lines) = (&hit.snippet, |text: &str| text.matches('\n').count() as u32);
-            let (line, sample) = (hit.start_line + lines(&text[..core]), text[core..].chars().take(40).collect::<String>());
+            let (line, sample) =
+                (hit.start_line + lines(&text[..core]), text[core..].chars().take(40).collect::<String>());
             let shows_it = |other: &Hit| {
                 other.path == hit.path
                     && (other.start_line..=other.end_line).contains(&line)
@@ -43,9 +44,17 @@ fn place(text: &str, terms: &[Term]) -> Option<(usize, usize, usize)> {
     let mut matches: Vec<_> = (terms.iter().enumerate())
         .flat_map(|(term, Term { text: word, .. })| {
             // Stands in for stemming.
-            let stem = if word.is_ascii() { &word[..word.len().saturating_sub(3).max(4).min(word.len())] } else { word };
-            let starts_word = |at: &usize| !word.is_ascii() || !lower[..*at].ends_with(|it: char| it.is_ascii_alphanumeric());
-            lower.match_indices(stem).map(|(at, _)| at).filter(starts_word).take(16).map(|at| (at, term)).collect::<Vec<_>>()
+            let stem =
+                if word.is_ascii() { &word[..word.len().saturating_sub(3).max(4).min(word.len())] } else { word };
+            let starts_word =
+                |at: &usize| !word.is_ascii() || !lower[..*at].ends_with(|it: char| it.is_ascii_alphanumeric());
+            lower
+                .match_indices(stem)
+                .map(|(at, _)| at)
+                .filter(starts_word)
+                .take(16)
+                .map(|at| (at, term))
+                .collect::<Vec<_>>()
         })
         .collect();
     matches.sort_unstable();
@@ -66,6 +75,7 @@ fn place(text: &str, terms: &[Term]) -> Option<(usize, usize, usize)> {
     let after = |from: usize, gap| text[from..core].find(gap).map(|at| from + at + 1);
     let start = earliest.map_or(0, |from| after(from, '\n').or(after(from, ' ')).unwrap_or(from));
     let limit = forward(start, MAX_CHARS);
-    let line_end = text[core..limit].rfind('\n').map(|at| core + at).filter(|at| limit - at < 120 && limit < text.len());
+    let line_end =
+        text[core..limit].rfind('\n').map(|at| core + at).filter(|at| limit - at < 120 && limit < text.len());
     Some((start, core, line_end.unwrap_or(limit)))
 }

@@ -113,7 +113,10 @@ impl Memory {
             })
             .await?;
         if is_hybrid && embedded < chunks {
-            warning = Some(format!("{} of {chunks} chunks have no vector yet, and match by keywords only", chunks - embedded));
+            warning = Some(format!(
+                "{} of {chunks} chunks have no vector yet, and match by keywords only",
+                chunks - embedded
+            ));
         }
         Ok(Found { hits, is_hybrid, warning })
     }
@@ -123,7 +126,9 @@ impl Memory {
             return Ok(());
         }
         let memory = self.clone();
-        let Ok(done) = timeout(PATIENCE, tokio::spawn(async move { memory.embed().await })).await else { return Ok(()) };
+        let Ok(done) = timeout(PATIENCE, tokio::spawn(async move { memory.embed().await })).await else {
+            return Ok(());
+        };
         done?
     }
 
@@ -140,7 +145,8 @@ impl Memory {
             return text.map_err(|error| Error::Unreadable(path.to_owned(), error));
         }
         if let Some(transcripts) = &self.setup.transcripts
-            && let Some(listed) = transcripts.list().await.map_err(Error::Transcripts)?.iter().find(|it| it.path == path)
+            && let Some(listed) =
+                transcripts.list().await.map_err(Error::Transcripts)?.iter().find(|it| it.path == path)
         {
             return transcripts.read(listed).await.map_err(Error::Transcripts);
         }
@@ -168,7 +174,8 @@ impl Memory {
     /// Checks the index and completes it, vectors and all. `afresh` reads every document again.
     pub async fn index(self: &Arc<Self>, afresh: bool) -> Result<Status, Error> {
         let complete = || async {
-            self.with_index(move |index| index.check().and_then(|()| if afresh { index.clear() } else { Ok(()) })).await?;
+            self.with_index(move |index| index.check().and_then(|()| if afresh { index.clear() } else { Ok(()) }))
+                .await?;
             self.refresh(true).await?;
             self.embed().await
         };

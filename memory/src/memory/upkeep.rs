@@ -124,7 +124,8 @@ impl Memory {
         }
         files.watch.renew(&self.setup.roots, &self.changes);
         let mut walk = Walk::of(&self.setup.roots);
-        let changed = self.use_index(|index| index.compare(Kind::Memory, walk.files.iter().map(|file| &file.listed)))?;
+        let changed =
+            self.use_index(|index| index.compare(Kind::Memory, walk.files.iter().map(|file| &file.listed)))?;
 
         let (mut batch, mut bytes) = (Vec::new(), 0);
         for (done, &at) in (1..).zip(&changed) {

@@ -97,7 +97,8 @@ pub fn build(asker: &Asker, agent: &Agent) -> String {
     }
 
     let extra = if admits(Audience::Private) { hooks::bootstrap_files(&settings, agent) } else { Vec::new() };
-    let mut rows: Vec<_> = FILES.iter().filter(|(_, audience)| admits(*audience)).map(|(names, _)| names.to_vec()).collect();
+    let mut rows: Vec<_> =
+        FILES.iter().filter(|(_, audience)| admits(*audience)).map(|(names, _)| names.to_vec()).collect();
     for name in &extra {
         if !rows.iter().flatten().any(|known| known == name) {
             rows.push(vec![name]);

@@ -61,7 +61,9 @@ pub async fn run(Context { home, out, .. }: Context, Arguments { action, agent }
                     items(&report["skills"]).next().with_context(unknown)?["eligible"] == true
                 }
             };
-            out.show(&report, || items(&report["skills"]).map(standing).collect::<Vec<_>>().join("\n") + &faults(&report));
+            out.show(&report, || {
+                items(&report["skills"]).map(standing).collect::<Vec<_>>().join("\n") + &faults(&report)
+            });
             return Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
         Action::Install(order) => {

@@ -41,7 +41,12 @@ impl Model {
                 .to_owned());
         }
         if let Some(path) = path.filter(|path| !path.starts_with("hf:")) {
-            return Ok(Self { name: path.to_owned(), folder: settings.home.resolve(path), is_from_hub: false, command });
+            return Ok(Self {
+                name: path.to_owned(),
+                folder: settings.home.resolve(path),
+                is_from_hub: false,
+                command,
+            });
         }
         let name = path.or(search.model.as_deref()).unwrap_or(USUAL_MODEL).trim().trim_start_matches("hf:");
         let name = if name.contains('/') { name.to_owned() } else { format!("sentence-transformers/{name}") };
@@ -90,10 +95,14 @@ impl Local {
         static FETCHING: Mutex<()> = Mutex::const_new(());
         let app = self.app.upgrade().context("the supervisor is stopping")?;
         let (settings, Model { name, folder, is_from_hub, command }) = (app.settings(), &self.model);
-        let beside_us = std::env::current_exe().ok().map(|own| own.with_file_name(PROGRAM)).filter(|path| path.is_file());
-        let program = command.clone().or(beside_us).or_else(|| app.machine.find_program(PROGRAM)).with_context(|| {
-            format!("{PROGRAM} is not installed; run `cargo install --locked --path memory/embedder` in the source tree")
-        })?;
+        let beside_us =
+            std::env::current_exe().ok().map(|own| own.with_file_name(PROGRAM)).filter(|path| path.is_file());
+        let program =
+            command.clone().or(beside_us).or_else(|| app.machine.find_program(PROGRAM)).with_context(|| {
+                format!(
+                    "{PROGRAM} is not installed; run `cargo install --locked --path memory/embedder` in the source tree"
+                )
+            })?;
         if *is_from_hub {
             let _one_at_a_time = FETCHING.lock().await;
             let hub = settings.variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());

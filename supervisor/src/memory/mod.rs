@@ -132,7 +132,8 @@ pub async fn open(app: &Arc<App>, agent: &str) -> Result<Handle> {
     }
     close(&mut all, &plan.agent).await;
 
-    let (handle, stop) = (Handle { memory: Memory::new(plan.setup(app)), plan: Arc::new(plan) }, CancellationToken::new());
+    let (handle, stop) =
+        (Handle { memory: Memory::new(plan.setup(app)), plan: Arc::new(plan) }, CancellationToken::new());
     let open = Open { handle: handle.clone(), used_at: Instant::now(), _stop: stop.clone().drop_guard() };
     all.insert(handle.plan.agent.clone(), open);
     let (keeper, kept) = (app.clone(), handle.clone());
@@ -175,7 +176,9 @@ impl Handle {
     pub async fn search(&self, query: Query) -> Result<Value> {
         anyhow::ensure!(!query.text.trim().is_empty(), WireError::invalid("query must be a non-empty string"));
         if query.kind == Some(Kind::Sessions) && !self.plan.search.indexes(Kind::Sessions) {
-            return Err(WireError::invalid("transcripts are not indexed; add \"sessions\" to memory.search.sources").into());
+            return Err(
+                WireError::invalid("transcripts are not indexed; add \"sessions\" to memory.search.sources").into()
+            );
         }
         let Found { hits, is_hybrid, warning } = self.memory.search(query).await?;
         let mut found = json!({"searchMode": if is_hybrid { "hybrid" } else { "fts-only" }, "results": hits});

@@ -22,7 +22,11 @@ pub fn of(settings: &Settings, agent: &Agent, search: &SearchSettings) -> Vec<Ro
     let writable = Writable::new(settings, agent);
     let extra = search.extra_paths.iter().filter(|extra| !extra.path.trim().is_empty()).map(|extra| {
         let written = extra.path.trim();
-        let named = tidy(&if written.starts_with('~') { settings.home.resolve(written) } else { agent.workspace.join(written) });
+        let named = tidy(&if written.starts_with('~') {
+            settings.home.resolve(written)
+        } else {
+            agent.workspace.join(written)
+        });
         let (path, fence) = writable.locate(&named);
         let is_file = path.is_file() || !path.exists() && path.extension().is_some();
         Root {

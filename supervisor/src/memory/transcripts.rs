@@ -33,7 +33,9 @@ impl Transcripts for OfAgent {
         let filter = Filter { agent: Some(self.agent.clone()), ..Filter::default() };
         let list = move |tx: &Tx| {
             let mut all = sessions::list(tx, &filter, MAX_SESSIONS, 0)?;
-            all.retain(|it| !it.key.is_room() && !it.key.as_str().split(':').skip(2).any(|part| UNATTENDED.contains(&part)));
+            all.retain(|it| {
+                !it.key.is_room() && !it.key.as_str().split(':').skip(2).any(|part| UNATTENDED.contains(&part))
+            });
             Ok(all.iter().map(|session| parts(tx, session)).collect::<Result<Vec<_>>>()?.concat())
         };
         self.store.run(list).await.map_err(|error| format!("{error:#}"))
@@ -49,7 +51,8 @@ impl Transcripts for OfAgent {
 fn parts(tx: &Tx, session: &Session) -> Result<Vec<Listed>> {
     let open = "SELECT (SELECT min(id) FROM transcript WHERE session = ?1 AND epoch = ?2 AND at >= inbox.received_at
         AND turn = inbox.turn) FROM inbox WHERE session_key = ?3 AND ended_at IS NULL AND turn IS NOT NULL";
-    let open = tx.one(open, params![session.id, session.epoch, session.key.as_str()], |row| row.get::<_, Option<i64>>(0))?;
+    let open =
+        tx.one(open, params![session.id, session.epoch, session.key.as_str()], |row| row.get::<_, Option<i64>>(0))?;
     let sql = "SELECT first, last, entries, (SELECT at FROM transcript WHERE id = last) FROM
         (SELECT min(id) AS first, max(id) AS last, count(*) AS entries FROM transcript
          WHERE session = ?1 AND id < ?2 GROUP BY id / ?3)";

@@ -44,7 +44,9 @@ impl Contents {
         match archive {
             [b'P', b'K', 3 | 5, 4 | 6, ..] => contents.add_zip(archive)?,
             // Headers count too, as the reader holds a long one in memory.
-            [0x1f, 0x8b, ..] => contents.add_tar(flate2::read::MultiGzDecoder::new(archive).take(2 * MAX_BYTES as u64))?,
+            [0x1f, 0x8b, ..] => {
+                contents.add_tar(flate2::read::MultiGzDecoder::new(archive).take(2 * MAX_BYTES as u64))?
+            }
             _ if archive.get(257..262) == Some(b"ustar") => contents.add_tar(archive)?,
             _ => bail!("it is not a zip, tar or tar.gz archive"),
         }
@@ -145,7 +147,8 @@ impl Contents {
                 Component::RootDir | Component::Prefix(_) => None,
             });
             let file = plain.and_then(|path| self.files.0.get(&path).cloned());
-            let file = file.with_context(|| format!("{} is a link, and not to one of the skill's files", name.display()))?;
+            let file =
+                file.with_context(|| format!("{} is a link, and not to one of the skill's files", name.display()))?;
             self.add(name, if file.is_program { 0o755 } else { 0 }, &*file.content)?;
         }
         let inside = |(name, file): (PathBuf, File)| Some((name.strip_prefix(folder).ok()?.to_owned(), file));

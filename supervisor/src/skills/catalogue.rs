@@ -31,14 +31,18 @@ impl Catalogue {
             Some((skill, shelf::shelve(&rules, skill).inspect_err(warn).ok()?))
         });
         let shelved: Vec<_> = shelved.collect();
-        let reach = shelved.iter().map(|(skill, shelved)| (shelved.needs_grant.then_some(shelved), rules.variables(skill)));
+        let reach =
+            shelved.iter().map(|(skill, shelved)| (shelved.needs_grant.then_some(shelved), rules.variables(skill)));
         let reach = shelf::hash(reach.collect::<Vec<_>>());
 
         let can_read = judge.offers("read") || judge.offers("exec");
         let listed = shelved.iter().filter(|(skill, _)| {
-            can_read && skill.manifest.is_for_models && rules.standing(skill, &asker.app.machine, &judge).reasons.is_empty()
+            can_read
+                && skill.manifest.is_for_models
+                && rules.standing(skill, &asker.app.machine, &judge).reasons.is_empty()
         });
-        let listed: Vec<_> = listed.map(|(skill, Shelved { folder, .. })| (&**folder, &*skill.manifest.description)).collect();
+        let listed: Vec<_> =
+            listed.map(|(skill, Shelved { folder, .. })| (&**folder, &*skill.manifest.description)).collect();
         let budget = settings.config.skills.limits.max_skills_prompt_chars.unwrap_or(USUAL_CHARS);
         Self { text: fit(&listed, budget), reach }
     }

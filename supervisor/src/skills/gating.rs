@@ -62,7 +62,8 @@ impl Rules<'_> {
         let (mut standing, manifest) = (self.by_config(skill), &skill.manifest);
         let (none, variables) = (Requirements::default(), self.variables(skill));
         let required = if manifest.always { &none } else { &manifest.requires };
-        let prepended = judge.commands.path_prepend().iter().map(|path| self.settings.home.resolve(&path.to_string_lossy()));
+        let prepended =
+            judge.commands.path_prepend().iter().map(|path| self.settings.home.resolve(&path.to_string_lossy()));
         let prepended: Vec<PathBuf> = prepended.collect();
         let is_installed = |name: &str| {
             !name.contains('/')
@@ -95,14 +96,17 @@ impl Rules<'_> {
     pub fn variables(&self, skill: &Skill) -> BTreeMap<String, String> {
         let entry = self.settings.config.skills.entries.get(&skill.manifest.key);
         let Some(entry) = entry.filter(|_| *self.profile == Profile::Owner) else { return BTreeMap::new() };
-        let primary = skill.manifest.primary_env.as_ref().filter(|name| KEY_ENDINGS.iter().any(|it| name.ends_with(it)));
+        let primary =
+            skill.manifest.primary_env.as_ref().filter(|name| KEY_ENDINGS.iter().any(|it| name.ends_with(it)));
         let is_usable = |name: &str| {
             name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
                 && !RESERVED.iter().any(|prefix| name.starts_with(prefix))
         };
         let given = primary.zip(entry.api_key.as_ref()).into_iter().chain(&entry.env);
         let given = given.map(|(name, value)| (name.clone(), value.expose().to_owned()));
-        given.filter(|(name, value)| is_usable(name) && !name.is_empty() && !value.is_empty() && !value.contains('\0')).collect()
+        given
+            .filter(|(name, value)| is_usable(name) && !name.is_empty() && !value.is_empty() && !value.contains('\0'))
+            .collect()
     }
 }
 

@@ -127,7 +127,8 @@ fn place(contents: Contents, fence: &Path, order: &Order) -> Result<Value> {
     let manifest = Manifest::parse(&text.unwrap_or_default(), order.name.as_deref().unwrap_or(&fallback))?;
 
     let name = order.name.clone().unwrap_or_else(|| manifest.name.replace(' ', "-"));
-    let is_plain = name.starts_with(char::is_alphanumeric) && name.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it));
+    let is_plain =
+        name.starts_with(char::is_alphanumeric) && name.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it));
     ensure!(is_plain, "{name:?} is no name for a skill's folder; use letters, digits, - and _");
     let target = fence.join("skills").join(&name);
     ensure!(order.force || target.symlink_metadata().is_err(), "{} exists; replace it with --force", target.display());

@@ -61,7 +61,8 @@ struct Entry {
 /// The folders of the skills that this agent's sandbox may read.
 pub fn readable(settings: &Settings, agent: &Agent, profile: &Profile) -> Vec<PathBuf> {
     let (rules, skills) = (Rules { settings, agent, profile }, Discovery::run(settings, agent).skills);
-    let shelved = skills.iter().filter(|skill| rules.permits(skill)).filter_map(|skill| shelf::shelve(&rules, skill).ok());
+    let shelved =
+        skills.iter().filter(|skill| rules.permits(skill)).filter_map(|skill| shelf::shelve(&rules, skill).ok());
     shelved.filter(|shelved| shelved.needs_grant).map(|shelved| shelved.folder).collect()
 }
 

@@ -28,7 +28,8 @@ pub struct Shelved {
 pub fn shelve(Rules { settings, agent, profile }: &Rules, skill: &Skill) -> Result<Shelved> {
     static WRITING: Mutex<()> = Mutex::new(());
     let has_workspace = **profile == Profile::Owner && agent.sandbox.workspace_access(false) != WorkspaceAccess::None;
-    let is_own = |folder: &Path| has_workspace && agent.workspace.canonicalize().is_ok_and(|own| folder.starts_with(own));
+    let is_own =
+        |folder: &Path| has_workspace && agent.workspace.canonicalize().is_ok_and(|own| folder.starts_with(own));
     let in_place = |folder: &PathBuf, needs_grant| Ok(Shelved { folder: folder.clone(), needs_grant, version: 0 });
     let (bundle, shelf, name) = match &skill.place {
         Place::Fixed(folder) => return in_place(folder, true),

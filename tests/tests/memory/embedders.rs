@@ -49,13 +49,19 @@ async fn each_api_finds_by_meaning() {
         ("gemini", [Some("RETRIEVAL_DOCUMENT"), Some("RETRIEVAL_QUERY")]),
         ("ollama", [None, None]),
     ] {
-        scene.write(scene.state.join(format!("workspace-{agent}/memory/garage.md")), "The automobile is on level three.");
+        scene.write(
+            scene.state.join(format!("workspace-{agent}/memory/garage.md")),
+            "The automobile is on level three.",
+        );
         scene.write(scene.state.join(format!("workspace-{agent}/memory/health.md")), "My physician has moved.");
         let status = operator.call("memory.index", json!({"agentId": agent})).await;
         assert_eq!((&status["embedded"], &status["warning"]), (&json!(2), &json!(null)), "{status}");
         let found = operator.call("memory.search", json!({"agentId": agent, "query": "car"})).await;
         let (hits, seen) = (found["results"].as_array().unwrap(), std::mem::take(&mut server.log().texts));
-        assert_eq!((hits.len(), &hits[0]["path"], &found["searchMode"]), (1, &json!("memory/garage.md"), &json!("hybrid")));
+        assert_eq!(
+            (hits.len(), &hits[0]["path"], &found["searchMode"]),
+            (1, &json!("memory/garage.md"), &json!("hybrid"))
+        );
         assert_eq!([seen[0].1.as_deref(), seen[2].1.as_deref()], purposes, "{agent}");
         // No word is shared, so this is 0.7 of a cosine of about 0.82.
         assert!((0.52..0.63).contains(&hits[0]["score"].as_f64().unwrap()), "{found}");

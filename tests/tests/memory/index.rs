@@ -27,7 +27,11 @@ async fn keywords_answer_natural_questions() {
     let mut lines = filler(1, 300);
     lines[249] = "The wifi password is on the fridge.".to_owned();
     note(&scene, "MEMORY.md", format!("\u{feff}{}", lines.join("\r\n")));
-    note(&scene, "memory/chatter.md", "What is it that we did about the thing? Do you know when it is? 这是什么？それはいつですか？");
+    note(
+        &scene,
+        "memory/chatter.md",
+        "What is it that we did about the thing? Do you know when it is? 这是什么？それはいつですか？",
+    );
     note(&scene, "README.md", "tulips");
     let (_supervisor, mut operator) = scene.run().await;
     operator.ask("hello").await;
@@ -50,7 +54,10 @@ async fn keywords_answer_natural_questions() {
     // A search sees what was written a moment before.
     note(&scene, "memory/deep/er/1.md", "tulips need cold soil");
     fs::remove_file(scene.workspace.join("memory/1.md")).unwrap();
-    assert_has(scene.cli(&["memory", "search", "tulips"]).await.ok(), "1.00  memory/deep/er/1.md:1-1\n      tulips need");
+    assert_has(
+        scene.cli(&["memory", "search", "tulips"]).await.ok(),
+        "1.00  memory/deep/er/1.md:1-1\n      tulips need",
+    );
     assert_eq!(paths(&mut operator, "tulips").await, ["memory/deep/er/1.md"]);
     assert_has(scene.cli(&["memory"]).await.ok(), "keywords alone");
 }
@@ -92,7 +99,8 @@ async fn decay_and_diversity_are_optional() {
     assert_eq!(found["results"][0]["path"], new);
     assert!((found["results"][1]["score"].as_f64().unwrap() - 0.25).abs() < 0.01, "two half-lives: {found}");
     assert_eq!(paths(&mut operator, "router").await[1], "memory/d.md");
-    let strict = operator.call("memory.search", json!({"query": "router vlan", "minScore": 0.9, "maxResults": 9})).await;
+    let strict =
+        operator.call("memory.search", json!({"query": "router vlan", "minScore": 0.9, "maxResults": 9})).await;
     assert_eq!(strict["results"].as_array().unwrap().len(), 3);
 
     scene.reconfigure(json!({"memory": {"search": {"enabled": false}}})).await;
@@ -130,7 +138,8 @@ async fn a_corrupt_index_rebuilds_itself() {
 
 #[tokio::test]
 async fn links_lead_nowhere_but_extra_paths_do() {
-    let extra = json!(["~/shared", "docs", "swapped/in", {"path": "../../team", "pattern": "runbooks/**/*.md"}, "~/via"]);
+    let extra =
+        json!(["~/shared", "docs", "swapped/in", {"path": "../../team", "pattern": "runbooks/**/*.md"}, "~/via"]);
     let scene = Scene::new(json!({"memory": {"search": {"extraPaths": extra}}})).await;
     let (secret, inside) = (scene.write("outside/in/secret.md", "walrus secret"), |name| scene.workspace.join(name));
     note(&scene, "memory/plain.md", "walrus plain");
@@ -156,12 +165,16 @@ async fn links_lead_nowhere_but_extra_paths_do() {
     let (shared, restart) = (at_home("shared/shared.md"), at_home("team/runbooks/a/restart.md"));
     assert_eq!(found, [&*shared, &restart, "MEMORY.md", "docs/guide.md", "memory/plain.md"]);
     let status = scene.cli(&["memory", "status"]).await.ok();
-    for left_out in ["soft.md: it leads outside", "hard.md: it has a second", "pipe.md: it is not", "8 MiB", "swapped/in: it leads"] {
+    for left_out in
+        ["soft.md: it leads outside", "hard.md: it has a second", "pipe.md: it is not", "8 MiB", "swapped/in: it leads"]
+    {
         assert_has(&status, left_out);
     }
     let mut get = async |path: &str| operator.ask(&format!("CALL: memory_get {}", json!({"path": path}))).await;
     assert_has(get(&shared).await, "walrus shared");
-    for path in ["memory/soft.md", "memory/hard.md", "memory/folder/in/secret.md", "../openclaw.json", secret.to_str().unwrap()] {
+    for path in
+        ["memory/soft.md", "memory/hard.md", "memory/folder/in/secret.md", "../openclaw.json", secret.to_str().unwrap()]
+    {
         let answer = get(path).await;
         assert!(answer.contains("cannot read") || answer.contains("is not in memory"), "{answer}");
         assert_lacks(answer, "walrus");

@@ -13,10 +13,13 @@ use crate::{note, paths, search};
 async fn hub(folder: PathBuf) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let resolve = |Path(file): Path<String>| async move { axum::response::Redirect::temporary(&format!("/blobs/{file}")) };
-    let router = axum::Router::new()
-        .route("/sentence-transformers/all-MiniLM-L6-v2/resolve/main/{file}", get(resolve))
-        .route("/blobs/{file}", get(|Path(file): Path<String>| async move { std::fs::read(folder.join(file)).unwrap() }));
+    let resolve =
+        |Path(file): Path<String>| async move { axum::response::Redirect::temporary(&format!("/blobs/{file}")) };
+    let router =
+        axum::Router::new().route("/sentence-transformers/all-MiniLM-L6-v2/resolve/main/{file}", get(resolve)).route(
+            "/blobs/{file}",
+            get(|Path(file): Path<String>| async move { std::fs::read(folder.join(file)).unwrap() }),
+        );
     tokio::spawn(async move { axum::serve(listener, router).await });
     url
 }

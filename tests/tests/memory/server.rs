@@ -28,7 +28,8 @@ pub struct Server {
 impl Server {
     /// Each API is under its name: `/openai/v1`, `/mistral/v1`, `/voyage/v1`, `/gemini/v1beta` and `/ollama`.
     pub async fn start() -> Self {
-        let (listener, log) = (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::<Mutex<Log>>::default());
+        let (listener, log) =
+            (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::<Mutex<Log>>::default());
         let url = format!("http://{}", listener.local_addr().unwrap());
         let router = Router::new().fallback(answer).with_state(log.clone());
         tokio::spawn(async move { axum::serve(listener, router).await });
@@ -47,7 +48,11 @@ impl Server {
 
 async fn answer(State(log): State<Arc<Mutex<Log>>>, uri: Uri, headers: HeaderMap, Json(body): Json<Value>) -> Response {
     let mut log = log.lock().unwrap();
-    match log.faults.pop().map_or_else(|| embed(&mut log, uri.path(), &headers, &body), |status| Err((status, "a fault"))) {
+    match log
+        .faults
+        .pop()
+        .map_or_else(|| embed(&mut log, uri.path(), &headers, &body), |status| Err((status, "a fault")))
+    {
         Ok(answer) => Json(answer).into_response(),
         Err((status, message)) => {
             let error = Json(json!({"error": {"message": message}}));
@@ -85,8 +90,10 @@ fn embed(log: &mut Log, path: &str, headers: &HeaderMap, body: &Value) -> Result
         require(body["model"].is_string(), 400, "no model")?;
         texts.extend(body["input"].as_array().unwrap().iter().map(|text| (text, &body["input_type"])));
     }
-    let texts: Vec<_> =
-        texts.iter().map(|(text, purpose)| (text.as_str().unwrap().to_owned(), purpose.as_str().map(Into::into))).collect();
+    let texts: Vec<_> = texts
+        .iter()
+        .map(|(text, purpose)| (text.as_str().unwrap().to_owned(), purpose.as_str().map(Into::into)))
+        .collect();
     require((1..=100).contains(&texts.len()) && texts.iter().all(|(text, _)| !text.is_empty()), 400, "bad input")?;
     require(!texts.iter().any(|(text, _)| text.contains("UNEMBEDDABLE")), 400, "the input is too long")?;
 
@@ -97,14 +104,19 @@ fn embed(log: &mut Log, path: &str, headers: &HeaderMap, body: &Value) -> Result
         "gemini" => json!({"embeddings": vectors.iter().map(|values| json!({"values": values})).collect::<Vec<_>>()}),
         // Only `index` promises an order.
         _ => {
-            let data = vectors.iter().enumerate().rev().map(|(at, it)| json!({"object": "embedding", "index": at, "embedding": it}));
+            let data = vectors
+                .iter()
+                .enumerate()
+                .rev()
+                .map(|(at, it)| json!({"object": "embedding", "index": at, "embedding": it}));
             json!({"object": "list", "data": data.collect::<Vec<_>>()})
         }
     })
 }
 
 fn vector(text: &str, dimensions: usize) -> Vec<f32> {
-    let mut random = fastrand::Rng::with_seed(text.bytes().fold(0, |hash: u64, byte| hash.wrapping_mul(31) ^ u64::from(byte)));
+    let mut random =
+        fastrand::Rng::with_seed(text.bytes().fold(0, |hash: u64, byte| hash.wrapping_mul(31) ^ u64::from(byte)));
     let mut vector: Vec<_> = (0..dimensions).map(|_| (random.f32() - 0.5) / 10.0).collect();
     for (part, topic) in vector.iter_mut().zip(TOPICS) {
         *part += f32::from(text.split(|it: char| !it.is_alphabetic()).any(|word| topic.contains(&word)));

@@ -18,13 +18,18 @@ async fn a_skill_installs_from_a_folder_an_archive_or_git() {
     scene.write_script("source/tides/bin/moon", "echo full");
     symlink("../SKILL.md", scene.root.join("source/tides/bin/README")).unwrap();
     let commit = "git add . && git -c user.name=t -c user.email=t@example.test commit -qm skills";
-    shell(&scene, "cd source; tar czf ../a.tgz tides; tar cf ../a.tar -C tides .; python3 -m zipfile -c ../a.zip tides").await;
+    shell(
+        &scene,
+        "cd source; tar czf ../a.tgz tides; tar cf ../a.tar -C tides .; python3 -m zipfile -c ../a.zip tides",
+    )
+    .await;
     shell(&scene, &format!("cd source; git init -q; {commit}; git tag v1")).await;
     skill(&scene, "source/more/winds", "Tells the winds", "", "");
     shell(&scene, &format!("cd source; {commit}")).await;
 
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (url, zip) = (format!("http://{}/a.zip", listener.local_addr().unwrap()), fs::read(scene.root.join("a.zip")).unwrap());
+    let (url, zip) =
+        (format!("http://{}/a.zip", listener.local_addr().unwrap()), fs::read(scene.root.join("a.zip")).unwrap());
     let router = axum::Router::new().route("/a.zip", axum::routing::get(|| async move { zip }));
     tokio::spawn(async move { axum::serve(listener, router).await });
 

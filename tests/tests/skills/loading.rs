@@ -8,7 +8,9 @@ use crate::{named, report, skill};
 
 #[tokio::test]
 async fn every_skill_that_openclaw_bundles_loads_or_says_what_it_lacks() {
-    let Some(theirs) = peers::installed("openclaw", peers::folder().join("node_modules/openclaw/skills")) else { return };
+    let Some(theirs) = peers::installed("openclaw", peers::folder().join("node_modules/openclaw/skills")) else {
+        return;
+    };
     let roots = [theirs.with_file_name("custodian-skills"), theirs];
     let scene = Scene::new(json!({"skills": {"load": {"extraDirs": roots}}})).await;
     let report = scene.cli(&["skills", "check", "--json"]).await.json();
@@ -83,7 +85,10 @@ async fn frontmatter_is_read_as_people_write_it_and_gates_hold() {
     for (name, more, _) in &cases {
         skill(&scene, folder(name), "Use when: it fits", more, "");
     }
-    scene.write(folder("saved/SKILL.md"), "\u{feff}---\r\nname: 2048\r\ndescription: >\r\n  Two\r\n  lines\r\n---\r\nBody");
+    scene.write(
+        folder("saved/SKILL.md"),
+        "\u{feff}---\r\nname: 2048\r\ndescription: >\r\n  Two\r\n  lines\r\n---\r\nBody",
+    );
     scene.write(folder("bare/SKILL.md"), "# No frontmatter");
     skill(&scene, folder("torn"), "x", "metadata: { openclaw: { requires: [ }", "");
     skill(&scene, folder("climber"), "x", "name: ../up", "");
@@ -96,7 +101,11 @@ async fn frontmatter_is_read_as_people_write_it_and_gates_hold() {
     let found = report(&scene).await;
     for (name, _, reason) in cases {
         let skill = named(&found, name);
-        assert_eq!((&skill["eligible"], &skill["description"]), (&json!(reason.is_empty()), &json!("Use when: it fits")), "{skill}");
+        assert_eq!(
+            (&skill["eligible"], &skill["description"]),
+            (&json!(reason.is_empty()), &json!("Use when: it fits")),
+            "{skill}"
+        );
         assert_has(&skill["reasons"], reason);
     }
     assert_eq!(named(&found, "2048")["description"], "Two lines");
@@ -104,7 +113,12 @@ async fn frontmatter_is_read_as_people_write_it_and_gates_hold() {
     assert_eq!(named(&found, "scheduling")["blockedByAllowlist"], true);
     let checked = scene.cli(&["skills", "check"]).await;
     assert_eq!(checked.code, Some(1));
-    for fault in ["bare is left out: SKILL.md must begin", "torn is left out: its metadata", "climber is left out: the name", "one is left out: it is a link"] {
+    for fault in [
+        "bare is left out: SKILL.md must begin",
+        "torn is left out: its metadata",
+        "climber is left out: the name",
+        "one is left out: it is a link",
+    ] {
         assert_has(&checked.stdout, fault);
     }
     assert_eq!(scene.cli(&["skills", "check", "plain"]).await.code, Some(0));
