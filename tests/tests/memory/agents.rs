@@ -56,10 +56,16 @@ async fn private_memory_reaches_no_group_or_guest_and_their_words_do_not_enter_i
     operator.ask_in("trip", "/new").await;
     let hit = search(&mut operator, "Which hotel did we book?").await["results"][0].take();
     assert_eq!((&hit["path"], &hit["source"]), (&json!("sessions/agent:main:trip/0"), &json!("sessions")));
-    let found = operator.ask("CALL: memory_search {\"query\": \"hotel\"}").await;
-    assert_has(&found, "BEGIN_UNTRUSTED");
-    assert_lacks(&found, "sessions/agent:main:main");
-    assert_has(operator.ask(&format!("CALL: memory_get {}", json!({"path": hit["path"]}))).await, "hotel Miramar");
+    for call in
+        [r#"memory_search {"query": "hotel"}"#.to_owned(), format!("memory_get {}", json!({"path": hit["path"]}))]
+    {
+        operator.ask(&format!("CALL: {call}")).await;
+        let request = scene.model.last_request().await;
+        let result = &request["messages"].as_array().unwrap().last().unwrap()["content"];
+        assert_has(result, "BEGIN_UNTRUSTED");
+        assert_has(result, "hotel Miramar");
+        assert_lacks(result, "sessions/agent:main:main");
+    }
     operator.call("sessions.delete", json!({"key": "trip"})).await;
     assert_lacks(json!(paths(&mut operator, "Miramar").await), "agent:main:trip");
     scene.reconfigure(json!({"memory": null})).await;
