@@ -1,11 +1,15 @@
 //! Why an agent could not start or finish a turn.
 
+use std::time::Duration;
+
 /// `message` is for the person: plain words that name the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
     pub kind: FailureKind,
     pub message: String,
+    /// How long the provider asks to be left alone.
+    pub retry_after: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +23,11 @@ pub enum FailureKind {
     NotSignedIn,
     /// The provider rejected the key.
     Auth,
+    /// The account is out of credit.
+    Billing,
     RateLimit,
+    /// The provider has no such model, or not at this address.
+    UnknownModel,
     /// The provider is overloaded or has a fault of its own.
     Overloaded,
     /// The provider could not be reached, or fell silent.
@@ -32,27 +40,56 @@ pub enum FailureKind {
     Crashed,
     /// The process said something that cannot be trusted or understood, and was ended.
     Protocol,
+    /// The model went round in circles, or on for too long, and was stopped.
+    Stuck,
     Other,
 }
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), retry_after: None }
     }
 }
 
 impl FailureKind {
     /// What a provider's HTTP status and error text amount to.
     pub(crate) fn of_response(status: Option<u64>, text: &str) -> Self {
-        const OVERFLOW: [&str; 5] =
-            ["context_length_exceeded", "context window", "context length", "context size", "prompt is too long"];
+        const BILLING: &[&str] = &[
+            "insufficient_quota",
+            "credit balance",
+            "insufficient balance",
+            "insufficient credits",
+            "billing_hard_limit",
+            "billing_error",
+            "arrearage",
+        ];
+        const OVERFLOW: &[&str] = &[
+            "context_length_exceeded",
+            "context window",
+            "context length",
+            "context size",
+            "context limit",
+            "prompt is too long",
+            "input is too long",
+            "maximum prompt length",
+            "exceeds the maximum number of tokens",
+            "exceeded model token limit",
+            "range of input length",
+        ];
+        const UNKNOWN_MODEL: &[&str] = &["model_not_found", "invalid model", "not a valid model", "model not exist"];
         let text = text.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
         match status {
-            Some(401 | 403) => Self::Auth,
+            _ if status == Some(402) || says(BILLING) => Self::Billing,
+            _ if status == Some(404) || says(UNKNOWN_MODEL) => Self::UnknownModel,
+            _ if matches!(status, Some(401 | 403)) || says(&["api_key_invalid"]) => Self::Auth,
             Some(429) => Self::RateLimit,
-            _ if OVERFLOW.iter().any(|phrase| text.contains(phrase)) => Self::Overflow,
-            Some(413) => Self::Overflow,
+            _ if status == Some(413) || says(OVERFLOW) => Self::Overflow,
+            Some(408 | 504) => Self::Unreachable,
             Some(500..) => Self::Overloaded,
+            // An error in the middle of a stream has no status.
+            None if says(&["rate_limit", "rate limit"]) => Self::RateLimit,
+            None if says(&["overloaded", "server_error", "api_error"]) => Self::Overloaded,
             _ => Self::Other,
         }
     }
@@ -62,6 +99,13 @@ impl FailureKind {
 pub(crate) fn model_failure(kind: FailureKind, detail: &str) -> Failure {
     let summary = match kind {
         FailureKind::Auth => "The model provider refused the key. Check its apiKey under models.providers.",
+        FailureKind::Billing => {
+            "The account with the model provider is out of credit. Top it up, or use another model."
+        }
+        FailureKind::UnknownModel => {
+            "The model provider does not know this model. Check its id (`openclaw-supervisor models scan` lists them) \
+             and the baseUrl, which usually ends in /v1."
+        }
         FailureKind::RateLimit => {
             "The model provider's rate or usage limit is reached. Try later, or use another model."
         }

@@ -25,13 +25,14 @@ mod turn;
 
 pub use agent::{Agent, Runtime};
 pub use config::{
-    Api, CliSettings, Endpoint, ImageMode, InputMode, ModelSettings, OutputFormat, Price, ProviderSettings, Secret,
-    SessionMode, SystemPromptWhen, Thinking,
+    Api, CliSettings, Compat, Dialect, Endpoint, ImageMode, InputMode, MaxTokensField, ModelSettings, OutputFormat,
+    Price, ProviderSettings, Secret, SessionMode, SystemPromptWhen, Thinking,
 };
+pub use embedded::{Token, estimate_tokens, exchange_copilot_token, list_models, refresh_oauth_token};
 pub use failure::{Failure, FailureKind};
 pub use launch::{ChildIo, ChildSpec, Exit, Fresh, FreshFile, LaunchError, Launcher, Process};
 pub use login::{is_signed_in, login_command, login_token_file};
 pub use message::{AssistantMessage, Block, Image, Message, StopReason, ToolResultMessage, Usage, UserMessage};
-pub use spec::AgentSpec;
+pub use spec::{AgentSpec, LoopOptions};
 pub use tool::{Action, Permission, ToolCall, ToolOutput, ToolSpec};
 pub use turn::{Prompt, Turn, TurnEnd, TurnEvent};

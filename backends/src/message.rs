@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::json::Fields;
-use crate::{Prompt, ToolOutput};
+use crate::{Api, Prompt, ToolOutput};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "camelCase")]
@@ -37,6 +37,14 @@ pub struct AssistantMessage {
     pub provider: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// Left for the caller: the id of the backend that ran the turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api: Option<Api>,
+    /// For each block, what the model that wrote it must be handed back along with it, or null.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signatures: Vec<Value>,
     pub stop_reason: StopReason,
     /// Only the embedded loop knows it for each message; [`TurnEvent::Usage`](crate::TurnEvent::Usage) tells of every call.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -123,6 +131,14 @@ impl Message {
         }
     }
 
+    pub(crate) fn content_mut(&mut self) -> &mut [Block] {
+        match self {
+            Self::User(message) => &mut message.content,
+            Self::Assistant(message) => &mut message.content,
+            Self::ToolResult(message) => &mut message.content,
+        }
+    }
+
     pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {
         self.content().iter().filter_map(|block| if let Block::Image(image) = block { Some(image) } else { None })
     }
@@ -141,7 +157,7 @@ impl AssistantMessage {
     pub(crate) fn new(content: Vec<Block>, model: Option<String>) -> Self {
         let calls_tool = content.iter().any(|block| matches!(block, Block::ToolCall { .. }));
         let stop_reason = if calls_tool { StopReason::ToolUse } else { StopReason::Stop };
-        Self { content, provider: None, model, stop_reason, usage: None, timestamp: now() }
+        Self { content, model, stop_reason, timestamp: now(), ..Self::default() }
     }
 }
 

@@ -28,4 +28,35 @@ pub struct AgentSpec {
     pub endpoint: Option<Endpoint>,
     /// The last [`TurnEvent::Conversation`].
     pub resume: Option<String>,
+    pub embedded: LoopOptions,
+}
+
+/// What only the embedded loop reads.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LoopOptions {
+    /// Model calls in one turn, so that a model cannot spend without end.
+    pub max_steps: u32,
+    /// Tools whose order matters. Calls of any others that stand side by side in an answer run at the same time.
+    pub serial_tools: &'static [&'static str],
+    /// How much of the conversation's end a compaction leaves as it is, at most.
+    pub keep_recent_tokens: usize,
+    /// The start of a path. Before a compaction, durable facts are saved there with the tool `write`.
+    pub memory_file: Option<String>,
+    /// Sends one conversation's requests to the same cache.
+    pub cache_key: String,
+    /// A turn only compacts, and its prompt says what to keep.
+    pub compact_only: bool,
+}
+
+impl Default for LoopOptions {
+    fn default() -> Self {
+        Self {
+            max_steps: 500,
+            serial_tools: &[],
+            keep_recent_tokens: 20_000,
+            memory_file: None,
+            cache_key: String::new(),
+            compact_only: false,
+        }
+    }
 }

@@ -20,6 +20,7 @@ impl<T: Into<String>> From<T> for Prompt {
 
 #[derive(Debug, Default)]
 pub struct Turn {
+    /// With an empty one, the embedded loop goes on from the end of `history`.
     pub prompt: Prompt,
     /// The conversation before `prompt`, read only if [`Runtime::needs_history`](crate::Runtime::needs_history).
     pub history: Vec<Message>,
@@ -43,6 +44,10 @@ pub enum TurnEvent {
     Message(Message),
     /// What one model call used. Together they come to [`TurnEnd::usage`], unless the runtime reports only that.
     Usage(Usage),
+    /// The embedded loop has compacted. From now on, [`Turn::history`] begins with these in place of all messages so far.
+    Context(Vec<Message>),
+    /// Something that the person should know besides the reply.
+    Note(String),
     /// The CLI waits to run a tool of its own. Dropping `reply` denies.
     Permission { call: ToolCall, reply: oneshot::Sender<Permission> },
     /// The model calls one of the caller's tools. Dropping `reply` fails the call.

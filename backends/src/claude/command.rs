@@ -114,7 +114,7 @@ pub(crate) fn build(spec: &AgentSpec, settings: &CliSettings) -> Result<ChildSpe
     if let Some(timeout) = endpoint.timeout {
         child.set("API_TIMEOUT_MS", timeout.as_millis().to_string());
     }
-    if let Some(limit) = endpoint.max_tokens {
+    if let Some(limit) = endpoint.model.max_tokens {
         child.set("CLAUDE_CODE_MAX_OUTPUT_TOKENS", limit.to_string());
     }
     // Sub-agents and page summaries use a smaller model, which another provider does not have.

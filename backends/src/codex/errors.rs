@@ -19,6 +19,7 @@ pub(super) fn classify(error: &Value) -> Failure {
         ("contextWindowExceeded", _) => FailureKind::Overflow,
         ("unauthorized", _) => FailureKind::Auth,
         ("serverOverloaded" | "internalServerError", _) => FailureKind::Overloaded,
+        _ if text.contains("Quota exceeded") => FailureKind::Billing,
         _ if name.ends_with("LimitExceeded") => FailureKind::RateLimit,
         ("httpConnectionFailed" | "responseStreamConnectionFailed" | "responseStreamDisconnected", None) => {
             FailureKind::Unreachable

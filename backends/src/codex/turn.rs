@@ -180,6 +180,11 @@ impl Run<'_> {
                 let input = last.count("inputTokens").saturating_sub(read).saturating_sub(written);
                 self.recorder.used(Usage::new(input, last.count("outputTokens"), read, written)).await;
             }
+            "turn/plan/updated" => {
+                let id = Uuid::new_v4().to_string();
+                self.recorder.called(&id, "update_plan", json!({"plan": params["plan"]})).await;
+                self.recorder.returned(&id, ToolOutput::ok("Plan updated")).await;
+            }
             "turn/completed" => self.completed(&params["turn"]),
             _ => self.events.activity(),
         }

@@ -1,6 +1,7 @@
 //! The config sections that this crate reads.
 
 mod cli;
+mod model;
 mod provider;
 pub(crate) mod thinking;
 
@@ -10,7 +11,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 pub use cli::{CliSettings, ImageMode, InputMode, OutputFormat, SessionMode, SystemPromptWhen};
-pub use provider::{Api, Endpoint, ModelSettings, Price, ProviderSettings};
+pub use model::{Compat, MaxTokensField, ModelSettings, Price};
+pub use provider::{Api, Dialect, Endpoint, ProviderSettings};
 pub use thinking::Thinking;
 
 /// Text that `Debug` does not print.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::num::{NonZeroU32, NonZeroU64};
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use reqwest::Url;
@@ -11,7 +11,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Secret;
-use crate::{Failure, FailureKind, Usage};
+use crate::{Failure, FailureKind, ModelSettings};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -28,48 +28,6 @@ pub struct ProviderSettings {
     /// How long the provider may stay silent during one request.
     pub timeout_seconds: Option<NonZeroU64>,
     pub models: Vec<ModelSettings>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ModelSettings {
-    pub id: String,
-    /// For display.
-    pub name: Option<String>,
-    /// Overrides the provider's `api`.
-    pub api: Option<Api>,
-    pub context_window: Option<NonZeroU32>,
-    /// The longest reply to ask for.
-    pub max_tokens: Option<NonZeroU32>,
-    pub cost: Option<Price>,
-}
-
-/// US dollars for a million tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Price {
-    #[serde(deserialize_with = "dollars")]
-    pub input: f64,
-    #[serde(deserialize_with = "dollars")]
-    pub output: f64,
-    #[serde(deserialize_with = "dollars")]
-    pub cache_read: f64,
-    #[serde(deserialize_with = "dollars")]
-    pub cache_write: f64,
-}
-
-impl Price {
-    /// In dollars. Cached tokens that have no price of their own cost as much as other input.
-    pub fn of(&self, usage: &Usage) -> f64 {
-        let cached = |price: f64| if price > 0.0 { price } else { self.input };
-        let parts = [
-            (usage.input, self.input),
-            (usage.output, self.output),
-            (usage.cache_read, cached(self.cache_read)),
-            (usage.cache_write, cached(self.cache_write)),
-        ];
-        parts.into_iter().map(|(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6
-    }
 }
 
 /// A model API's wire format. Every name that OpenClaw knows parses; a runtime that cannot speak one
@@ -98,22 +56,45 @@ impl fmt::Display for Api {
     }
 }
 
+/// Whose habits a server has, where those of one wire format differ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Dialect {
+    #[default]
+    Plain,
+    OpenAi,
+    Azure,
+    Copilot,
+    OpenRouter,
+    /// Thinking is on or off, and goes back with each tool call.
+    DeepSeek,
+    Qwen,
+    Mistral,
+}
+
 /// Where an agent reaches its model. For a child process, replace `base_url`, `key` and `headers`
 /// with a proxy and a stand-in.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Endpoint {
     pub api: Api,
+    pub dialect: Dialect,
     /// Shaped like the provider's `baseUrl`. The OpenAI formats append `/chat/completions` or
     /// `/responses`; Anthropic's appends `/v1/messages`, or `/messages` if the URL ends in `/v1`.
     pub base_url: String,
     pub key: Option<Secret>,
+    /// The key goes as `Authorization: Bearer`, even where the API has a header of its own.
+    pub is_bearer: bool,
     pub headers: BTreeMap<String, Secret>,
     /// How long the provider may stay silent during one request.
     pub timeout: Option<Duration>,
-    pub max_tokens: Option<NonZeroU32>,
+    pub model: ModelSettings,
 }
 
 impl Endpoint {
+    /// In tokens. Ollama is asked for this much, and sets memory aside for all of it.
+    pub fn context_window(&self) -> u32 {
+        self.model.context_window.map_or(if self.api == Api::Ollama { 32_768 } else { 128_000 }, u32::from)
+    }
+
     /// The address as Anthropic's clients want it: they add `/v1` themselves.
     pub(crate) fn anthropic_base_url(&self) -> &str {
         self.base_url.strip_suffix("/v1").unwrap_or(&self.base_url)
@@ -144,17 +125,14 @@ impl ProviderSettings {
         Ok(Endpoint {
             api: listed.and_then(|model| model.api).or(self.api).unwrap_or_default(),
             base_url,
+            dialect: Dialect::Plain,
             key: self.api_key.clone(),
+            is_bearer: self.auth_header,
             headers: self.headers.clone(),
             timeout: self.timeout_seconds.map(|seconds| Duration::from_secs(seconds.get())),
-            max_tokens: listed.and_then(|model| model.max_tokens),
+            model: listed.cloned().unwrap_or_default(),
         })
     }
-}
-
-fn dollars<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
-    let price = f64::deserialize(deserializer)?;
-    if price >= 0.0 { Ok(price) } else { Err(D::Error::custom("expected dollars for a million tokens, 0 or more")) }
 }
 
 fn base_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {

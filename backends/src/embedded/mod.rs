@@ -1,97 +1,151 @@
 //! The embedded loop: call the model, run the tools it names, and repeat until it has answered.
 
-mod completions;
-mod history;
-mod http;
+mod calls;
+mod context;
+mod wire;
 
-use serde_json::Value;
+pub use self::context::estimate_tokens;
+pub use self::wire::{Token, exchange_copilot_token, list_models, refresh_oauth_token};
 
-use self::completions::{Completions, Reply};
+use self::calls::Calls;
+use self::context::{Context, Pressure};
+use self::wire::{Model, Reply, Request};
 use crate::events::Events;
-use crate::{AgentSpec, Api, Block, Failure, FailureKind, Message, StopReason, ToolOutput, Turn, TurnEnd};
-
-/// Model calls in one turn, so that a model that loops cannot spend without end.
-const STEP_LIMIT: usize = 500;
+use crate::{
+    AgentSpec, Failure, FailureKind, LoopOptions, Message, Prompt, StopReason, Thinking, ToolSpec, Turn, TurnEnd,
+    TurnEvent, Usage,
+};
 
 pub(crate) struct Embedded {
-    model: Completions,
+    model: Model,
+    system_prompt: String,
+    tools: Vec<ToolSpec>,
+    thinking: Option<Thinking>,
+    options: LoopOptions,
+}
+
+/// One turn.
+struct Run<'a> {
+    agent: &'a Embedded,
+    events: &'a Events,
+    context: Context,
+    usage: Usage,
 }
 
 impl Embedded {
     pub fn new(spec: AgentSpec) -> Result<Self, Failure> {
-        let (Some(model), Some(endpoint)) = (spec.model, spec.endpoint) else {
+        let (Some(id), Some(endpoint)) = (spec.model, spec.endpoint) else {
             let message = "No model is chosen. Set agents.defaults.model to \"provider/model\", with that provider \
                            under models.providers.";
             return Err(Failure::new(FailureKind::Config, message));
         };
-        if endpoint.api != Api::OpenaiCompletions {
-            let message = format!(
-                "The embedded agent speaks only openai-completions, and the provider of {model} uses {}. Use the \
-                 provider's OpenAI-compatible address with api \"openai-completions\", or give the model an \
-                 agentRuntime: claude-cli speaks anthropic-messages, codex-cli openai-responses.",
-                endpoint.api
-            );
-            return Err(Failure::new(FailureKind::Config, message));
-        }
-        Ok(Self { model: Completions { endpoint, model, system_prompt: spec.system_prompt, tools: spec.tools } })
+        let can_write = spec.tools.iter().any(|tool| tool.name == "write");
+        let tools = if endpoint.model.compat.supports_tools == Some(false) { Vec::new() } else { spec.tools };
+        let thinking = spec.thinking.filter(|_| endpoint.model.reasoning != Some(false));
+        let mut options = spec.embedded;
+        options.memory_file.take_if(|_| !can_write);
+        let model = Model::new(id, endpoint, options.cache_key.clone())?;
+        Ok(Self { model, system_prompt: spec.system_prompt, tools, thinking, options })
     }
 
     pub async fn turn(&self, turn: Turn, events: &Events) -> Result<TurnEnd, Failure> {
         let Turn { prompt, history, interrupt } = turn;
-        let mut messages = history::repair(history);
-        messages.push(Message::user(prompt));
-        let mut end = TurnEnd::default();
+        let mut run = Run { agent: self, events, context: Context::new(self, history)?, usage: Usage::default() };
+        if self.options.compact_only {
+            let text = interrupt.run_until_cancelled(run.compact_as_asked(&prompt.text)).await.transpose()?;
+            return Ok(TurnEnd { interrupted: text.is_none(), text: text.unwrap_or_default(), usage: run.usage });
+        }
+        run.take_up(prompt).await;
+        let (mut calls, mut text) = (Calls::new(self, events, &interrupt), String::new());
 
-        for _ in 0..STEP_LIMIT {
+        for _ in 0..self.options.max_steps {
             let mut reply = Reply::default();
-            let streamed = interrupt.run_until_cancelled(self.model.stream(&messages, &mut reply, events)).await;
-            if streamed.transpose()?.is_none() {
+            if interrupt.run_until_cancelled(run.step(&mut reply)).await.transpose()?.is_none() {
                 reply.abort();
             }
-            let answer = reply.into_message(&self.model.model);
-            let stop_reason = answer.stop_reason;
-            if let Some(usage) = answer.usage {
-                end.usage += usage;
-                events.send(crate::TurnEvent::Usage(usage)).await;
-            }
-            let answer = Message::Assistant(answer);
-            end.text = Some(answer.text()).filter(|text| !text.is_empty()).unwrap_or(end.text);
+            let mut answer = reply.into_message(&self.model);
+            run.context.make_ids_unique(&mut answer);
+            let (stop_reason, answer) = (answer.stop_reason, Message::Assistant(answer));
+            text = Some(answer.text()).filter(|said| !said.is_empty()).unwrap_or(text);
             if !answer.content().is_empty() {
                 events.message(answer.clone()).await;
             }
 
-            let mut results = Vec::new();
-            for block in answer.content() {
-                let Block::ToolCall { id, name, arguments } = block else { continue };
-                let output = interrupt.run_until_cancelled(self.call(id, name, arguments, events)).await;
-                let result =
-                    Message::tool_result(id, name, output.unwrap_or_else(|| ToolOutput::error("Interrupted.")));
-                events.message(result.clone()).await;
-                results.push(result);
-            }
+            let results = calls.run(&answer).await?;
             if results.is_empty() {
-                return Ok(TurnEnd { interrupted: stop_reason == StopReason::Aborted, ..end });
+                if stop_reason == StopReason::Length {
+                    events.send(TurnEvent::Note("The reply was cut off at the model's output limit.".into())).await;
+                }
+                return Ok(TurnEnd { text, usage: run.usage, interrupted: stop_reason == StopReason::Aborted });
             }
             let Some(steering) = events.steer(&interrupt).await else {
-                return Ok(TurnEnd { interrupted: true, ..end });
+                return Ok(TurnEnd { text, usage: run.usage, interrupted: true });
             };
-            messages.push(answer);
-            messages.extend(results);
-            messages.extend(steering.into_iter().map(Message::user));
+            for message in [answer].into_iter().chain(results) {
+                run.context.push(message);
+            }
+            for prompt in steering {
+                run.take_up(prompt).await;
+            }
         }
-        let message =
-            format!("The agent was stopped at the limit of {STEP_LIMIT} model calls in one turn. Tell it to go on.");
-        Err(Failure::new(FailureKind::Other, message))
+        let message = format!(
+            "The agent was stopped at the limit of {} model calls in one turn (agents.defaults.maxSteps). Tell it to go on.",
+            self.options.max_steps
+        );
+        Err(Failure::new(FailureKind::Stuck, message))
+    }
+}
+
+impl Run<'_> {
+    async fn take_up(&mut self, prompt: Prompt) {
+        if prompt == Prompt::default() {
+            return self.context.await_answer();
+        }
+        let has_images = !prompt.images.is_empty();
+        if self.context.push(Message::user(prompt)) {
+            let note = "Your message is too long for the model's context window, so it saw only the start and the end.";
+            self.events.send(TurnEvent::Note(note.into())).await;
+        }
+        if has_images && !self.agent.model.endpoint.model.takes_images() {
+            self.events.send(TurnEvent::Note("This model takes no images, so it saw only the text.".into())).await;
+        }
     }
 
-    /// A call that makes no sense goes back to the model, which can try again.
-    async fn call(&self, id: &str, name: &str, arguments: &Value, events: &Events) -> ToolOutput {
-        if !self.model.tools.iter().any(|tool| tool.name == name) {
-            ToolOutput::unknown_tool(name)
-        } else if !arguments.is_object() {
-            ToolOutput::error("The arguments were not a complete JSON object.")
-        } else {
-            events.tool(id, name, arguments.clone()).await.await
+    /// One answer from the model. What the provider refuses about the history is mended, once for each kind.
+    async fn step(&mut self, reply: &mut Reply) -> Result<(), Failure> {
+        let Embedded { model, system_prompt, tools, thinking, .. } = self.agent;
+        if self.context.is_full() {
+            self.compact(Pressure::Full, "").await?;
         }
+        let mut has_overflowed = false;
+        loop {
+            *reply = Reply::shown();
+            let request =
+                Request { system: system_prompt, tools, messages: self.context.messages(), thinking: *thinking };
+            let called = model.call(&request, reply, self.events).await;
+            self.count(reply).await;
+            let Err(failure) = called else { return Ok(()) };
+            if failure.kind == FailureKind::Overflow && !has_overflowed {
+                has_overflowed = true;
+                if self.compact(Pressure::Overflow, "").await? {
+                    continue;
+                }
+            } else if wire::blames_signatures(&failure) && self.context.forget_signatures() {
+                self.save_context().await;
+                continue;
+            }
+            return Err(failure);
+        }
+    }
+
+    async fn count(&mut self, reply: &Reply) {
+        if let Some(usage) = reply.usage {
+            self.usage += usage;
+            self.events.send(TurnEvent::Usage(usage)).await;
+        }
+    }
+
+    async fn save_context(&self) {
+        self.events.send(TurnEvent::Context(self.context.messages().to_vec())).await;
     }
 }

@@ -114,7 +114,7 @@ async fn a_damaged_history_is_repaired() {
         "assistant b",
         "tool B",
         "user between",
-        "assistant a",
+        "assistant a_2",
         "tool This call was cut off. Whether it took effect is unknown.",
         "user now",
     ];
@@ -135,7 +135,9 @@ async fn calls_are_pieced_together_and_bad_ones_go_back_to_the_model() {
     let (end, seen) = say(&mut rig.start().await, "go").await;
     assert_eq!(end.text, "ok");
     assert_eq!(seen.tool_calls, [("a".into(), "exec".into(), json!({"command": "é😀"}))]);
-    assert_eq!(seen.outline()[1..], ["result exec", "error exec", "error missing", "text"]);
+    let mut outline = seen.outline().split_off(1);
+    outline.sort();
+    assert_eq!(outline, ["error exec", "error missing", "result exec", "text"]);
 
     let first = requests.recv().await.unwrap();
     for expected in ["POST /chat/completions ", "authorization: Bearer dummy-key\r", "x-team: t\r", "\"max_tokens\":77"]
@@ -156,7 +158,7 @@ async fn broken_responses_fail_in_plain_words() {
             FailureKind::RateLimit,
             "slow down",
         ),
-        (stream(&half, "data: {oops\n\n"), FailureKind::Other, "broken JSON"),
+        (stream(&half, "data: {oops\n\n"), FailureKind::Unreachable, "broken JSON"),
         (response(307, ""), FailureKind::Other, "redirects are not followed"),
         (response(401, r#"{"error":{"message":"bad key dummy-key"}}"#), FailureKind::Auth, "bad key [secret]"),
         (response(502, "<html>gateway</html>"), FailureKind::Overloaded, "HTTP 502"),
@@ -175,7 +177,8 @@ async fn an_interrupt_keeps_the_text_and_runs_no_further_call() {
     let call = |index| json!({"tool_calls": [{"index": index, "function": {"name": "exec", "arguments": "{}"}}]});
     let responses =
         vec![stream(&[call(0), json!({"content": "half"})], STALL), stream(&[call(0), call(1)], "data: [DONE]\n\n")];
-    let (rig, _requests) = scripted(responses).await;
+    let (mut rig, _requests) = scripted(responses).await;
+    rig.spec.embedded.serial_tools = &["exec"];
     let mut agent = rig.start().await;
     for (text, outline) in [("half", vec!["text"]), ("", vec!["call exec", "error exec", "error exec"])] {
         let (turn, interrupt) = interruptible("go");

@@ -22,7 +22,7 @@ fn as_codex(script: &str) -> Rig {
 #[tokio::test]
 async fn a_crash_shows_the_end_of_stderr() {
     let rig = as_codex(r"echo a banner; seq 100000 >&2; printf '\033[31mout of luck\033[0m\n' >&2; exit 3");
-    let Failure { kind, message } = rig.start_failure().await;
+    let Failure { kind, message, .. } = rig.start_failure().await;
     assert_eq!(kind, FailureKind::Crashed);
     assert!(
         message.contains("exit code 3") && message.ends_with("100000\nout of luck") && message.len() < 2500,

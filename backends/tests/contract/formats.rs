@@ -21,9 +21,8 @@ fn transcript_messages_keep_their_shape() {
 }
 
 #[tokio::test]
-async fn every_api_parses_and_an_unspoken_one_fails_at_use() {
-    let apis = "openai-responses openai-chatgpt-responses azure-openai-responses anthropic-messages \
-                google-generative-ai google-vertex github-copilot bedrock-converse-stream ollama pi-messages";
+async fn an_unspoken_api_parses_and_fails_at_use() {
+    let apis = "openai-chatgpt-responses google-vertex bedrock-converse-stream pi-messages";
     for api in apis.split(' ') {
         let provider: ProviderSettings =
             from_value(json!({"baseUrl": "https://a.test/v1/", "api": api, "apiKey": "hidden"})).unwrap();

@@ -60,6 +60,7 @@ impl Rig {
             signed_in: false,
             endpoint: None,
             resume: None,
+            embedded: LoopOptions::default(),
         };
         let launcher = Arc::new(TestLauncher { root, launched: Default::default() });
         Self { spec, launcher, mock_url: String::new(), mock: None, _scratch: scratch }

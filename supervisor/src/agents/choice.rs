@@ -2,53 +2,29 @@
 
 use std::fmt;
 
-use openclaw_backends::{Api, Endpoint, Price, ProviderSettings, Runtime, is_signed_in};
+use openclaw_backends::{Endpoint, Price, ProviderSettings, Runtime, Thinking, is_signed_in};
 use openclaw_node::Machine;
 
 use crate::config::{Agent, KeyPath, ModelOptions, Settings};
-use crate::redact;
+use crate::inbox::TurnOptions;
+use crate::models::{self, Credential, KNOWN, Provider};
 use crate::store::sessions::Session;
 
 pub const EMBEDDED: &str = "embedded";
 /// As a CLI's model: whichever it would pick itself.
 const DEFAULT: &str = "default";
 
-/// A provider that needs no entry in the config, and the CLI of the same maker.
+/// A CLI with a sign-in of its own.
 pub struct Vendor {
-    provider: &'static str,
-    key_variable: &'static str,
-    url_variable: &'static str,
-    url: &'static str,
-    /// What its CLI speaks.
-    api: Api,
-    /// For the embedded loop, when nothing is configured.
-    model: &'static str,
     pub backend: &'static str,
     pub program: &'static str,
 }
 
-pub const VENDORS: [Vendor; 2] = [
-    Vendor {
-        provider: "anthropic",
-        key_variable: "ANTHROPIC_API_KEY",
-        url_variable: "ANTHROPIC_BASE_URL",
-        url: "https://api.anthropic.com",
-        api: Api::AnthropicMessages,
-        model: "claude-sonnet-5",
-        backend: "claude-cli",
-        program: "claude",
-    },
-    Vendor {
-        provider: "openai",
-        key_variable: "OPENAI_API_KEY",
-        url_variable: "OPENAI_BASE_URL",
-        url: "https://api.openai.com/v1",
-        api: Api::OpenaiResponses,
-        model: "gpt-5.5",
-        backend: "codex-cli",
-        program: "codex",
-    },
-];
+pub const VENDORS: [Vendor; 2] =
+    [Vendor { backend: "claude-cli", program: "claude" }, Vendor { backend: "codex-cli", program: "codex" }];
+
+/// The built-in CLIs, each with the provider whose key it takes when it has no login.
+const MAKERS: [(&str, &str); 2] = [("claude-cli", "anthropic"), ("codex-cli", "openai")];
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Choice {
@@ -58,6 +34,9 @@ pub struct Choice {
     pub runtime: Runtime,
     /// `None` is the CLI's own login.
     pub endpoint: Option<Endpoint>,
+    /// Each of these can sign in to the endpoint.
+    pub credentials: Vec<Credential>,
+    pub thinking: Option<Thinking>,
     pub context_window: Option<u32>,
     pub price: Option<Price>,
 }
@@ -89,78 +68,102 @@ impl fmt::Display for Choice {
 
 /// Errors here are for the person, and name the fix.
 pub fn for_session(settings: &Settings, machine: &Machine, session: &Session) -> Result<Choice, String> {
+    chain(settings, machine, session, &TurnOptions::default()).map(|mut chain| chain.swap_remove(0))
+}
+
+/// The models that a turn may use, the preferred one first. It is never empty. One that the person picked for the
+/// session has no fallbacks.
+pub fn chain(
+    settings: &Settings,
+    machine: &Machine,
+    session: &Session,
+    options: &TurnOptions,
+) -> Result<Vec<Choice>, String> {
     let agent = settings.agent(session.key.agent()).map_err(|unknown| unknown.message)?;
-    match &session.model {
-        Some(name) => named(settings, agent, name).map_err(|problem| format!("{problem} Or send /model default.")),
-        None => for_agent(settings, machine, agent),
+    let (primary, fallbacks) = match (&options.model, &session.model) {
+        // A job that names a model which does not exist must not run on another in silence.
+        (Some(name), _) => (Ok(named(settings, agent, name)?), agent.fallbacks.as_slice()),
+        (None, Some(name)) => {
+            (named(settings, agent, name).map_err(|problem| format!("{problem} Or send /model default.")), &[][..])
+        }
+        (None, None) => (for_agent(settings, machine, agent), agent.fallbacks.as_slice()),
+    };
+    let fallbacks = options.fallbacks.as_deref().unwrap_or(fallbacks).iter().map(|name| named(settings, agent, name));
+    let level = options.thinking.as_ref().or(session.setup.thinking.as_ref()).map(|word| word.parse()).transpose()?;
+    let mut chain: Vec<Choice> = Vec::new();
+    for choice in primary.iter().cloned().chain(fallbacks.flatten()) {
+        if !chain.iter().any(|earlier| earlier.name() == choice.name()) {
+            chain.push(Choice { thinking: level.or(choice.thinking), ..choice });
+        }
+    }
+    match primary {
+        Err(problem) if chain.is_empty() => Err(problem),
+        _ => Ok(chain),
     }
 }
 
 pub fn for_agent(settings: &Settings, machine: &Machine, agent: &Agent) -> Result<Choice, String> {
-    agent.model.as_ref().map_or_else(|| detect(settings, machine), |name| named(settings, agent, name))
+    agent.model.as_ref().map_or_else(|| detect(settings, machine, agent), |name| named(settings, agent, name))
 }
 
 /// `name` is `provider/model`, an alias, a CLI backend, or a model that one provider lists.
 pub fn named(settings: &Settings, agent: &Agent, name: &str) -> Result<Choice, String> {
-    let options = || agent.entry.models.iter().chain(&settings.config.agents.defaults.models);
+    let defaults = &settings.config.agents.defaults;
     let is_alias =
         |options: &ModelOptions| options.alias.as_ref().is_some_and(|alias| alias.eq_ignore_ascii_case(name));
-    let name = options().find(|(_, options)| is_alias(options)).map_or(name, |(whole, _)| whole);
-    let (provider, model) =
-        name.split_once('/').or_else(|| complete(settings, name)).ok_or_else(|| unknown(settings, name))?;
+    let mut aliases = agent.entry.models.iter().chain(&defaults.models);
+    let name = aliases.find(|(_, options)| is_alias(options)).map_or(name, |(whole, _)| whole);
+    let whole = name.split_once('/').or_else(|| complete(settings, name)).filter(|(_, model)| !model.is_empty());
+    let (provider, model) = whole.ok_or_else(|| unknown(settings, name))?;
 
-    let choose = |runtime_id: &str, runtime, endpoint, context_window| Choice {
-        provider: provider.to_owned(),
-        model: model.to_owned(),
-        runtime_id: runtime_id.to_owned(),
-        runtime,
-        endpoint,
-        context_window,
-        price: (settings.config.models.providers.get(provider))
-            .and_then(|found| found.models.iter().find(|listed| listed.id == model)?.cost),
+    let keys = [format!("{provider}/{model}"), format!("{provider}/*")];
+    let options =
+        || keys.iter().flat_map(|key| [&agent.entry.models, &defaults.models].map(|all| all.get(key))).flatten();
+    let thinking =
+        agent.entry.thinking_default.or(options().find_map(|it| it.params.thinking)).or(defaults.thinking_default);
+    let choose = |runtime_id: &str, runtime, access: Option<(Endpoint, Provider)>| {
+        let (endpoint, found) = access.unzip();
+        Choice {
+            provider: provider.to_owned(),
+            model: model.to_owned(),
+            runtime_id: runtime_id.to_owned(),
+            runtime,
+            credentials: found.map(|found| found.credentials).unwrap_or_default(),
+            thinking,
+            context_window: endpoint.as_ref().and_then(|it| it.model.context_window).map(Into::into),
+            price: endpoint.as_ref().and_then(|it| it.model.cost),
+            endpoint,
+        }
     };
     if let Some(runtime) = cli(settings, provider)? {
         // A login was made on purpose, so it outranks a key that merely lies in the environment.
-        let vendor = VENDORS.iter().find(|vendor| vendor.backend == provider);
         let signed_in = is_signed_in(&runtime, &settings.home.login(provider));
-        let endpoint =
-            vendor.filter(|_| !signed_in).and_then(|vendor| vendor.settings(settings, false)?.endpoint(model).ok());
-        return Ok(choose(provider, runtime, endpoint, None));
+        let maker = maker(provider).filter(|_| !signed_in).and_then(|id| models::provider(settings, id).ok()?);
+        let access = maker.filter(|it| !it.credentials.is_empty()).and_then(|it| Some((it.endpoint(model).ok()?, it)));
+        return Ok(choose(provider, runtime, access));
     }
 
-    let keys = [format!("{provider}/{model}"), format!("{provider}/*")];
-    let runtime_id = keys.iter().find_map(|key| {
-        options().find_map(|(whole, options)| options.agent_runtime.id.as_deref().filter(|_| whole == key))
-    });
-    let (runtime_id, runtime) = match runtime_id {
+    let (runtime_id, runtime) = match options().find_map(|it| it.agent_runtime.id.as_deref()) {
         None | Some(EMBEDDED | "auto" | "openclaw" | "pi") => (EMBEDDED, Runtime::Embedded),
         Some(id) => {
             let id = VENDORS.iter().find(|vendor| vendor.program == id).map_or(id, |vendor| vendor.backend);
-            (
-                id,
-                cli(settings, id)?.ok_or_else(|| {
-                    format!("The runtime \"{id}\" is unknown. Define it under agents.defaults.cliBackends.")
-                })?,
-            )
+            let unknown = || format!("The runtime \"{id}\" is unknown. Define it under agents.defaults.cliBackends.");
+            (id, cli(settings, id)?.ok_or_else(unknown)?)
         }
     };
-    let vendor = VENDORS.iter().find(|vendor| vendor.provider == provider);
-    match (self::provider(settings, provider, vendor, runtime_id == EMBEDDED)?, vendor) {
-        (Some(found), _) => {
-            let window = found.models.iter().find(|listed| listed.id == model).and_then(|listed| listed.context_window);
-            let mut endpoint = found.endpoint(model).map_err(|failure| failure.message)?;
-            if let Some(key) = endpoint.key.as_ref().filter(|_| found.auth_header && runtime_id != EMBEDDED) {
-                endpoint.headers.insert("authorization".into(), format!("Bearer {}", key.expose()).into());
-            }
-            Ok(choose(runtime_id, runtime, Some(endpoint), window.map(Into::into)))
-        }
-        (None, Some(vendor)) if vendor.backend == runtime_id => Ok(choose(runtime_id, runtime, None, None)),
-        (None, Some(vendor)) => Err(format!(
-            "{name} needs a key. Set {}, or use the model {}/{model}.",
-            vendor.key_variable, vendor.backend
-        )),
-        (None, None) => Err(unknown(settings, name)),
+    let found = models::provider(settings, provider)?.ok_or_else(|| unknown(settings, name))?;
+    if found.missing_key().is_some() && maker(runtime_id) == Some(provider) {
+        return Ok(choose(runtime_id, runtime, None));
     }
+    let endpoint = found.endpoint(model).map_err(|problem| match MAKERS.iter().find(|(_, id)| *id == provider) {
+        Some((cli, _)) => format!("{problem} With a subscription, use the model {cli}/{model}."),
+        None => problem,
+    })?;
+    Ok(choose(runtime_id, runtime, Some((endpoint, found))))
+}
+
+fn maker(cli: &str) -> Option<&'static str> {
+    MAKERS.iter().find(|(id, _)| *id == cli).map(|(_, provider)| *provider)
 }
 
 /// Every model that the config names, and every CLI.
@@ -188,8 +191,7 @@ pub fn cli(settings: &Settings, id: &str) -> Result<Option<Runtime>, String> {
 }
 
 /// A CLI that can work, else a key alone, else a CLI that will say how to sign in.
-fn detect(settings: &Settings, machine: &Machine) -> Result<Choice, String> {
-    let agent = settings.default_agent();
+fn detect(settings: &Settings, machine: &Machine, agent: &Agent) -> Result<Choice, String> {
     let installed = VENDORS.iter().filter(|vendor| {
         let command =
             settings.config.agents.defaults.cli_backends.get(vendor.backend).and_then(|cli| cli.command.as_deref());
@@ -197,7 +199,8 @@ fn detect(settings: &Settings, machine: &Machine) -> Result<Choice, String> {
     });
     let clis: Vec<_> = installed.filter_map(|vendor| named(settings, agent, vendor.backend).ok()).collect();
     let by_key = || {
-        VENDORS.iter().find_map(|vendor| named(settings, agent, &format!("{}/{}", vendor.provider, vendor.model)).ok())
+        let mut names = KNOWN.iter().filter_map(|known| Some(format!("{}/{}", known.id(), known.first_model?)));
+        names.find_map(|name| named(settings, agent, &name).ok())
     };
     let ready = clis.iter().find(|choice| choice.is_ready(settings)).cloned();
     ready.or_else(by_key).or(clis.into_iter().next()).ok_or_else(|| {
@@ -206,50 +209,6 @@ fn detect(settings: &Settings, machine: &Machine) -> Result<Choice, String> {
          Until then `! COMMAND` works."
             .to_owned()
     })
-}
-
-/// Its entry in the config, with the gaps filled from the environment for a vendor.
-fn provider(
-    settings: &Settings,
-    id: &str,
-    vendor: Option<&Vendor>,
-    embedded: bool,
-) -> Result<Option<ProviderSettings>, String> {
-    usable(settings, "models.providers", id)?;
-    let configured = settings.config.models.providers.get(id).cloned();
-    Ok(match (configured, vendor) {
-        (Some(entry), Some(vendor)) if entry.base_url.is_none() => {
-            let usual = vendor.defaults(settings, embedded);
-            Some(ProviderSettings {
-                base_url: usual.base_url,
-                api: usual.api,
-                api_key: entry.api_key.clone().or(usual.api_key),
-                ..entry
-            })
-        }
-        (None, Some(vendor)) => vendor.settings(settings, embedded),
-        (configured, _) => configured,
-    })
-}
-
-impl Vendor {
-    /// `None` without its key.
-    fn settings(&self, settings: &Settings, embedded: bool) -> Option<ProviderSettings> {
-        Some(self.defaults(settings, embedded)).filter(|provider| provider.api_key.is_some())
-    }
-
-    /// Both vendors also serve chat completions under `/v1`, which is what the embedded loop speaks.
-    fn defaults(&self, settings: &Settings, embedded: bool) -> ProviderSettings {
-        let url = settings.variable(self.url_variable).unwrap_or_else(|| self.url.to_owned());
-        let url = url.trim_end_matches('/');
-        let lacks_version = embedded && self.api == Api::AnthropicMessages && !url.ends_with("/v1");
-        ProviderSettings {
-            base_url: Some(if lacks_version { format!("{url}/v1") } else { url.to_owned() }),
-            api: Some(if embedded { Api::OpenaiCompletions } else { self.api }),
-            api_key: settings.variable(self.key_variable).inspect(|key| redact::remember(key)).map(Into::into),
-            ..ProviderSettings::default()
-        }
-    }
 }
 
 fn complete<'a>(settings: &'a Settings, name: &'a str) -> Option<(&'a str, &'a str)> {

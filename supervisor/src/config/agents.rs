@@ -15,6 +15,7 @@ pub struct Agent {
     pub id: String,
     pub workspace: PathBuf,
     pub model: Option<String>,
+    pub fallbacks: Vec<String>,
     pub sandbox: SandboxSettings,
     /// Its own entry, and where that stands.
     pub entry: AgentEntry,
@@ -44,14 +45,19 @@ pub fn resolve(config: &Config, home: &Home, document: &Document) -> Result<Inde
     let defaults = &agents.defaults;
     let resolved = entries.into_iter().enumerate().map(|(at, (id, (entry, path)))| {
         // Others never get a folder inside the default workspace, where the default agent could reach it.
-        let configured = entry.workspace.as_ref().or(defaults.workspace.as_ref().filter(|_| at == 0));
+        let configured =
+            entry.workspace.as_ref().or(entry.runtime.folder()).or(defaults.workspace.as_ref().filter(|_| at == 0));
         let ours = || home.state.join(if at == 0 { "workspace".to_owned() } else { format!("workspace-{id}") });
+        let own_model = entry.runtime.model(&id).or(entry.model.primary.clone());
+        // An agent with a model of its own has only the fallbacks that it lists.
+        let inherited = defaults.model.fallbacks.as_ref().filter(|_| own_model.is_none());
         let agent = Agent {
             workspace: configured
                 .map(|path| path.trim())
                 .filter(|path| !path.is_empty())
                 .map_or_else(ours, |path| home.resolve(path)),
-            model: entry.model.clone().or(defaults.model.clone()),
+            model: own_model.or(defaults.model.primary.clone()),
+            fallbacks: entry.model.fallbacks.as_ref().or(inherited).cloned().unwrap_or_default(),
             sandbox: SandboxSettings::merged(&defaults.sandbox, &entry.sandbox),
             id: id.clone(),
             entry,

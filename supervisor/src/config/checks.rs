@@ -88,9 +88,19 @@ impl Report<'_> {
                 && let Err(problem) = choice::named(settings, agent, model)
                 && !self.warnings.iter().chain(&settings.warnings).any(|warning| warning.ends_with(&problem))
             {
-                let owner =
-                    if agent.entry.model.is_some() { agent.path.clone() } else { KeyPath::dotted("agents.defaults") };
+                let owner = if agent.entry.model.primary.is_some() {
+                    agent.path.clone()
+                } else {
+                    KeyPath::dotted("agents.defaults")
+                };
                 self.warn(&owner.child("model"), &problem);
+            }
+            for problem in agent.fallbacks.iter().filter_map(|name| choice::named(settings, agent, name).err()) {
+                let is_own = agent.entry.model.fallbacks.is_some();
+                let owner = if is_own { agent.path.clone() } else { KeyPath::dotted("agents.defaults") };
+                if !self.warnings.iter().chain(&settings.warnings).any(|warning| warning.ends_with(&problem)) {
+                    self.warn(&owner.child("model").child("fallbacks"), &problem);
+                }
             }
             let nested = settings.default_agent().workspace.join(&agent.id);
             if agent.entry.workspace.is_none()

@@ -1,18 +1,39 @@
 //! Who thinks: providers, their keys, and what to do when one fails.
 
-use std::sync::Arc;
+pub mod catalogue;
+mod commands;
+pub mod config_file;
+mod credentials;
+mod failover;
+mod health;
+mod known;
+pub mod profiles;
+mod provider;
+mod tokens;
 
-use crate::app::App;
-use crate::store::Tx;
+use std::collections::BTreeMap;
 
-pub const COMMANDS: &[crate::inbox::ChatCommand] = &[];
+pub use commands::COMMANDS;
+pub use credentials::Credential;
+pub use failover::Failover;
+pub use known::KNOWN;
+pub use provider::{Provider, provider};
+use serde::Deserialize;
+pub use tokens::Tokens;
 
 #[derive(Default)]
-pub struct Models {}
+pub struct Models {
+    pub health: health::Health,
+    pub tokens: Tokens,
+}
 
-#[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
-pub struct AuthSettings {}
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct AuthSettings {
+    /// By provider: the ids of the profiles to use, in order.
+    order: BTreeMap<String, Vec<String>>,
+}
 
-pub fn start(_app: &Arc<App>, _tx: &Tx) -> anyhow::Result<()> {
+pub fn start(_app: &std::sync::Arc<crate::app::App>, _tx: &crate::store::Tx) -> anyhow::Result<()> {
     Ok(())
 }

@@ -7,6 +7,7 @@ use rusqlite::{Row, params};
 use serde_json::{Value, json};
 
 use super::inbox::InboxId;
+use super::models::{self, Checkpoint};
 use super::sessions::Session;
 use super::{Json, Tx};
 use crate::clock::{self, Millis};
@@ -26,6 +27,9 @@ const MAX_RECALLED_CHARS: usize = 32_000;
 /// Only this many of the latest messages keep their images.
 const RECALLED_WITH_IMAGES: usize = 6;
 const MAX_RECALLED_MESSAGES: u32 = 2000;
+/// The embedded loop compacts long before these, so they cut only a history that another runtime has made.
+const MAX_CONTEXT_MESSAGES: u32 = 10_000;
+const MAX_CONTEXT_BYTES: usize = 96 << 20;
 const INSERT: &str =
     "INSERT INTO transcript (session, epoch, turn, profile, at, brief, body) VALUES (?, ?, ?, ?, ?, ?, ?)";
 
@@ -38,6 +42,7 @@ pub fn append(tx: &Tx, session: &Session, turn: InboxId, profile: &str, message:
 }
 
 pub(super) fn mark_reset(tx: &Tx, session: &Session, reason: &str) -> Result<()> {
+    models::forget_checkpoints(tx, session, None)?;
     let none = None::<i64>;
     tx.change(INSERT, params![session.id, session.epoch, none, none, clock::now(), none, Json(json!(reason))]).map(drop)
 }
@@ -58,6 +63,7 @@ fn shortened(value: Value, keep_images: bool) -> Value {
 
 /// For a turn that will run again from its start.
 pub fn forget_turn(tx: &Tx, session: &Session, turn: InboxId) -> Result<()> {
+    models::forget_checkpoints(tx, session, Some(turn))?;
     let sql = "DELETE FROM transcript WHERE session = ? AND epoch = ? AND turn = ?";
     tx.change(sql, params![session.id, session.epoch, turn]).map(drop)
 }
@@ -71,7 +77,49 @@ pub fn recent(tx: &Tx, session: &Session, skip: u32, max_messages: u32, max_byte
     Ok(entries)
 }
 
-/// What a model is shown of the conversation under one profile, oldest first. Images do not count as bytes.
+/// The embedded loop's history: the checkpoint's messages and all that came after them, whole.
+pub fn context(tx: &Tx, session: &Session, profile: &str, checkpoint: Option<Checkpoint>) -> Result<Vec<Message>> {
+    let (mut messages, after) = checkpoint.map(|it| (it.messages, it.upto)).unwrap_or_default();
+    let sql =
+        "SELECT * FROM transcript WHERE session = ? AND epoch = ? AND profile = ? AND id > ? ORDER BY id DESC LIMIT ?";
+    let params = params![session.id, session.epoch, profile, after, MAX_CONTEXT_MESSAGES];
+    for entry in up_to(tx, sql, params, MAX_CONTEXT_BYTES)?.into_iter().rev() {
+        messages.push(serde_json::from_value(entry.body)?);
+    }
+    Ok(messages)
+}
+
+/// The messages since `runtime` last spoke, or all of them, oldest first. The flag is false if they did not all fit.
+pub fn unseen_by(
+    tx: &Tx,
+    session: &Session,
+    profile: &str,
+    runtime: Option<&str>,
+    max_bytes: usize,
+) -> Result<(Vec<Message>, bool)> {
+    let sql = "SELECT ifnull(brief, body) AS body FROM transcript WHERE session = ? AND epoch = ? AND profile = ?
+        ORDER BY id DESC";
+    let mut statement = tx.prepare_cached(sql)?;
+    let mut rows = statement.query(params![session.id, session.epoch, profile])?;
+    let (mut messages, mut bytes) = (Vec::new(), 0);
+    while let Some(row) = rows.next()?.filter(|_| bytes <= max_bytes) {
+        let message = super::json(row, "body")?;
+        if matches!(&message, Message::Assistant(said) if runtime.is_some() && said.runtime.as_deref() == runtime) {
+            break;
+        }
+        bytes += row.get_ref("body")?.as_bytes()?.len();
+        messages.push(message);
+    }
+    messages.reverse();
+    Ok((messages, bytes <= max_bytes))
+}
+
+pub fn last_row(tx: &Tx, session: &Session, profile: &str) -> Result<Option<i64>> {
+    let sql = "SELECT id FROM transcript WHERE session = ? AND epoch = ? AND profile = ? ORDER BY id DESC LIMIT 1";
+    tx.one(sql, params![session.id, session.epoch, profile], |row| row.get(0))
+}
+
+/// For a runtime that cannot compact: the end of the conversation under one profile, oldest first. Images do not count as bytes.
 pub fn recall(tx: &Tx, session: &Session, profile: &str, max_bytes: usize) -> Result<Vec<Message>> {
     let sql = "SELECT id, epoch, turn, at, ifnull(brief, body) AS body FROM transcript
         WHERE session = ? AND epoch = ? AND profile = ? ORDER BY id DESC LIMIT ?";

@@ -1,52 +1,58 @@
-//! A turn with a model: get the session's agent, put the prompt to it, and cope with its failures.
+//! One attempt at a turn: get the session's agent for a model, put the prompt to it, and start it again if it dies.
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use openclaw_backends::{Agent, AgentSpec, Failure, FailureKind, Runtime, is_signed_in};
+use anyhow::Result;
+use openclaw_backends::{Agent, AgentSpec, Failure, FailureKind, LoopOptions, Runtime, TurnEnd, is_signed_in};
 
 use super::exchange::Exchange;
 use super::progress::Progress;
-use super::{Input, Ledger, Turn, cut_off};
+use super::recall::{self, Opening};
+use super::{Ledger, Turn, cut_off};
 use crate::agents::choice::Choice;
 use crate::agents::{CellLauncher, Fingerprint, Warm, system_prompt};
-use crate::inbox::{Outcome, Status};
+use crate::gate::Asker;
 use crate::lanes::Controls;
 use crate::store::{approvals, sessions};
-use crate::tools;
+use crate::{config, tools};
 
-const MAX_ATTEMPTS: u32 = 3;
+const MAX_STARTS: u32 = 3;
+/// What these do depends on what was done just before.
+const SERIAL_TOOLS: &[&str] = &["write", "edit", "apply_patch", "process", "browser", "message"];
 
-pub async fn run(
+pub struct Attempt {
+    pub result: Result<TurnEnd, Failure>,
+    /// The agent was given the prompt.
+    pub has_started: bool,
+    pub has_advanced: bool,
+}
+
+/// `opening` is replaced if the turn has to go on from a cut.
+pub async fn attempt(
     turn: &Turn,
-    mut input: Input,
+    choice: &Choice,
+    opening: &mut Opening,
     ledger: &Ledger,
+    progress: &mut Progress<'_>,
     controls: &Controls,
     warm: &mut Option<Warm>,
-) -> Result<Outcome> {
+) -> Result<Attempt> {
     let (app, key, id) = (turn.app(), &turn.asker.session.key, turn.asker.turn);
-    let mut progress = Progress::start(app, turn.first());
-    let mut was_cut_off = turn.was_cut_off;
-    let mut attempt = 0;
-    let (end, choice) = loop {
-        attempt += 1;
-        if was_cut_off {
-            let prompt = cut_off::settle(turn).await?.into_prompt(turn);
-            let (asker, choice) = (turn.asker.clone(), turn.choice.clone().ok());
-            input = app.store.run(move |tx| super::input(tx, &asker, choice.as_ref(), prompt)).await?;
-        }
-        let choice = turn.choice.as_ref().map_err(|problem| anyhow!("{problem}"))?;
-        let (failure, started) = match acquire(turn, choice).await? {
-            Err(failure) => (failure, false),
+    let mut starts = 0;
+    loop {
+        starts += 1;
+        let attempt = match acquire(turn, choice).await? {
+            Err(failure) => Attempt { result: Err(failure), has_started: false, has_advanced: false },
             Ok(acquired) => {
                 let agent = &mut warm.insert(acquired).agent;
-                match Exchange::new(turn, choice, ledger, &mut progress).run(agent, &input, &controls.interrupt).await?
-                {
-                    Ok(end) => break (end, choice),
-                    Err(failure) => (failure, true),
-                }
+                let (asker, runner, opening) = (turn.asker.clone(), choice.clone(), opening.clone());
+                let input = app.store.run(move |tx| recall::input(tx, &asker, &runner, opening)).await?;
+                let mut exchange = Exchange::new(turn, choice, ledger, progress);
+                let result = exchange.run(agent, &input, &controls.interrupt).await?;
+                Attempt { result, has_started: true, has_advanced: exchange.has_advanced }
             }
         };
+        let Err(failure) = &attempt.result else { return Ok(attempt) };
 
         if failure.kind == FailureKind::Crashed {
             app.pool.note_crash(key);
@@ -54,24 +60,26 @@ pub async fn run(
         if let Some(workplace) = turn.workplace.get() {
             ledger.note_blocked(&workplace.cell.explain(&failure.message));
         }
-        let was_asking = started && !app.store.run(move |tx| approvals::unredeemed(tx, id)).await?.is_empty();
+        let was_asking =
+            attempt.has_started && !app.store.run(move |tx| approvals::unredeemed(tx, id)).await?.is_empty();
         match failure.kind {
-            _ if attempt == MAX_ATTEMPTS => return Err(failure.into()),
+            _ if starts == MAX_STARTS => return Ok(attempt),
             FailureKind::ResumeLost => forget_conversation(turn, choice, ledger).await?,
             // Once it had the prompt it may have acted on it, so only a question that it left open goes on.
-            FailureKind::Crashed if !started || was_asking => {}
-            _ => return Err(failure.into()),
+            FailureKind::Crashed if !attempt.has_started || was_asking => {}
+            _ => return Ok(attempt),
         }
-        was_cut_off = was_asking;
         *warm = None;
-    };
+        if was_asking {
+            *opening = after_cut(turn).await?;
+        }
+    }
+}
 
-    let outcome = match end.text.trim() {
-        _ if end.interrupted => Outcome::new(Status::Aborted, "A newer message took its place."),
-        "" => Outcome::ok("The agent finished without a reply."),
-        _ => Outcome::ok(&end.text),
-    };
-    Ok(Outcome { usage: end.usage, model: Some(choice.name()), ..outcome })
+/// Settles what was open when the turn's process went, and puts that to the agent as a new prompt.
+pub async fn after_cut(turn: &Turn) -> Result<Opening> {
+    let (prompt, asker) = (cut_off::settle(turn).await?.into_prompt(turn), turn.asker.clone());
+    turn.app().store.run(move |tx| Opening::record(tx, &asker, prompt)).await
 }
 
 /// The session's warm agent if it still fits, else a new one that resumes the conversation.
@@ -102,7 +110,8 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
     let mut spec = AgentSpec {
         runtime: choice.runtime.clone(),
         model: choice.model_to_ask_for(),
-        thinking: None,
+        thinking: choice.thinking,
+        embedded: loop_options(&turn.asker, &agent),
         system_prompt: tokio::task::spawn_blocking(move || system_prompt::build(&asker, &agent)).await?,
         tools: fingerprint.tools.clone(),
         cwd,
@@ -130,11 +139,33 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
 }
 
 async fn forget_conversation(turn: &Turn, choice: &Choice, ledger: &Ledger) -> Result<()> {
-    ledger.note(format!(
-        "Note: {} could not resume the earlier conversation, so it started afresh without it.",
-        choice.runtime_id
-    ));
+    let note =
+        format!("{} could not resume the earlier conversation, so it went on from the transcript.", choice.runtime_id);
+    ledger.advise(&turn.asker, &note);
     let (session, runtime, profile) =
         (turn.asker.session.clone(), choice.runtime_id.clone(), turn.asker.origin.profile());
     turn.app().store.run(move |tx| sessions::forget_conversation(tx, &session, &runtime, profile.name())).await
+}
+
+fn loop_options(asker: &Asker, agent: &config::Agent) -> LoopOptions {
+    let (settings, usual) = (asker.app.settings(), LoopOptions::default());
+    let defaults = &settings.config.agents.defaults;
+    // An editor's folder or a worktree is no place for the agent's notes.
+    let is_at_home = settings.agent(&agent.id).is_ok_and(|configured| configured.workspace == agent.workspace);
+    let remembers = defaults.compaction.memory_flush.enabled != Some(false)
+        && is_at_home
+        && asker.origin.as_delegate().is_none()
+        && asker.origin.profile() == crate::inbox::Profile::Owner;
+    let today = || match defaults.user_timezone {
+        Some(zone) => chrono::Utc::now().with_timezone(&zone).date_naive(),
+        None => chrono::Local::now().date_naive(),
+    };
+    LoopOptions {
+        max_steps: defaults.max_steps.map_or(usual.max_steps, u32::from),
+        serial_tools: SERIAL_TOOLS,
+        keep_recent_tokens: defaults.compaction.keep_recent_tokens.unwrap_or(usual.keep_recent_tokens),
+        memory_file: remembers.then(|| format!("memory/{}", today())),
+        cache_key: asker.session.uuid.clone(),
+        compact_only: asker.options.compact,
+    }
 }

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use openclaw_backends::{
-    Action, Agent, Block, Failure, Message, Permission, Prompt, StopReason, ToolCall, TurnEnd, TurnEvent,
+    Action, Agent, Block, Failure, Message, Permission, Prompt, StopReason, ToolCall, TurnEnd, TurnEvent, Usage,
 };
 use openclaw_node::{ExecRequest, head_and_tail};
 use serde_json::{Map, Value, json};
@@ -18,9 +18,10 @@ use tokio_util::sync::CancellationToken;
 use super::progress::Progress;
 use super::{Input, Ledger, Turn, untrusted};
 use crate::agents::choice::Choice;
+use crate::budgets;
 use crate::gate::{self, Call, Permit, Refusal};
 use crate::lanes::{self, Event};
-use crate::store::{Tx, inbox, sessions, transcript};
+use crate::store::{Tx, inbox, models, sessions, transcript};
 use crate::tools::{self, Done};
 
 const MAX_ARGUMENT_DEPTH: usize = 64;
@@ -36,6 +37,10 @@ pub struct Exchange<'a, 'p> {
     running: HashMap<String, Permit>,
     /// Steered prompts that the agent turned out not to take.
     left_over: Vec<Prompt>,
+    /// What the agent has reported call by call.
+    counted: Usage,
+    /// The model has answered at least once, with a call that now has its result.
+    pub has_advanced: bool,
 }
 
 impl<'a, 'p> Exchange<'a, 'p> {
@@ -48,12 +53,14 @@ impl<'a, 'p> Exchange<'a, 'p> {
             open: FuturesUnordered::new(),
             running: HashMap::new(),
             left_over: Vec::new(),
+            counted: Usage::default(),
+            has_advanced: false,
         }
     }
 
     /// The inner error is the agent's own; the outer one is ours, and ends the agent.
     pub async fn run(
-        mut self,
+        &mut self,
         agent: &mut Agent,
         input: &Input,
         interrupt: &CancellationToken,
@@ -68,6 +75,9 @@ impl<'a, 'p> Exchange<'a, 'p> {
                 }
                 failed => result = failed,
             }
+        }
+        if let Ok(end) = &result {
+            *self.ledger.usage.lock() += end.usage.beyond(self.counted);
         }
         Ok(result)
     }
@@ -118,9 +128,25 @@ impl<'a, 'p> Exchange<'a, 'p> {
     }
 
     async fn handle(&mut self, event: TurnEvent) -> Result<()> {
-        let (turn, ledger) = (self.turn, self.ledger);
+        let (turn, choice, ledger) = (self.turn, self.choice, self.ledger);
+        if matches!(event, TurnEvent::Tool { .. } | TurnEvent::Permission { .. } | TurnEvent::Steer { .. }) {
+            budgets::check_step(&turn.asker).await?;
+        }
         match event {
-            TurnEvent::Activity | TurnEvent::Usage(_) => {}
+            TurnEvent::Activity => {}
+            TurnEvent::Usage(usage) => {
+                budgets::step(&turn.asker, choice, usage);
+                self.counted += usage;
+                *ledger.usage.lock() += usage;
+            }
+            TurnEvent::Note(note) => ledger.advise(&turn.asker, &note),
+            TurnEvent::Context(messages) => {
+                let (session, id, profile) = (turn.asker.session.clone(), turn.asker.turn, turn.asker.origin.profile());
+                turn.app()
+                    .store
+                    .run(move |tx| models::save_checkpoint(tx, &session, id, profile.name(), &messages))
+                    .await?;
+            }
             TurnEvent::TextDelta(delta) => self.progress.text(&delta),
             TurnEvent::Thinking(delta) => self.progress.thinking(&delta),
             TurnEvent::Message(message) => self.record(message).await?,
@@ -134,7 +160,7 @@ impl<'a, 'p> Exchange<'a, 'p> {
                     .await?;
             }
             TurnEvent::Permission { call, mut reply } => self.open.push(Box::pin(async move {
-                let decision = unless_withdrawn(&mut reply, authorize(turn, &call)).await?;
+                let decision = unless_withdrawn(&mut reply, authorize(turn, choice, &call)).await?;
                 let _ = reply.send(
                     decision
                         .as_ref()
@@ -164,9 +190,11 @@ impl<'a, 'p> Exchange<'a, 'p> {
         match &mut message {
             Message::Assistant(said) => {
                 said.provider = Some(self.choice.provider.clone());
+                said.runtime = Some(self.choice.runtime_id.clone());
                 is_last_so_far = said.stop_reason != StopReason::ToolUse;
             }
             Message::ToolResult(result) => {
+                self.has_advanced = true;
                 if let Some(permit) = self.running.remove(&result.tool_call_id) {
                     permit.conclude(asker, if result.is_error { "failed" } else { "done" }).await;
                     let hints = self.turn.workplace().await?.cell.explain(&message.text());
@@ -243,7 +271,7 @@ async fn unless_withdrawn<R, T>(reply: &mut oneshot::Sender<R>, work: impl Futur
 }
 
 /// Puts a call that a CLI would run itself to the gate.
-async fn authorize(turn: &Turn, asked: &ToolCall) -> Result<Permit, Refusal> {
+async fn authorize(turn: &Turn, choice: &Choice, asked: &ToolCall) -> Result<Permit, Refusal> {
     let (asker, cell) = (&turn.asker, &turn.workplace().await?.cell);
     let tool = |name: &str, detail: &str| Call::Tool {
         name: name.to_owned(),
@@ -266,10 +294,7 @@ async fn authorize(turn: &Turn, asked: &ToolCall) -> Result<Permit, Refusal> {
         Action::Search => tool("web_search", &asked.input.to_string()),
         Action::Plan => Call::Planning { name: asked.name.clone() },
         // Under its runtime's name, so that it cannot pass for a tool that the policy knows.
-        Action::Unknown => {
-            let runtime = turn.choice.as_ref().map(|choice| choice.runtime_id.as_str()).unwrap_or_default();
-            tool(&format!("{runtime}:{}", asked.name), &asked.input.to_string())
-        }
+        Action::Unknown => tool(&format!("{}:{}", choice.runtime_id, asked.name), &asked.input.to_string()),
     };
     gate::decide(asker, cell, Some(&asked.id), call).await
 }

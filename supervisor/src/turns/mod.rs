@@ -3,7 +3,9 @@
 mod agent;
 mod cut_off;
 mod exchange;
+mod failover;
 mod progress;
+mod recall;
 mod shell;
 pub mod untrusted;
 mod workplace;
@@ -15,9 +17,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 pub use cut_off::{CUT_OFF, describe_permits};
 use futures_util::FutureExt;
-use openclaw_backends::{Message, Prompt, Runtime};
+use openclaw_backends::{Message, Prompt, Runtime, Usage};
 use openclaw_protocol::session_key::SessionKey;
 use parking_lot::Mutex;
+use recall::Opening;
 use tokio::sync::OnceCell;
 pub use workplace::Workplace;
 
@@ -32,16 +35,14 @@ use crate::store::sessions::Session;
 use crate::store::{self, Tx, audit, transcript};
 use crate::{approvals, clock, sessions};
 
-/// A rough measure that leaves room for the system prompt and the reply.
-const HISTORY_BYTES_PER_TOKEN: usize = 2;
-const DEFAULT_CONTEXT_WINDOW: u32 = 128_000;
+/// The models that a turn may use, or why there is none.
+type Chain = Result<Vec<Choice>, String>;
 
 /// A turn that has begun.
 struct Turn {
     asker: Asker,
     /// The first names the turn.
-    messages: Vec<Received>,
-    choice: Result<Choice, String>,
+    messages: Arc<[Received]>,
     /// An earlier process began this turn, and it cannot simply run again.
     was_cut_off: bool,
     /// Made when something first has to run.
@@ -57,6 +58,8 @@ struct Ledger {
     last_words: Mutex<Option<(Session, String, Message)>>,
     /// For the person, after the reply.
     notes: Mutex<Vec<String>>,
+    /// Of every attempt, those that failed too.
+    usage: Mutex<Usage>,
 }
 
 /// What a model is given.
@@ -74,7 +77,7 @@ pub async fn run(app: &Arc<App>, key: &SessionKey, messages: Vec<InboxId>, seat:
     let mut outcome = match controls.abort.run_until_cancelled(work).await {
         None => Outcome::stopped(),
         Some(Ok(Ok(outcome))) => outcome,
-        Some(Ok(Err(error))) => Outcome::error(format!("{error:#}")),
+        Some(Ok(Err(error))) => Outcome::of_error(&error),
         Some(Err(_)) => Outcome::error("The supervisor met an internal error. Its log has the details."),
     };
     seat.leave();
@@ -93,6 +96,7 @@ pub async fn run(app: &Arc<App>, key: &SessionKey, messages: Vec<InboxId>, seat:
     if outcome.status == Status::Error {
         tracing::warn!("a turn in {key} failed: {}", outcome.text.lines().next().unwrap_or_default());
     }
+    outcome.usage = ledger.usage.into_inner();
     outcome.text = [outcome.text].into_iter().chain(ledger.notes.into_inner()).collect::<Vec<_>>().join("\n\n");
     let (task_app, key) = (app.clone(), key.clone());
     let (messages, last_words) = (ledger.messages.into_inner(), ledger.last_words.into_inner());
@@ -134,7 +138,7 @@ async fn work(
 ) -> Result<Outcome> {
     seat.take().await;
     let (task_app, key, ids, seat) = (app.clone(), key.clone(), ledger.messages.lock().clone(), seat.clone());
-    let (turn, input) = app.store.run(move |tx| begin(task_app, tx, &key, &ids, seat)).await?;
+    let (turn, chain, opening) = app.store.run(move |tx| begin(task_app, tx, &key, &ids, seat)).await?;
     crate::hooks::before_turn(&turn.asker);
 
     let asked = turn.first().envelope.timeout_ms.map(Duration::from_millis);
@@ -143,7 +147,7 @@ async fn work(
         if turn.first().envelope.is_shell {
             shell::run(&turn, ledger).await
         } else {
-            agent::run(&turn, input, ledger, controls, warm).await
+            failover::run(&turn, chain, opening, ledger, controls, warm).await
         }
     };
     tokio::time::timeout(limit, reply).await.unwrap_or_else(|_| {
@@ -151,14 +155,15 @@ async fn work(
             humantime::format_duration(limit),
             if asked.is_some() { "its timeout" } else { "agents.defaults.timeoutSeconds" },
         );
-        Ok(Outcome::error(format!(
-            "The turn timed out after {limit} ({setting}), and all that it had started was ended."
-        )))
+        Ok(Outcome::failed(
+            Outcome::TIMEOUT,
+            format!("The turn timed out after {limit} ({setting}), and all that it had started was ended."),
+        ))
     })
 }
 
 /// Takes the messages up and puts them in the transcript, in one commit.
-fn begin(app: Arc<App>, tx: &Tx, key: &SessionKey, ids: &[InboxId], seat: Arc<Seat>) -> Result<(Turn, Input)> {
+fn begin(app: Arc<App>, tx: &Tx, key: &SessionKey, ids: &[InboxId], seat: Arc<Seat>) -> Result<(Turn, Chain, Opening)> {
     let settings = app.settings();
     let first =
         ids.first().map(|&id| store::inbox::get(tx, id)).transpose()?.flatten().context("the message is gone")?;
@@ -171,47 +176,39 @@ fn begin(app: Arc<App>, tx: &Tx, key: &SessionKey, ids: &[InboxId], seat: Arc<Se
     }
 
     let is_shell = first.envelope.is_shell;
-    let choice = choice::for_session(&settings, &app.machine, &session);
-    let runner = choice.as_ref().ok().filter(|_| !is_shell);
+    let chain = choice::chain(&settings, &app.machine, &session, &first.envelope.options);
+    let runners = chain.as_deref().ok().filter(|_| !is_shell).unwrap_or_default();
+    let runner = runners.first();
     let model = runner.map(Choice::name).unwrap_or_default();
     let options = first.envelope.options;
     let asker = Asker { app, session, turn: first.id, run_id: first.run_id, origin, model, options, seat };
-    let mut input = Input::default();
+    let mut opening = Opening::default();
     let messages = if was_cut_off {
         store::inbox::of_turn(tx, key, asker.turn)?
     } else {
-        let replayable = !runner.is_some_and(|choice| matches!(choice.runtime, Runtime::Plain(_)));
+        let replayable = !runners.iter().any(|choice| matches!(choice.runtime, Runtime::Plain(_)));
         let taken = ids.iter().filter_map(|&id| store::inbox::take_up(tx, id, asker.turn, replayable).transpose());
         let messages: Vec<_> = taken.collect::<Result<_>>()?;
-        input = self::input(tx, &asker, runner, opening_prompt(tx, key, &messages)?)?;
+        opening = Opening::record(tx, &asker, opening_prompt(tx, key, &messages)?)?;
         messages
     };
     anyhow::ensure!(!messages.is_empty(), "the message has its answer already");
-    Ok((Turn { asker, messages, choice, was_cut_off, workplace: OnceCell::new() }, input))
+    inbox::began(&asker.app, tx, &messages, runner.map(Choice::name))?;
+    Ok((Turn { asker, messages: messages.into(), was_cut_off, workplace: OnceCell::new() }, chain, opening))
 }
 
 fn opening_prompt(tx: &Tx, key: &SessionKey, messages: &[Received]) -> Result<Prompt> {
     let mut envelopes: Vec<Envelope> = messages.iter().map(|message| message.envelope.clone()).collect();
     let Some(first) = envelopes.first_mut() else { return Ok(Prompt::default()) };
-    let Some(audience) = first.audience() else { return Ok(format!("! {}", first.text).into()) };
-    let dropped = store::inbox::take_summaries(tx, key, &audience)?;
+    if first.is_shell {
+        return Ok(format!("! {}", first.text).into());
+    }
+    let dropped = first.audience().map(|audience| store::inbox::take_summaries(tx, key, &audience));
+    let dropped = dropped.transpose()?.unwrap_or_default();
     if !dropped.is_empty() {
         first.context.insert("droppedFromFullQueue".into(), dropped.into());
     }
     Ok(untrusted::prompt(&envelopes))
-}
-
-/// Reads the history that `runner` needs, then adds `prompt` to it.
-fn input(tx: &Tx, asker: &Asker, runner: Option<&Choice>, prompt: Prompt) -> Result<Input> {
-    let profile = asker.origin.profile();
-    let mut history = Vec::new();
-    if let Some(choice) = runner.filter(|choice| choice.runtime.needs_history()) {
-        let max_bytes = choice.context_window.unwrap_or(DEFAULT_CONTEXT_WINDOW) as usize * HISTORY_BYTES_PER_TOKEN;
-        // Should a session be shared, a guest's turn still sees nothing of the owner's, nor the owner's of a guest's.
-        history = transcript::recall(tx, &asker.session, profile.name(), max_bytes)?;
-    }
-    transcript::append(tx, &asker.session, asker.turn, profile.name(), &Message::user(prompt.clone()))?;
-    Ok(Input { prompt, history })
 }
 
 impl Turn {
@@ -233,6 +230,13 @@ impl Ledger {
     fn hold(&self, asker: &Asker, message: Option<Message>) -> Option<Message> {
         let held = message.map(|message| (asker.session.clone(), asker.origin.profile().name().to_owned(), message));
         std::mem::replace(&mut *self.last_words.lock(), held).map(|(.., message)| message)
+    }
+
+    /// A note for someone who is talking to the agent, as opposed to a job that may mean to stay silent.
+    fn advise(&self, asker: &Asker, note: &str) {
+        if asker.origin.as_delegate().is_none() {
+            self.note(format!("Note: {note}"));
+        }
     }
 
     fn note_blocked(&self, hints: &[String]) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use chrono_tz::Tz;
 use indexmap::IndexMap;
-use openclaw_backends::CliSettings;
+use openclaw_backends::{CliSettings, Thinking};
 use openclaw_node::SandboxSettings;
 use openclaw_policies::ToolsSettings;
 use serde::de::value::MapAccessDeserializer;
@@ -30,7 +30,8 @@ pub struct Agents {
 pub struct Defaults {
     pub workspace: Option<String>,
     #[serde(deserialize_with = "model")]
-    pub model: Option<String>,
+    pub model: ModelChain,
+    pub thinking_default: Option<Thinking>,
     /// By `provider/model`.
     pub models: BTreeMap<String, ModelOptions>,
     pub cli_backends: BTreeMap<String, CliSettings>,
@@ -46,6 +47,9 @@ pub struct Defaults {
     /// If set, only these skills.
     pub skills: Option<Vec<String>>,
     pub budget: crate::budgets::BudgetSettings,
+    pub compaction: Compaction,
+    /// Model calls in one turn of the embedded loop.
+    pub max_steps: Option<NonZeroU32>,
     /// 0 means no limit.
     timeout_seconds: Option<u32>,
     idle_timeout_seconds: Option<NonZeroU32>,
@@ -72,11 +76,13 @@ pub struct AgentEntry {
     pub name: Option<String>,
     pub workspace: Option<String>,
     #[serde(deserialize_with = "model")]
-    pub model: Option<String>,
+    pub model: ModelChain,
+    pub thinking_default: Option<Thinking>,
     pub models: BTreeMap<String, ModelOptions>,
     pub sandbox: SandboxSettings,
     pub tools: ToolsSettings,
     pub node: Option<String>,
+    pub runtime: EntryRuntime,
     pub memory: crate::memory::MemorySettings,
     pub subagents: crate::tasks::SubagentSettings,
     pub heartbeat: Option<crate::schedule::HeartbeatSettings>,
@@ -91,6 +97,72 @@ pub struct AgentEntry {
 pub struct ModelOptions {
     pub alias: Option<String>,
     pub agent_runtime: AgentRuntime,
+    pub params: ModelParams,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ModelParams {
+    pub thinking: Option<Thinking>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ModelChain {
+    pub primary: Option<String>,
+    pub fallbacks: Option<Vec<String>>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Compaction {
+    pub keep_recent_tokens: Option<usize>,
+    pub memory_flush: MemoryFlush,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct MemoryFlush {
+    pub enabled: Option<bool>,
+}
+
+/// OpenClaw's way to give a whole agent to an ACP agent.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct EntryRuntime {
+    r#type: RuntimeType,
+    acp: AcpRuntime,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum RuntimeType {
+    #[default]
+    Embedded,
+    Acp,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct AcpRuntime {
+    agent: Option<String>,
+    cwd: Option<String>,
+}
+
+impl EntryRuntime {
+    /// The model that selects the ACP agent, which is named like the entry `id` unless it says otherwise.
+    pub fn model(&self, id: &str) -> Option<String> {
+        let backend = match self.acp.agent.as_deref().unwrap_or(id) {
+            "claude" => "claude-agent-acp",
+            "codex" => "codex-acp",
+            other => other,
+        };
+        (self.r#type == RuntimeType::Acp).then(|| format!("{backend}/default"))
+    }
+
+    pub fn folder(&self) -> Option<&String> {
+        self.acp.cwd.as_ref().filter(|_| self.r#type == RuntimeType::Acp)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -128,31 +200,30 @@ fn time_zone<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Tz>, D
     zone.map(Some).map_err(|_| D::Error::custom("expected an IANA time zone, such as \"Europe/Berlin\""))
 }
 
-/// `"provider/model"`, or `{ primary: "provider/model" }`.
-fn model<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+/// `"provider/model"`, or `{ primary: "provider/model", fallbacks: [] }`.
+fn model<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ModelChain, D::Error> {
     struct Either;
 
-    #[derive(Deserialize)]
-    struct Long {
-        primary: Option<String>,
-    }
-
     impl<'de> Visitor<'de> for Either {
-        type Value = Option<String>;
+        type Value = ModelChain;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
             f.write_str("\"provider/model\", or { primary: \"provider/model\" }")
         }
 
         fn visit_str<E>(self, name: &str) -> Result<Self::Value, E> {
-            Ok(Some(name.to_owned()))
+            Ok(ModelChain { primary: Some(name.to_owned()), fallbacks: None })
         }
 
         fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Self::Value, A::Error> {
-            Ok(Long::deserialize(MapAccessDeserializer::new(members))?.primary)
+            ModelChain::deserialize(MapAccessDeserializer::new(members))
         }
     }
 
-    let name = deserializer.deserialize_any(Either)?;
-    Ok(name.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()))
+    let ModelChain { primary, fallbacks } = deserializer.deserialize_any(Either)?;
+    let tidy = |name: String| Some(name.trim().to_owned()).filter(|name| !name.is_empty());
+    Ok(ModelChain {
+        primary: primary.and_then(tidy),
+        fallbacks: fallbacks.map(|names| names.into_iter().filter_map(tidy).collect()),
+    })
 }

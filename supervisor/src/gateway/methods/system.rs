@@ -8,14 +8,15 @@ use super::{Call, Methods, NoParams, channels};
 use crate::agents::choice;
 use crate::clock;
 use crate::store::sessions::{self, Filter};
-use crate::store::{Tx, approvals};
+use crate::store::{Tx, approvals, inbox, tasks};
+
+const ERROR_MEMORY: clock::Millis = 24 * 3600 * 1000;
 
 pub fn register(methods: &mut Methods) {
     methods.add_tx("health", Scope::Read, health);
     methods.add_tx("status", Scope::Read, status);
     methods.add("system-presence", Scope::Read, presence);
     methods.add("agents.list", Scope::Read, |call, _: NoParams| async move { Ok(agents(&call)) });
-    methods.add("models.list", Scope::Read, models);
 }
 
 /// It goes through the store, so it fails when that is stuck.
@@ -48,11 +49,14 @@ fn health(call: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
 fn status(call: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
     let (app, settings) = (&call.app, call.app.settings());
     let (running, queued) = app.lanes.total_load();
+    let errors = inbox::errors_since(tx, clock::now() - ERROR_MEMORY)?;
     Ok(json!({
         "runtimeVersion": env!("CARGO_PKG_VERSION"), "pid": std::process::id(), "uptimeMs": clock::now() - app.started_at,
         "agents": agents(call)["agents"], "sandbox": crate::agents::protection(&app.machine, &settings),
         "sessions": {"count": sessions::count(tx, &Filter::default())?},
         "turns": {"running": running, "queued": queued}, "agentProcesses": app.pool.processes(),
+        "activeSessions": app.lanes.active(), "openTasks": tasks::count_open(tx)?,
+        "errors": errors.into_iter().collect::<Value>(), "restingModels": app.models.health.describe(),
         "channels": channels::accounts(app, tx)?,
         "pendingApprovals": approvals::count_pending(tx)?, "clients": app.events.listeners().len(),
         "config": {"path": settings.home.config.to_string_lossy(), "error": *app.config_error.lock(), "warnings": settings.warnings},
@@ -83,13 +87,4 @@ fn agents(call: &Call) -> Value {
         entry
     });
     json!({"defaultId": settings.default_agent().id, "mainKey": "main", "scope": "per-sender", "agents": agents.collect::<Vec<_>>()})
-}
-
-async fn models(call: Call, _: NoParams) -> Result<Value> {
-    let names = choice::catalogue(&call.app.settings());
-    let models = names
-        .iter()
-        .filter_map(|name| name.split_once('/'))
-        .map(|(provider, id)| json!({"id": id, "name": id, "provider": provider}));
-    Ok(json!({"models": models.collect::<Vec<_>>()}))
 }

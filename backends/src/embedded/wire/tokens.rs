@@ -1,0 +1,74 @@
+//! Trades a lasting credential for a short-lived one.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde_json::Value;
+
+use super::http;
+use crate::failure::model_failure;
+use crate::json::Fields;
+use crate::{Endpoint, Failure, FailureKind, Secret};
+
+/// For an issuer that names no lifetime.
+const USUAL_LIFETIME: u64 = 3600;
+
+#[derive(Clone, Debug)]
+pub struct Token {
+    pub access: Secret,
+    pub lifetime: Duration,
+    /// Replaces the refresh token that was used.
+    pub refresh: Option<Secret>,
+    /// Where the token is to be used.
+    pub base_url: Option<String>,
+}
+
+/// The refresh grant of RFC 6749, section 6, for a public client.
+pub async fn refresh_oauth_token(url: &str, client_id: &str, refresh: &Secret) -> Result<Token, Failure> {
+    let form = [("grant_type", "refresh_token"), ("refresh_token", refresh.expose()), ("client_id", client_id)];
+    let request = http::client(url)?.post(url).header("accept", "application/json").form(&form);
+    let issuer = Endpoint { key: Some(refresh.clone()), ..Endpoint::default() };
+    let granted = http::read_json(&issuer, request).await.map_err(refused)?;
+    let lifetime = granted["expires_in"].as_u64().or(granted.text("expires_in").parse().ok());
+    Ok(Token {
+        access: access(&granted, "access_token")?,
+        lifetime: Duration::from_secs(lifetime.unwrap_or(USUAL_LIFETIME)),
+        refresh: granted.first_text(&["refresh_token"]).map(Secret::from),
+        base_url: None,
+    })
+}
+
+/// Copilot takes a token of its own, for which GitHub wants the user's.
+pub async fn exchange_copilot_token(url: &str, github: &Secret) -> Result<Token, Failure> {
+    let issuer = Endpoint { key: Some(github.clone()), ..Endpoint::default() };
+    let granted = http::json(&issuer, url, None).await.map_err(refused)?;
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    let lifetime = granted["expires_at"].as_u64().map_or(USUAL_LIFETIME, |at| at.saturating_sub(now));
+    Ok(Token {
+        access: access(&granted, "token")?,
+        lifetime: Duration::from_secs(lifetime),
+        refresh: None,
+        base_url: granted["endpoints"]
+            .first_text(&["api"])
+            .filter(|url| url.starts_with("https://"))
+            .map(str::to_owned),
+    })
+}
+
+fn access(granted: &Value, key: &str) -> Result<Secret, Failure> {
+    let missing = || model_failure(FailureKind::Auth, &format!("no token was issued: {}", granted.text("error")));
+    granted.first_text(&[key]).map(Secret::from).ok_or_else(missing)
+}
+
+/// An issuer refuses with 400 or 404 as well.
+fn refused(failure: Failure) -> Failure {
+    match failure.kind {
+        FailureKind::Auth | FailureKind::Other | FailureKind::UnknownModel => {
+            let detail = failure.message.split_once('(').map_or("", |(_, detail)| detail);
+            let message = format!(
+                "The token could not be renewed. Add it again with `openclaw-supervisor models auth add`. ({detail}"
+            );
+            Failure::new(FailureKind::Auth, message)
+        }
+        _ => failure,
+    }
+}
