@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use openclaw_backends::{Endpoint, Price, ProviderSettings, Runtime, Thinking, is_signed_in};
+use openclaw_backends::{Endpoint, Price, ProviderSettings, Runtime, Thinking, is_signed_in, login_token_file};
 use openclaw_node::Machine;
 
 use crate::config::{Agent, KeyPath, ModelOptions, Settings};
@@ -24,7 +24,13 @@ pub const VENDORS: [Vendor; 2] =
     [Vendor { backend: "claude-cli", program: "claude" }, Vendor { backend: "codex-cli", program: "codex" }];
 
 /// The built-in CLIs, each with the provider whose key it takes when it has no login.
-const MAKERS: [(&str, &str); 2] = [("claude-cli", "anthropic"), ("codex-cli", "openai")];
+const MAKERS: [(&str, &str); 5] = [
+    ("claude-cli", "anthropic"),
+    ("codex-cli", "openai"),
+    ("claude-agent-acp", "anthropic"),
+    ("codex-acp", "openai"),
+    ("gemini", "google"),
+];
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Choice {
@@ -137,7 +143,8 @@ pub fn named(settings: &Settings, agent: &Agent, name: &str) -> Result<Choice, S
     };
     if let Some(runtime) = cli(settings, provider)? {
         // A login was made on purpose, so it outranks a key that merely lies in the environment.
-        let signed_in = is_signed_in(&runtime, &settings.home.login(provider));
+        let signed_in = login_token_file(&runtime, &settings.home.login(provider)).is_some()
+            && is_signed_in(&runtime, &settings.home.login(provider));
         let maker = maker(provider).filter(|_| !signed_in).and_then(|id| models::provider(settings, id).ok()?);
         let access = maker.filter(|it| !it.credentials.is_empty()).and_then(|it| Some((it.endpoint(model).ok()?, it)));
         return Ok(choose(provider, runtime, access));
@@ -155,9 +162,11 @@ pub fn named(settings: &Settings, agent: &Agent, name: &str) -> Result<Choice, S
     if found.missing_key().is_some() && maker(runtime_id) == Some(provider) {
         return Ok(choose(runtime_id, runtime, None));
     }
-    let endpoint = found.endpoint(model).map_err(|problem| match MAKERS.iter().find(|(_, id)| *id == provider) {
-        Some((cli, _)) => format!("{problem} With a subscription, use the model {cli}/{model}."),
-        None => problem,
+    let endpoint = found.endpoint(model).map_err(|problem| {
+        match MAKERS[..VENDORS.len()].iter().find(|(_, id)| *id == provider) {
+            Some((cli, _)) => format!("{problem} With a subscription, use the model {cli}/{model}."),
+            None => problem,
+        }
     })?;
     Ok(choose(runtime_id, runtime, Some((endpoint, found))))
 }
@@ -186,8 +195,14 @@ pub fn catalogue(settings: &Settings) -> Vec<String> {
 pub fn cli(settings: &Settings, id: &str) -> Result<Option<Runtime>, String> {
     usable(settings, "agents.defaults.cliBackends", id)?;
     let configured = settings.config.agents.defaults.cli_backends.get(id).cloned();
-    let built_in = || VENDORS.iter().any(|vendor| vendor.backend == id).then(Default::default);
+    let built_in = || is_built_in(settings, id).then(Default::default);
     Ok(configured.or_else(built_in).map(|cli| Runtime::cli(id, cli)))
+}
+
+/// A provider of the same name takes a preset's place.
+fn is_built_in(settings: &Settings, id: &str) -> bool {
+    VENDORS.iter().any(|vendor| vendor.backend == id)
+        || Runtime::PRESETS.contains(&id) && !settings.config.models.providers.contains_key(id)
 }
 
 /// A CLI that can work, else a key alone, else a CLI that will say how to sign in.
@@ -215,7 +230,14 @@ fn complete<'a>(settings: &'a Settings, name: &'a str) -> Option<(&'a str, &'a s
     let config = &settings.config;
     let vendor =
         VENDORS.iter().find(|vendor| [vendor.backend, vendor.program].contains(&name)).map(|vendor| vendor.backend);
-    let backend = config.agents.defaults.cli_backends.contains_key(name).then_some(name).or(vendor);
+    let backend = config
+        .agents
+        .defaults
+        .cli_backends
+        .contains_key(name)
+        .then_some(name)
+        .or(vendor)
+        .or(is_built_in(settings, name).then_some(name));
     let lists_it = |(_, provider): &(_, &ProviderSettings)| provider.models.iter().any(|model| model.id == name);
     backend
         .map(|id| (id, DEFAULT))

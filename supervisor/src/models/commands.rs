@@ -40,7 +40,7 @@ fn think(command: &mut Command, word: &str) -> Result<Reply> {
     }
     let choice = current(command)?;
     let level = choice.thinking.map_or("the model's own default", Thinking::name);
-    let is_ignored = matches!(choice.runtime, Runtime::Plain(_))
+    let is_ignored = matches!(choice.runtime, Runtime::Plain(_) | Runtime::Acp(_))
         || choice.endpoint.as_ref().is_some_and(|endpoint| endpoint.model.reasoning == Some(false));
     let caveat = if is_ignored { format!(" {} takes no thinking level.", choice.name()) } else { String::new() };
     Ok(Reply::Text(format!("Thinking: {level}.{caveat}")))

@@ -226,11 +226,12 @@ impl<'a, 'p> Exchange<'a, 'p> {
         }
         ids.sort_unstable();
         let (session, turn, profile) = (asker.session.clone(), asker.turn, asker.origin.profile());
+        let replayable = self.turn.first().replayable;
         let hand_over = move |tx: &Tx| {
             let mut prompts = Vec::new();
             for id in ids {
                 let message = if steering.joined.contains(&id) {
-                    inbox::take_up(tx, id, turn, true)?
+                    inbox::take_up(tx, id, turn, replayable)?
                 } else {
                     inbox::get(tx, id)?
                 };

@@ -52,7 +52,7 @@ pub async fn run(
             Err(failure) => failure,
         };
         // Another attempt goes on from the transcript, which must then hold all that this one did.
-        let is_on_record = !matches!(choice.runtime, Runtime::Plain(_)) && failure.kind != FailureKind::Crashed;
+        let is_on_record = choice.runtime.reports_every_call() && failure.kind != FailureKind::Crashed;
         if attempt.has_started && !is_on_record {
             return Err(failure.into());
         }

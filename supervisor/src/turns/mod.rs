@@ -17,7 +17,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 pub use cut_off::{CUT_OFF, describe_permits};
 use futures_util::FutureExt;
-use openclaw_backends::{Message, Prompt, Runtime, Usage};
+use openclaw_backends::{Message, Prompt, Usage};
 use openclaw_protocol::session_key::SessionKey;
 use parking_lot::Mutex;
 use recall::Opening;
@@ -186,7 +186,7 @@ fn begin(app: Arc<App>, tx: &Tx, key: &SessionKey, ids: &[InboxId], seat: Arc<Se
     let messages = if was_cut_off {
         store::inbox::of_turn(tx, key, asker.turn)?
     } else {
-        let replayable = !runners.iter().any(|choice| matches!(choice.runtime, Runtime::Plain(_)));
+        let replayable = runners.iter().all(|choice| choice.runtime.reports_every_call());
         let taken = ids.iter().filter_map(|&id| store::inbox::take_up(tx, id, asker.turn, replayable).transpose());
         let messages: Vec<_> = taken.collect::<Result<_>>()?;
         opening = Opening::record(tx, &asker, opening_prompt(tx, key, &messages)?)?;
