@@ -1,5 +1,8 @@
 //! `openclaw-node`: lends this machine to a supervisor.
 
-fn main() {
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
     openclaw_node::enter();
+    openclaw_node::daemon::main()
 }

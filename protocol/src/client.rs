@@ -5,12 +5,10 @@ use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_tungstenite::tungstenite::Message;
-use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
 use crate::WireError;
+use crate::dial::{self, Fingerprint, Message, Socket};
 use crate::frame::{Event, Frame, Request};
 use crate::handshake::{CHALLENGE_EVENT, Connect};
 use crate::identity::DeviceKey;
@@ -40,14 +38,26 @@ pub struct Endpoint {
 
 pub struct Client {
     endpoint: Endpoint,
-    socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
+    pin: Option<Fingerprint>,
+    socket: Socket,
+    hello: Value,
     events: VecDeque<Event>,
     last_id: u64,
 }
 
 impl Client {
     pub async fn connect(endpoint: Endpoint) -> Result<Self, ClientError> {
-        timeout(CONNECT_TIMEOUT, Self::handshake(endpoint)).await.map_err(|_| link("the handshake timed out"))?
+        Self::connect_pinned(endpoint, None).await
+    }
+
+    /// With a `pin`, that certificate alone is trusted.
+    pub async fn connect_pinned(endpoint: Endpoint, pin: Option<Fingerprint>) -> Result<Self, ClientError> {
+        timeout(CONNECT_TIMEOUT, Self::handshake(endpoint, pin)).await.map_err(|_| link("the handshake timed out"))?
+    }
+
+    /// The gateway's `hello-ok`, any events that came ahead of it, and the socket, for a caller that serves it itself.
+    pub fn into_parts(self) -> (Value, VecDeque<Event>, Socket) {
+        (self.hello, self.events, self.socket)
     }
 
     /// Connects again, with backoff, for as long as `patience` lasts. A refusal ends it at once.
@@ -55,7 +65,7 @@ impl Client {
         let deadline = Instant::now() + patience;
         let mut pause = Duration::from_millis(100);
         loop {
-            match Self::connect(self.endpoint.clone()).await {
+            match Self::connect_pinned(self.endpoint.clone(), self.pin).await {
                 Err(ClientError::Link(_)) if Instant::now() + pause < deadline => sleep(pause).await,
                 result => return result.map(|client| *self = client),
             }
@@ -102,10 +112,9 @@ impl Client {
         }
     }
 
-    async fn handshake(endpoint: Endpoint) -> Result<Self, ClientError> {
-        let (socket, _) =
-            tokio_tungstenite::connect_async_with_config(&endpoint.url, None, true).await.map_err(link)?;
-        let mut client = Self { endpoint, socket, events: VecDeque::new(), last_id: 0 };
+    async fn handshake(endpoint: Endpoint, pin: Option<Fingerprint>) -> Result<Self, ClientError> {
+        let socket = dial::open(&endpoint.url, pin).await.map_err(link)?;
+        let mut client = Self { endpoint, pin, socket, hello: Value::Null, events: VecDeque::new(), last_id: 0 };
         let first = client.next_event().await?;
         if first.event != CHALLENGE_EVENT {
             return Err(link("the server sent no challenge, so it is not a gateway"));
@@ -113,7 +122,7 @@ impl Client {
         let challenge = serde_json::from_value(first.payload).map_err(link)?;
         let mut connect = client.endpoint.connect.clone();
         connect.device = client.endpoint.device.as_ref().map(|key| key.prove(&connect, &challenge));
-        client.call("connect", json!(connect)).await?;
+        client.hello = client.call("connect", json!(connect)).await?;
         Ok(client)
     }
 

@@ -28,6 +28,9 @@ pub struct Connect {
     pub scopes: Vec<String>,
     #[serde(default)]
     pub caps: Vec<String>,
+    /// What a node offers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<String>,
     #[serde(default)]
     pub auth: Credentials,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -63,6 +66,9 @@ pub struct Credentials {
     pub password: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device_token: Option<String>,
+    /// From a join code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bootstrap_token: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,9 +92,23 @@ impl Connect {
             role: operator(),
             scopes: scopes.iter().map(|&scope| scope.to_owned()).collect(),
             caps: Vec::new(),
+            commands: Vec::new(),
             auth,
             device: None,
         }
+    }
+
+    /// A node's request. OpenClaw admits nodes under this one client id, and picks their allow list by platform.
+    pub fn node(name: &str, caps: Vec<String>, commands: Vec<String>, auth: Credentials) -> Self {
+        let client = ClientInfo {
+            id: "node-host".into(),
+            mode: "node".into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            platform: std::env::consts::OS.into(),
+            device_family: Some(if cfg!(target_os = "macos") { "Mac" } else { "Linux" }.into()),
+            display_name: Some(name.into()),
+        };
+        Self { role: "node".into(), caps, commands, ..Self::operator(client, &[], auth) }
     }
 
     /// The newest version that both sides speak.

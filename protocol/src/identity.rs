@@ -78,7 +78,8 @@ pub fn verify(connect: &Connect, proof: &DeviceProof, nonce: &str, now_ms: i64) 
 /// The v3 line, then the v2 line: no field says which one a client signed.
 fn signed_lines(connect: &Connect, proof: &DeviceProof) -> [String; 2] {
     let Connect { client, role, scopes, auth, .. } = connect;
-    let token = auth.token.as_deref().or(auth.device_token.as_deref()).unwrap_or_default();
+    let token = [&auth.token, &auth.device_token, &auth.bootstrap_token].into_iter().find_map(Option::as_deref);
+    let token = token.unwrap_or_default();
     let DeviceProof { id, signed_at, nonce, .. } = proof;
     let common = format!("{id}|{}|{}|{role}|{}|{signed_at}|{token}|{nonce}", client.id, client.mode, scopes.join(","));
     let platform = client.platform.trim().to_ascii_lowercase();

@@ -75,6 +75,7 @@ async fn start(home: Home, port: Option<u16>) -> Result<(Arc<App>, std::fs::File
     let loaded_at = SystemTime::now();
     let mut settings = Settings::load_to_serve(&home, port).await?;
     let grants = Grants::open(&home)?;
+    gateway::tls::load(&settings)?;
     let listener = gateway::bind(&settings.config.gateway).await?;
     let address = listener.local_addr()?;
     settings.config.gateway.port = Some(address.port());
@@ -104,6 +105,9 @@ fn greeting(app: &App, address: std::net::SocketAddr) -> String {
     let (home, auth) = (&settings.home, &settings.config.gateway.auth);
     let mut text = format!("openclaw-supervisor {} is listening on ws://{address}\n", env!("CARGO_PKG_VERSION"));
     let mut line = |label: &str, value: String| text.push_str(&format!("  {label:<10} {value}\n"));
+    if let Ok(Some(identity)) = gateway::tls::load(&settings) {
+        line("TLS", format!("other machines must use wss://, and see the certificate {}", identity.fingerprint));
+    }
     line("State", home.state.display().to_string());
     line(
         "Config",

@@ -24,12 +24,14 @@ pub enum Topic {
     ApprovalResolved,
     PairingRequested,
     PairingResolved,
+    NodePairingRequested,
+    NodePairingResolved,
     Cron,
     Task,
 }
 
 impl Topic {
-    pub const ADVERTISED: [Self; 11] = [
+    pub const ADVERTISED: [Self; 13] = [
         Self::Tick,
         Self::Shutdown,
         Self::Chat,
@@ -39,6 +41,8 @@ impl Topic {
         Self::ApprovalResolved,
         Self::PairingRequested,
         Self::PairingResolved,
+        Self::NodePairingRequested,
+        Self::NodePairingResolved,
         Self::Cron,
         Self::Task,
     ];
@@ -54,6 +58,8 @@ impl Topic {
             Self::ApprovalResolved => "exec.approval.resolved",
             Self::PairingRequested => "device.pair.requested",
             Self::PairingResolved => "device.pair.resolved",
+            Self::NodePairingRequested => "node.pair.requested",
+            Self::NodePairingResolved => "node.pair.resolved",
             Self::Cron => "cron",
             Self::Task => "task",
         }
@@ -65,7 +71,9 @@ impl Topic {
             Self::Chat | Self::Agent | Self::SessionsChanged | Self::Cron | Self::Task => caller.has(Scope::Read),
             Self::AgentTool => caller.has(Scope::Read) && caller.wants_tool_events,
             Self::ApprovalRequested | Self::ApprovalResolved => caller.has(Scope::Approvals),
-            Self::PairingRequested | Self::PairingResolved => caller.has(Scope::Pairing),
+            Self::PairingRequested | Self::PairingResolved | Self::NodePairingRequested | Self::NodePairingResolved => {
+                caller.has(Scope::Pairing)
+            }
         }
     }
 }
@@ -109,7 +117,7 @@ impl Listener {
     }
 
     pub fn dismiss(&self, reason: &'static str) {
-        self.dismissal.send_replace(Some(reason));
+        self.dismissal.send_if_modified(|first| first.is_none() && first.replace(reason).is_none());
     }
 
     pub async fn dismissed(&self) -> &'static str {

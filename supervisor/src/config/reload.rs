@@ -50,9 +50,8 @@ pub async fn follow(app: Arc<App>, port: Option<u16>, mut hangup: Signal, loaded
 }
 
 fn report(before: &Settings, after: &Settings) {
-    let place = |settings: &Settings| (settings.config.gateway.address(), settings.config.gateway.port());
-    if place(before) != place(after) {
-        tracing::warn!("gateway.port and gateway.bind take effect at the next start");
+    if before.config.gateway.port() != after.config.gateway.port() {
+        tracing::warn!("gateway.port takes effect at the next start");
     }
     after
         .warnings

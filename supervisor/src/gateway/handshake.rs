@@ -1,8 +1,10 @@
 //! Judges a `connect` request.
 
+use std::collections::BTreeSet;
+
 use openclaw_policies::scopes::Role;
 use openclaw_protocol::handshake::{Connect, DeviceProof, VERSIONS};
-use openclaw_protocol::{ErrorCode, WireError, identity};
+use openclaw_protocol::{ErrorCode, WireError, identity, mux};
 use serde_json::{Value, json};
 
 use super::caller::{known_scopes, name_of};
@@ -11,10 +13,13 @@ use super::peer::Peer;
 use super::{Caller, Gateway, auth, pairing};
 use crate::config::Settings;
 use crate::events::Topic;
+use crate::nodes::{self, invites};
+use crate::store::Tx;
 use crate::store::devices::{self, PairingRequest, RoleGrant};
 use crate::{clock, random};
 
 pub const TICK_MS: u64 = 30_000;
+const MAX_COMMANDS: usize = 256;
 pub const PROTOCOL_MISMATCH: &str = "PROTOCOL_MISMATCH";
 
 /// Returns the caller and its `hello-ok`.
@@ -45,12 +50,12 @@ pub async fn accept(
         scopes: if role == Role::Operator { known_scopes(&connect.scopes) } else { Vec::new() },
         client: connect.client.clone(),
         device: connect.device.as_ref().map(|device| device.id.clone()),
-        by_device_token: matches!(proof, Proof::DeviceToken),
-        user: if let Proof::Gateway { user } = proof { user } else { None },
+        by_device_token: !matches!(proof, Proof::Gateway { .. }),
+        user: if let Proof::Gateway { user } = &proof { user.clone() } else { None },
         wants_tool_events: connect.caps.iter().any(|cap| cap == "tool-events"),
     };
     let grant = match &connect.device {
-        Some(device) => Some(pair(gateway, settings, peer, &caller, device).await?),
+        Some(device) => Some(pair(gateway, settings, peer, &caller, &connect, device, proof).await?),
         None if role == Role::Operator && (peer.is_local || caller.user.is_some()) => None,
         None => {
             let message = "device identity required: nodes, and clients on other machines, must sign the challenge";
@@ -70,6 +75,7 @@ pub async fn accept(
 enum Proof {
     Gateway { user: Option<String> },
     DeviceToken,
+    Invitation { token: String },
 }
 
 async fn prove(
@@ -88,6 +94,16 @@ async fn prove(
     let credentials = &connect.auth;
     let offered: Vec<_> =
         [&credentials.token, &credentials.password].into_iter().filter_map(Option::as_deref).collect();
+    if let (Some(device), Some(token), nodes::pairing::ROLE) =
+        (&connect.device, &credentials.bootstrap_token, connect.role.as_str())
+    {
+        let (app, id, shown) = (gateway.app.clone(), device.id.clone(), token.clone());
+        match gateway.app.store.run(move |tx| invites::redeem(&app, tx, &shown, &id)).await {
+            Ok(_) => return Ok(Proof::Invitation { token: token.clone() }),
+            Err(error) if offered.is_empty() && credentials.device_token.is_none() => return Err(fault(error)),
+            Err(_) => {}
+        }
+    }
     let refusal = match auth::check(&settings.config.gateway, peer, &offered) {
         Ok(user) => return Ok(Proof::Gateway { user }),
         Err(refusal) => refusal,
@@ -119,8 +135,12 @@ async fn pair(
     settings: &Settings,
     peer: &Peer,
     caller: &Caller,
+    connect: &Connect,
     device: &DeviceProof,
+    proof: Proof,
 ) -> Result<RoleGrant, WireError> {
+    let is_node = caller.role == Role::Node;
+    let commands: BTreeSet<_> = connect.commands.iter().filter(|name| is_node && is_command_name(name)).collect();
     let wish = PairingRequest {
         id: random::uuid(),
         device: device.id.clone(),
@@ -128,6 +148,8 @@ async fn pair(
         client: caller.client.clone(),
         role: name_of(&caller.role),
         scopes: caller.scopes.iter().map(name_of).collect(),
+        commands: commands.into_iter().take(MAX_COMMANDS).cloned().collect(),
+        has_streams: connect.caps.iter().any(|cap| cap == mux::CAPABILITY),
         address: peer.address.to_string(),
         asked_at: clock::now(),
     };
@@ -136,7 +158,24 @@ async fn pair(
         && !caller.by_device_token
         && settings.config.gateway.nodes.pairing.auto_approve_local != Some(false);
     let app = gateway.app.clone();
-    gateway.app.store.run(move |tx| pairing::admit(&app, tx, wish, silently)).await.map_err(fault)?
+    let admit = move |tx: &Tx| {
+        // Looked up again, in case it was revoked since.
+        let invite = match &proof {
+            Proof::Invitation { token } => Some(invites::redeem(&app, tx, token, &wish.device)?),
+            Proof::Gateway { .. } | Proof::DeviceToken => None,
+        };
+        let admitted = pairing::admit(&app, tx, wish.clone(), silently || invite.is_some())?;
+        if is_node && admitted.is_ok() {
+            nodes::pairing::enroll(&app, tx, &wish, silently, invite.as_ref())?;
+        }
+        Ok(admitted)
+    };
+    gateway.app.store.run(admit).await.map_err(fault)?
+}
+
+/// They are shown to people and to models.
+fn is_command_name(name: &str) -> bool {
+    (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
 fn mismatch(connect: &Connect) -> WireError {
@@ -155,7 +194,7 @@ fn hello(gateway: &Gateway, settings: &Settings, version: u32, caller: &Caller, 
         "type": "hello-ok",
         "protocol": version,
         "server": {"version": env!("CARGO_PKG_VERSION"), "connId": random::uuid()},
-        "features": {"methods": gateway.methods.names(), "events": Topic::ADVERTISED.map(Topic::name)},
+        "features": {"methods": gateway.methods.names(), "events": Topic::ADVERTISED.map(Topic::name), "capabilities": [mux::CAPABILITY]},
         "snapshot": {
             "presence": [], "health": {"ok": true}, "stateVersion": {"presence": 0, "health": 0},
             "uptimeMs": clock::now() - gateway.app.started_at,

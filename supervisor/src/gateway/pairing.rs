@@ -43,8 +43,8 @@ pub fn admit(
     let waiting = pending(tx)?;
     // An id stands for one exact wish, so that approving it can grant nothing that was not listed.
     let same = |other: &&PairingRequest| {
-        (&other.device, &other.role, &other.scopes, &other.client)
-            == (&wish.device, &wish.role, &wish.scopes, &wish.client)
+        (&other.device, &other.role, &other.scopes, &other.commands, &other.client)
+            == (&wish.device, &wish.role, &wish.scopes, &wish.commands, &wish.client)
     };
     match waiting.iter().find(same) {
         Some(earlier) => wish.id.clone_from(&earlier.id),
@@ -57,7 +57,8 @@ pub fn admit(
         }
     }
     devices::save_request(tx, &wish)?;
-    let hint = format!("run `openclaw-supervisor devices approve {}` on the supervisor's machine", wish.id);
+    let family = if wish.role == crate::nodes::pairing::ROLE { "nodes" } else { "devices" };
+    let hint = format!("run `openclaw-supervisor {family} approve {}` on the supervisor's machine", wish.id);
     let details = json!({"code": "PAIRING_REQUIRED", "reason": reason, "requestId": wish.id, "deviceId": wish.device,
         "requestedRole": wish.role, "remediationHint": hint,
         "approvedRoles": device.map(|device| device.grants.into_keys().collect::<Vec<_>>()).unwrap_or_default(),
@@ -102,7 +103,8 @@ pub fn request_to_wire(request: &PairingRequest) -> Value {
     let client = &request.client;
     json!({"requestId": request.id, "deviceId": request.device, "publicKey": request.public_key,
         "displayName": client.display_name, "platform": client.platform, "clientId": client.id, "clientMode": client.mode,
-        "role": request.role, "roles": [request.role], "scopes": request.scopes, "remoteIp": request.address, "ts": request.asked_at})
+        "role": request.role, "roles": [request.role], "scopes": request.scopes, "commands": request.commands,
+        "remoteIp": request.address, "ts": request.asked_at})
 }
 
 /// Without its tokens.

@@ -10,11 +10,14 @@ use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use futures_util::future::OptionFuture;
 use futures_util::stream::{FuturesUnordered, SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
+use openclaw_policies::scopes::Role;
 use openclaw_protocol::WireError;
 use openclaw_protocol::frame::{Event, Frame, Request};
 use openclaw_protocol::handshake::{CHALLENGE_EVENT, Challenge};
+use openclaw_protocol::mux::Mux;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, timeout};
@@ -27,6 +30,7 @@ use super::stream::GREETING_BYTES;
 use super::{GREETING_TIMEOUT, Gateway, Link};
 use crate::config::Settings;
 use crate::events::{Listener, Outbound, Topic};
+use crate::nodes::{self, NODE_METHODS, Nodes};
 use crate::{clock, random};
 
 const TICK: Duration = Duration::from_millis(TICK_MS);
@@ -106,15 +110,20 @@ impl Connection {
         link.allowance.lift();
         let (listener, outbound) = app.events.listen(caller, settings.config.limits.unsent_bytes.get());
         listener.send(Outbound::Frame(Frame::response(&request.id, Ok(hello)).to_text()));
+        let attach =
+            || Nodes::attach(&app, &listener, peer.address).ok_or(close(close_code::POLICY, "this node was revoked"));
+        let attached = (listener.caller.role == Role::Node).then(attach).transpose()?;
+        let node = attached.as_ref().map(|attached| &attached.connection);
 
         let credential = |settings: &Settings| {
             (settings.config.gateway.auth.clone(), settings.config.gateway.trusted_proxies.clone())
         };
         let admitted_under = credential(&settings);
+        drop(settings);
         let outdated = async { changes.wait_for(|now| credential(now) != admitted_under).await.is_ok() };
         tokio::select! {
-            closing = read(&self.gateway, &mut self.source, &listener) => closing,
-            closing = write(&mut self.sink, &listener, outbound) => closing,
+            closing = read(&self.gateway, &mut self.source, &listener, node) => closing,
+            closing = write(&mut self.sink, &listener, outbound, node.and_then(|node| node.mux.as_ref())) => closing,
             reason = listener.dismissed() => Ok(close(close_code::POLICY, reason)),
             true = outdated, if !listener.caller.by_device_token => Ok(close(close_code::RESTART, "gateway.auth changed")),
         }
@@ -127,12 +136,13 @@ impl Connection {
                 Err(closing) if closing.code == close_code::SIZE || link.allowance.is_spent() => {
                     return Err(too_large());
                 }
-                Ok(Some(text)) if text.len() > GREETING_BYTES => return Err(too_large()),
-                Ok(Some(text)) => {
+                Ok(Message::Text(text)) if text.len() > GREETING_BYTES => return Err(too_large()),
+                Ok(Message::Text(text)) => {
                     return request(&text)
                         .map_err(|_| close(close_code::POLICY, "invalid handshake: expected a JSON connect request"));
                 }
-                Ok(None) => {}
+                Ok(Message::Binary(_)) => return Err(not_text()),
+                Ok(_) => {}
                 Err(closing) => return Err(closing),
             }
         }
@@ -143,13 +153,14 @@ async fn send(sink: &mut SplitSink<WebSocket, Message>, text: String) -> Served<
     sink.send(Message::text(text)).await.map_err(|_| close(close_code::AWAY, ""))
 }
 
-/// `None` for a ping or a pong.
-async fn receive(source: &mut SplitStream<WebSocket>) -> Served<Option<axum::extract::ws::Utf8Bytes>> {
+fn not_text() -> CloseFrame {
+    close(close_code::UNSUPPORTED, "frames must be JSON text")
+}
+
+async fn receive(source: &mut SplitStream<WebSocket>) -> Served<Message> {
     match source.next().await {
-        Some(Ok(Message::Text(text))) => Ok(Some(text)),
-        Some(Ok(Message::Ping(_) | Message::Pong(_))) => Ok(None),
-        Some(Ok(Message::Binary(_))) => Err(close(close_code::UNSUPPORTED, "frames must be JSON text")),
         Some(Ok(Message::Close(_))) | None => Err(close(close_code::NORMAL, "")),
+        Some(Ok(message)) => Ok(message),
         Some(Err(error)) => Err(match error.source().and_then(|cause| cause.downcast_ref()) {
             Some(tungstenite::Error::Capacity(_)) => close(close_code::SIZE, "the frame is over limits.frameBytes"),
             _ => close(close_code::PROTOCOL, &error.to_string()),
@@ -170,21 +181,38 @@ fn request(text: &str) -> Result<Request, Box<Frame>> {
 }
 
 /// Requests start in the order of their frames, and may finish in any.
-async fn read(gateway: &Gateway, source: &mut SplitStream<WebSocket>, listener: &Arc<Listener>) -> Served<CloseFrame> {
+async fn read(
+    gateway: &Gateway,
+    source: &mut SplitStream<WebSocket>,
+    listener: &Arc<Listener>,
+    node: Option<&Arc<nodes::Connection>>,
+) -> Served<CloseFrame> {
     let mut open = FuturesUnordered::new();
     let mut heard_at = Instant::now();
     loop {
-        let text = tokio::select! {
+        let patience = node.and_then(|node| node.silence_limit()).unwrap_or(Duration::MAX).min(TICK * 3);
+        let message = tokio::select! {
             biased;
             Some(()) = open.next() => continue,
             received = receive(source) => received?,
-            () = tokio::time::sleep_until(heard_at + TICK * 3) => return Ok(close(close_code::AWAY, "no answer to pings")),
+            () = tokio::time::sleep_until(heard_at + patience) => return Ok(close(close_code::AWAY, "no answer to pings")),
         };
         heard_at = Instant::now();
-        match text.map(|text| request(&text)) {
-            None => {}
-            Some(Err(response)) => listener.send(Outbound::Frame(response.to_text())),
-            Some(Ok(Request { id, method, params })) => {
+        let text = match (message, node) {
+            (Message::Text(text), _) => text,
+            (Message::Binary(bytes), Some(node)) if node.mux.is_some() => {
+                node.receive(&gateway.app, &bytes).map_err(|error| close(close_code::PROTOCOL, &error.to_string()))?;
+                continue;
+            }
+            (Message::Binary(_), _) => return Err(not_text()),
+            _ => continue,
+        };
+        match (request(&text), node) {
+            (Err(response), _) => listener.send(Outbound::Frame(response.to_text())),
+            (Ok(Request { id, method, params }), Some(node)) if NODE_METHODS.contains(&method.as_str()) => {
+                listener.send(Outbound::Frame(Frame::response(&id, node.answer(&method, params)).to_text()));
+            }
+            (Ok(Request { id, method, params }), _) => {
                 let listener = listener.clone();
                 let caller = listener.caller.clone();
                 let respond = move |result| listener.send(Outbound::Frame(Frame::response(&id, result).to_text()));
@@ -206,16 +234,23 @@ async fn write(
     sink: &mut SplitSink<WebSocket, Message>,
     listener: &Listener,
     mut queue: UnboundedReceiver<Outbound>,
+    mux: Option<&Mux>,
 ) -> Served<CloseFrame> {
     let mut ticks = tokio::time::interval_at(Instant::now() + TICK, TICK);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut seq = 0_u64;
     loop {
+        // Streams come last: none may pass `hello-ok`, or hold up a cancel.
         let outbound = tokio::select! {
-            Some(outbound) = queue.recv() => outbound,
+            biased;
             _ = ticks.tick() => {
                 listener.send(Outbound::Event(Topic::Tick, json!({"ts": clock::now()}).to_string().into()));
                 sink.feed(Message::Ping(Default::default())).await.map_err(|_| close(close_code::AWAY, ""))?;
+                continue;
+            }
+            Some(outbound) = queue.recv() => outbound,
+            Some(frame) = OptionFuture::from(mux.map(Mux::next_frame)) => {
+                sink.send(Message::Binary(frame)).await.map_err(|_| close(close_code::AWAY, ""))?;
                 continue;
             }
         };

@@ -1,18 +1,27 @@
 //! The machines that are lent to us: who is connected, and how a command reaches one.
 
+pub mod allow;
+mod connection;
+pub mod discovery;
+pub mod door;
+pub mod invites;
+mod invoke;
+pub mod pairing;
+mod registry;
+
 use std::sync::Arc;
 
+pub use connection::{Connection, NODE_METHODS};
+pub use discovery::DiscoverySettings;
+pub use invoke::{Invocation, InvokeError};
+pub use registry::{Attached, Node, Nodes};
+
 use crate::app::App;
-use crate::store::Tx;
-
-#[derive(Default)]
-pub struct Nodes {}
-
-#[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
-pub struct DiscoverySettings {}
+use crate::store::{self, Tx};
 
 pub const TOOLS: &[&dyn crate::tools::Toolset] = &[];
 
-pub fn start(_app: &Arc<App>, _tx: &Tx) -> anyhow::Result<()> {
+pub fn start(app: &Arc<App>, tx: &Tx) -> anyhow::Result<()> {
+    app.nodes.load(app.settings_changes(), store::nodes::list(tx)?);
     Ok(())
 }

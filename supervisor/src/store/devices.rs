@@ -38,6 +38,11 @@ pub struct PairingRequest {
     pub client: ClientInfo,
     pub role: String,
     pub scopes: Vec<String>,
+    /// What a node offers.
+    #[serde(default)]
+    pub commands: Vec<String>,
+    #[serde(default)]
+    pub has_streams: bool,
     pub address: String,
     pub asked_at: Millis,
 }

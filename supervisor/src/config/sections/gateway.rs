@@ -7,6 +7,7 @@ use std::num::NonZeroU32;
 use ipnet::IpNet;
 use openclaw_backends::Secret;
 use openclaw_policies::scopes::Scope;
+use openclaw_protocol::dial::Fingerprint;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -96,17 +97,21 @@ impl Default for RateLimit {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Remote {
+    pub tls_fingerprint: Option<Fingerprint>,
     pub url: Option<String>,
     pub token: Option<Secret>,
     pub password: Option<Secret>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Tls {
     pub enabled: bool,
+    pub auto_generate: Option<bool>,
+    pub cert_path: Option<String>,
+    pub key_path: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -131,9 +136,21 @@ pub enum ReloadMode {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Nodes {
     pub pairing: Pairing,
+    pub commands: NodeCommands,
+    /// The older names of `commands.allow` and `commands.deny`.
+    pub allow_commands: Vec<String>,
+    pub deny_commands: Vec<String>,
+    pub browser: crate::browser::NodeRouting,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct NodeCommands {
+    pub allow: Vec<String>,
+    pub deny: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -163,11 +180,10 @@ impl Gateway {
         self.port.unwrap_or(openclaw_protocol::handshake::DEFAULT_PORT)
     }
 
-    /// Loopback whenever a wider address would go without the protection that the config asks for.
     pub fn address(&self) -> IpAddr {
         match (self.bind, self.custom_bind_host) {
-            (Bind::Lan, _) if !self.tls.enabled => Ipv4Addr::UNSPECIFIED.into(),
-            (Bind::Custom, Some(address)) if !self.tls.enabled => address,
+            (Bind::Lan, _) => Ipv4Addr::UNSPECIFIED.into(),
+            (Bind::Custom, Some(address)) => address,
             _ => Ipv4Addr::LOCALHOST.into(),
         }
     }

@@ -12,7 +12,7 @@ use crate::gateway::caller::{known_scopes, name_of};
 use crate::gateway::pairing;
 use crate::store::Tx;
 use crate::store::devices::{self, Device, PairingRequest};
-use crate::{clock, random};
+use crate::{clock, nodes, random};
 
 pub fn register(methods: &mut Methods) {
     methods.add_tx("device.pair.list", Scope::Pairing, list);
@@ -49,6 +49,9 @@ fn approve(call: &Call, tx: &Tx, params: ByRequest) -> Result<Value> {
         if request.role == name_of(&Role::Operator) { known_scopes(&request.scopes) } else { vec![Scope::Admin] };
     needed.into_iter().try_for_each(|scope| call.caller.require(scope))?;
     let (device, _) = pairing::approve(tx, &request)?;
+    if request.role == nodes::pairing::ROLE {
+        nodes::pairing::enroll(&call.app, tx, &request, true, None)?;
+    }
     Ok(json!({"requestId": request.id, "device": pairing::device_to_wire(&call.app, &device)}))
 }
 
@@ -71,6 +74,7 @@ fn resolve(call: &Call, tx: &Tx, params: &ByRequest, decision: &str) -> Result<P
 
 fn remove(call: &Call, tx: &Tx, params: ByDevice) -> Result<Value> {
     let device = managed(call, tx, &params.device_id)?;
+    nodes::pairing::revoke(&call.app, tx, &device.id)?;
     devices::remove(tx, &device.id)?;
     disconnect(call, tx, &device.id, None);
     Ok(json!({"deviceId": device.id}))
@@ -93,6 +97,9 @@ fn revoke(call: &Call, tx: &Tx, params: ByDevice) -> Result<Value> {
     let (mut device, role) = (managed(call, tx, &params.device_id)?, params.role.unwrap_or(Role::Operator));
     ensure!(device.grants.remove(&name_of(&role)).is_some(), no_such_role());
     devices::save(tx, &device)?;
+    if role == Role::Node {
+        nodes::pairing::revoke(&call.app, tx, &device.id)?;
+    }
     disconnect(call, tx, &device.id, Some(role));
     Ok(json!({"deviceId": device.id, "role": role, "revokedAtMs": clock::now()}))
 }

@@ -7,6 +7,7 @@ mod cron;
 mod devices;
 mod editors;
 mod grants;
+mod invites;
 mod memory;
 mod models;
 mod nodes;
@@ -62,6 +63,7 @@ impl Methods {
             devices::register,
             channels::register,
             nodes::register,
+            invites::register,
             editors::register,
             models::register,
             memory::register,
@@ -76,7 +78,7 @@ impl Methods {
     }
 
     pub fn names(&self) -> Vec<&'static str> {
-        let mut names: Vec<_> = self.0.method_names().collect();
+        let mut names: Vec<_> = self.0.method_names().chain(crate::nodes::NODE_METHODS).collect();
         names.sort_unstable();
         names
     }

@@ -1,0 +1,170 @@
+//! The node's command line.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Parser, Subcommand};
+use openclaw_protocol::dial::Fingerprint;
+use openclaw_protocol::handshake::Credentials;
+use openclaw_protocol::invite::JoinCode;
+use serde_json::json;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::Host;
+use super::dialer::Dialer;
+use super::host::Home;
+use super::pairing::Pairing;
+use super::work::Work;
+
+/// Lends this machine to an openclaw-supervisor, within the limits that you set in node.json5.
+#[derive(Parser)]
+#[command(name = "openclaw-node", version, after_help = AFTER_HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Environment:
+  OPENCLAW_NODE_HOME       the state folder (~/.openclaw-node)
+  OPENCLAW_NODE_CONFIG     the config file (node.json5 in the state folder)
+  OPENCLAW_NODE_JOIN_CODE  a code that `run` joins with, unless it is paired already
+  OPENCLAW_GATEWAY_TOKEN   the gateway's token, to pair by hand with --url";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Pair with the code from `openclaw-supervisor nodes invite`, and then serve
+    Join {
+        code: String,
+        /// Exit once paired; `run` serves later
+        #[arg(long)]
+        pair_only: bool,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Serve in the foreground
+    Run(Options),
+    /// Check the config, and show what this node is paired with and what it opens
+    Status {
+        /// Print JSON instead of text
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Args)]
+struct Options {
+    /// The gateway's address, in place of the one in the code or from the last time
+    #[arg(long)]
+    url: Option<String>,
+    /// The SHA-256 of the one certificate to trust
+    #[arg(long)]
+    tls_fingerprint: Option<Fingerprint>,
+    /// The name to pair under, in place of the host's
+    #[arg(long)]
+    name: Option<String>,
+    /// Answer /healthz and /readyz on this address, such as 0.0.0.0:8080
+    #[arg(long, value_name = "ADDRESS")]
+    health: Option<SocketAddr>,
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { command } = Arguments::parse();
+    let level = variable("OPENCLAW_LOG_LEVEL").and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
+    // Libraries only ever warn, as their debug lines hold whole frames.
+    let filter = Targets::new().with_target("openclaw", level).with_default(LevelFilter::WARN);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(lines.with_writer(std::io::stderr)).with(filter).init();
+
+    let done = Home::from_env().and_then(|home| match command {
+        Command::Join { code, pair_only, options } => start(home, Some(&code), true, pair_only, options),
+        Command::Run(options) => start(home, variable("OPENCLAW_NODE_JOIN_CODE").as_deref(), false, false, options),
+        Command::Status { json } => status(&home, json),
+    });
+    if let Err(error) = &done {
+        eprintln!("error: {error:#}");
+    }
+    done.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn start(home: Home, code: Option<&str>, impatient: bool, pair_only: bool, options: Options) -> Result<()> {
+    let code = code.map(JoinCode::decode).transpose()?;
+    openclaw_sandbox::prepare_daemon().context("cannot protect this process")?;
+    let host = Host::open(home)?;
+    let mut dialer = Dialer { impatient, ..dialer(&host, code, &options)? };
+    if impatient {
+        // A new code may carry new labels, so it counts even for a node that is paired.
+        dialer.pairing.device_token = None;
+    }
+    // One thread is plenty to wait with, and keeps an idle node small.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let done = runtime.block_on(async {
+        if !pair_only {
+            return super::serve(host, dialer, options.health).await;
+        }
+        dialer.connect(&Work::new(host.clone(), super::capabilities(&host)?)).await?.context("cannot pair")?;
+        print("Paired. `openclaw-node run` serves.");
+        Ok(())
+    });
+    runtime.shutdown_background();
+    done
+}
+
+fn dialer(host: &Host, code: Option<JoinCode>, options: &Options) -> Result<Dialer> {
+    let earlier = Pairing::read(&host.state)?;
+    let urls = options.url.clone().map(|url| vec![url]).or(code.as_ref().map(JoinCode::addresses));
+    let urls = urls.or(earlier.as_ref().map(|earlier| earlier.urls.clone())).context(
+        "this node is not paired. Run `openclaw-supervisor nodes invite` on the supervisor's machine, and here the command that it prints",
+    )?;
+    let pin = options.tls_fingerprint.or(code.as_ref().and_then(|code| code.tls_fingerprint));
+    let pairing = Pairing::new(&urls, pin, earlier)?;
+    let introduction = match code {
+        Some(code) => Some(Credentials { bootstrap_token: Some(code.bootstrap_token), ..Credentials::default() }),
+        None => {
+            let (token, password) = (variable("OPENCLAW_GATEWAY_TOKEN"), variable("OPENCLAW_GATEWAY_PASSWORD"));
+            let is_given = token.is_some() || password.is_some();
+            // A gateway may need no secret at all, and says so if it does.
+            (is_given || pairing.device_token.is_none()).then(|| Credentials { token, password, ..Default::default() })
+        }
+    };
+    let hostname = || nix::unistd::gethostname().ok()?.to_str()?.split('.').next().map(str::to_owned);
+    let name = options.name.clone().or(host.config().name.clone()).or_else(hostname).unwrap_or_default();
+    ensure!(!name.trim().is_empty(), "this node needs a name; give one with --name");
+    Ok(Dialer { name, pairing, introduction, impatient: false })
+}
+
+fn status(home: &Home, as_json: bool) -> Result<()> {
+    let (config, pairing, id) = (home.load_config()?, Pairing::read(&home.state)?, home.key()?.map(|key| key.id()));
+    let running = home.state.is_dir() && home.lock()?.is_none();
+    let (url, pin) = pairing.map_or((None, None), |pairing| (pairing.urls.into_iter().next(), pairing.tls_fingerprint));
+    let sandbox = openclaw_sandbox::probe().under(config.sandbox.ceiling.unwrap_or_default());
+    if as_json {
+        let status = json!({"nodeId": id, "running": running, "url": url, "tlsFingerprint": pin, "state": home.state,
+            "config": home.config, "roots": config.roots, "sandbox": sandbox.summary, "notEnforced": sandbox.not_enforced});
+        print(&format!("{status:#}"));
+        return Ok(());
+    }
+    let line = |label: &str, value: &dyn std::fmt::Display| print(&format!("{label:<9} {value}"));
+    line("Running", if running { &"yes" } else { &"no" });
+    line("Gateway", &url.as_deref().unwrap_or("none; pair with `openclaw-node join CODE`"));
+    pin.iter().for_each(|pin| line("Pinned", pin));
+    id.iter().for_each(|id| line("Node", id));
+    line("Config", &home.config.display());
+    config.roots.iter().for_each(|root| line("Root", &root.display()));
+    line("Sandbox", &sandbox.summary);
+    sandbox.not_enforced.iter().for_each(|gap| line("", &format!("not enforced: {gap}")));
+    Ok(())
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// A reader that has gone, as `head` does, is no error.
+fn print(line: &str) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}

@@ -1,0 +1,174 @@
+//! This machine as a node: its state folder, its identity and its owner's settings.
+
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use openclaw_protocol::identity::DeviceKey;
+use parking_lot::Mutex;
+
+use super::NodeConfig;
+use crate::paths::{absolute, follow};
+use crate::{Machine, MachineSetup};
+
+const KEY_FILE: &str = "device-key";
+const LOCK_FILE: &str = "node.lock";
+
+pub struct Host {
+    pub state: PathBuf,
+    /// The device id, by which gateways know this node.
+    pub id: String,
+    pub user_home: PathBuf,
+    pub machine: Machine,
+    pub(super) key: DeviceKey,
+    home: Home,
+    config: Mutex<Arc<NodeConfig>>,
+    _lock: File,
+}
+
+/// Where a node's files are.
+pub(super) struct Home {
+    pub user: PathBuf,
+    pub state: PathBuf,
+    pub config: PathBuf,
+    /// It was asked for by name or has been read before, so its absence must not read as "no limits".
+    config_is_required: bool,
+}
+
+impl Host {
+    pub(super) fn open(home: Home) -> Result<Arc<Self>> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&home.state)
+            .and_then(|()| fs::set_permissions(&home.state, Permissions::from_mode(0o700)))
+            .with_context(|| format!("cannot make the private folder {}", home.state.display()))?;
+        let Some(lock) = home.lock()? else {
+            bail!(
+                "another node is already running on {}. Stop it, or set OPENCLAW_NODE_HOME to another folder",
+                home.state.display()
+            )
+        };
+        let config = home.load_config()?;
+        let key = home.key()?.map_or_else(|| home.make_key(), Ok)?;
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        let machine = Machine::new(MachineSetup {
+            name: key.id(),
+            user_home: home.user.clone(),
+            environment: std::env::vars_os().filter_map(text).collect(),
+            protected: home.own_files(),
+            ..MachineSetup::default()
+        });
+        let (state, user_home, config) = (home.state.clone(), home.user.clone(), Mutex::new(Arc::new(config)));
+        Ok(Arc::new(Self { state, id: key.id(), user_home, machine, key, home, config, _lock: lock }))
+    }
+
+    pub fn config(&self) -> Arc<NodeConfig> {
+        self.config.lock().clone()
+    }
+
+    pub(super) fn reload(&self) {
+        match self.home.load_config() {
+            Ok(config) => {
+                self.machine.protect(self.home.own_files(), []);
+                *self.config.lock() = Arc::new(config);
+                tracing::info!("config reloaded");
+            }
+            Err(error) => tracing::error!("the config has an error, so the last good settings stay: {error:#}"),
+        }
+    }
+}
+
+impl Home {
+    pub fn from_env() -> Result<Self> {
+        let user = std::env::home_dir().context("cannot find the home folder; set HOME")?;
+        let named = |variable| {
+            let value = std::env::var_os(variable).filter(|value| !value.is_empty());
+            value.map(|value| std::path::absolute(absolute(value.as_ref(), &user, "".as_ref()))).transpose()
+        };
+        let state = named("OPENCLAW_NODE_HOME")?.unwrap_or_else(|| user.join(".openclaw-node"));
+        let config = named("OPENCLAW_NODE_CONFIG")?;
+        let is_named = config.is_some();
+        let config = config.unwrap_or_else(|| state.join("node.json5"));
+        Ok(Self { config_is_required: is_named || config.exists(), config, state, user })
+    }
+
+    /// Refuses a root through which a supervisor could reach the node's own key or rules, or the user's keys.
+    pub fn load_config(&self) -> Result<NodeConfig> {
+        let (config, warnings) = NodeConfig::load(&self.config, self.config_is_required, &self.user)?;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let others = [".ssh", ".gnupg", ".openclaw-supervisor"].map(|name| self.user.join(name));
+        for path in self.own_files().into_iter().chain(others).chain(std::env::current_exe()) {
+            let followed = follow(&path).with_context(|| format!("cannot examine {}", path.display()))?;
+            let exposes =
+                |root: &&PathBuf| followed.depends_on(std::slice::from_ref(root)) || root.starts_with(&followed.real);
+            if let Some(root) = config.roots.iter().find(exposes) {
+                bail!(
+                    "{}: roots: {} would open {}, which must stay out of a supervisor's reach; name another folder",
+                    self.config.display(),
+                    root.display(),
+                    path.display()
+                );
+            }
+        }
+        Ok(config)
+    }
+
+    fn own_files(&self) -> Vec<PathBuf> {
+        vec![self.state.clone(), self.config.clone(), self.state.join("exec-approvals.json")]
+    }
+
+    /// `None` while another process holds it. The kernel drops it when its holder dies.
+    pub fn lock(&self) -> Result<Option<File>> {
+        let path = self.state.join(LOCK_FILE);
+        let file = File::options().create(true).append(true).open(&path);
+        let file = file.with_context(|| format!("cannot open {}", path.display()))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => bail!("cannot lock {}: {error}", path.display()),
+        }
+    }
+
+    pub fn key(&self) -> Result<Option<DeviceKey>> {
+        let path = self.state.join(KEY_FILE);
+        let decode = |text: String| {
+            let seed = hex::decode(text.trim()).ok().and_then(|bytes| <[u8; 32]>::try_from(bytes).ok());
+            let seed = seed.with_context(|| format!("{} is damaged; remove it and join again", path.display()))?;
+            Ok(DeviceKey::from_seed(&seed))
+        };
+        read_optional(&path)?.map(decode).transpose()
+    }
+
+    fn make_key(&self) -> Result<DeviceKey> {
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed).map_err(|error| anyhow!("cannot make a key: {error}"))?;
+        replace_file(&self.state.join(KEY_FILE), &hex::encode(seed))?;
+        Ok(DeviceKey::from_seed(&seed))
+    }
+}
+
+pub(super) fn read_optional(path: &Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+/// Readable by its owner alone, and whole or untouched after a crash.
+pub(super) fn replace_file(path: &Path, line: &str) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        writeln!(file, "{line}")?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
