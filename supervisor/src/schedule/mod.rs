@@ -1,31 +1,61 @@
-//! Work that starts by the clock: jobs and the heartbeat.
+//! Work that starts by the clock, jobs and the heartbeat, and what all work that nobody typed has in common.
 
+mod alarm;
+mod brief;
+mod expression;
+mod firing;
+pub mod heartbeat;
+mod job;
+pub mod manage;
+mod posts;
+mod recipient;
+mod rights;
+mod runs;
+mod settings;
+mod timer;
+mod timing;
+mod tool;
+pub mod work;
+
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use anyhow::Result;
+pub use brief::Brief;
+pub use expression::Expression;
+pub use job::Job;
+use parking_lot::Mutex;
+pub use posts::Post;
+pub use recipient::{Recipient, id_as_text};
+pub use rights::Editor;
+pub use runs::delivered;
+pub use settings::{CronSettings, HeartbeatSettings};
+pub use timing::{host_zone, user_zone, zone};
+use tokio::sync::Notify;
+pub use work::{Purpose, WakeMode, Work, settled};
+
 use crate::app::App;
-use crate::store::Tx;
+use crate::clock::Millis;
+use crate::store::{self, Tx};
 
 #[derive(Default)]
-pub struct Schedule {}
+pub struct Schedule {
+    /// Something may now be due sooner than the timer thinks.
+    bell: Notify,
+    /// When the failure of a heartbeat or hook was last told, by its name.
+    complaints: Mutex<HashMap<String, Millis>>,
+}
 
-#[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
-pub struct CronSettings {}
+pub const TOOLS: &[&dyn crate::tools::Toolset] = &[&tool::Cron];
 
-#[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
-pub struct HeartbeatSettings {}
-
-pub const TOOLS: &[&dyn crate::tools::Toolset] = &[];
-
-pub fn start(_app: &Arc<App>, _tx: &Tx) -> anyhow::Result<()> {
+pub fn start(app: &Arc<App>, tx: &Tx) -> Result<()> {
+    store::schedule::reopen_posts(tx)?;
+    let app = app.clone();
+    tx.after_commit(move || app.spawn(timer::run(app.clone())));
     Ok(())
 }
 
-/// Called in the commit that gives `messages` their outcome.
-pub fn settled(
-    _app: &Arc<App>,
-    _tx: &Tx,
-    _messages: &[crate::store::inbox::Received],
-    _outcome: &crate::inbox::Outcome,
-) -> anyhow::Result<()> {
-    Ok(())
+fn ring(app: &Arc<App>, tx: &Tx) {
+    let app = app.clone();
+    tx.after_commit(move || app.schedule.bell.notify_one());
 }
