@@ -1,0 +1,194 @@
+//! The hooks that come with the supervisor, under OpenClaw's names. Each is off until the config names it.
+
+use std::collections::HashSet;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use cap_std::fs::{Dir, OpenOptions};
+use openclaw_node::read_beneath;
+use serde_json::{Value, json};
+
+use super::events::Event;
+use crate::app::App;
+use crate::config::{Agent, Settings};
+use crate::home::create_private_dir;
+use crate::inbox::{Envelope, Origin};
+use crate::schedule::{Purpose, Recipient, WakeMode, Work, user_zone, work};
+use crate::store::sessions::Session;
+use crate::store::{self, Tx};
+use crate::{delivery, random};
+
+const BOOT: &str = "boot-md";
+const EXTRA_FILES: &str = "bootstrap-extra-files";
+const COMMAND_LOG: &str = "command-logger";
+const SESSION_MEMORY: &str = "session-memory";
+pub const NAMES: [&str; 4] = [BOOT, EXTRA_FILES, COMMAND_LOG, SESSION_MEMORY];
+
+const BOOT_PROMPT: &str = "The supervisor has just started. Do what BOOT.md asks. Your reply goes to nobody, so use the \
+`message` tool, with a channel and a target, for anything that a person should hear.";
+const MAX_BOOT_BYTES: usize = 256 << 10;
+const MAX_LOG_BYTES: u64 = 10 << 20;
+const REMEMBERED_MESSAGES: u32 = 15;
+/// Tool calls lie between the messages that are wanted.
+const MAX_SCANNED_MESSAGES: u32 = 1000;
+const BOOTSTRAP_NAMES: [&str; 8] =
+    ["AGENTS.md", "CLAUDE.md", "SOUL.md", "TOOLS.md", "IDENTITY.md", "USER.md", "BOOTSTRAP.md", "MEMORY.md"];
+const MAX_EXTRA_FILES: usize = 50;
+const MAX_LISTED_ENTRIES: usize = 10_000;
+
+/// For the list of hooks.
+pub fn events(name: &str) -> Vec<String> {
+    let events: &[&str] = match name {
+        BOOT => &["gateway:startup"],
+        COMMAND_LOG => &["command"],
+        SESSION_MEMORY => &["session:new", "session:reset", "session:auto-reset"],
+        _ => &["the system prompt"],
+    };
+    events.iter().map(|&event| event.to_owned()).collect()
+}
+
+pub fn hears(name: &str, kind: &str, action: &str) -> bool {
+    matches!((name, kind, action), (BOOT, "gateway", "startup") | (COMMAND_LOG, "command", _))
+}
+
+pub async fn run(app: &Arc<App>, name: &str, event: &Event) -> Result<()> {
+    match name {
+        BOOT => boot(app).await,
+        COMMAND_LOG => {
+            let (folder, event) = (app.settings().home.state.join("logs"), event.json.clone());
+            tokio::task::spawn_blocking(move || log_command(&folder, &event)).await?
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn boot(app: &Arc<App>) -> Result<()> {
+    let (settings, mut seen, mut result) = (app.settings(), HashSet::new(), Ok(()));
+    let agents: Vec<_> = settings.agents.values().filter(|agent| seen.insert(agent.workspace.clone())).collect();
+    for agent in agents {
+        result = result.and(boot_agent(app, agent).await.with_context(|| format!("the BOOT.md of {}", agent.id)));
+    }
+    result
+}
+
+async fn boot_agent(app: &Arc<App>, agent: &Agent) -> Result<()> {
+    let workspace = agent.workspace.clone();
+    let text = tokio::task::spawn_blocking(move || read_beneath(&workspace, "BOOT.md", MAX_BOOT_BYTES)).await??;
+    let text = text.unwrap_or_default().trim_start_matches('\u{feff}').trim().replace("\r\n", "\n");
+    if text.is_empty() {
+        return Ok(());
+    }
+    let (prefix, id) = (format!("boot:{}:", agent.id), random::short_id());
+    let session = app.settings().session_key(Some(&format!("boot:{id}")), Some(&agent.id))?;
+    let work = Work { run_id: format!("{prefix}{id}"), session, is_throwaway: true, purpose: Purpose::Event(Recipient::nobody()) };
+    let origin = Origin::config().delegate(format!("hook:{BOOT}"), None, None).into();
+    let (task_app, envelope) = (app.clone(), Envelope::new(origin, format!("{BOOT_PROMPT}\n\n# BOOT.md\n\n{text}")));
+    // One that a crash cut off is taken up again, and stands for this start too.
+    let begin = move |tx: &Tx| match store::schedule::count_work(tx, &prefix)? {
+        0 => work::begin(&task_app, tx, &work, envelope, WakeMode::Now),
+        _ => Ok(()),
+    };
+    app.store.run(begin).await
+}
+
+fn log_command(folder: &Path, event: &Value) -> Result<()> {
+    create_private_dir(folder)?;
+    let path = folder.join("commands.log");
+    if path.metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+        std::fs::rename(&path, folder.join("commands.log.1"))?;
+    }
+    let line = json!({"timestamp": event["timestamp"], "action": event["action"], "sessionKey": event["sessionKey"],
+        "senderId": event["from"], "source": event["context"]["commandSource"]});
+    Ok(std::fs::File::options().create(true).append(true).open(path)?.write_all(format!("{line}\n").as_bytes())?)
+}
+
+/// Saves the end of the conversation that was just reset. What guests said never enters the owner's memory.
+pub fn remember(app: &Arc<App>, tx: &Tx, session: &Session, reason: &str) {
+    let settings = app.settings();
+    let Some(hook) = settings.config.hooks.internal.get(SESSION_MEMORY) else { return };
+    let Some(agent) = settings.agents.get(session.key.agent()).filter(|agent| agent.entry.node.is_none()) else { return };
+    let complain = |error: anyhow::Error| tracing::warn!("the hook {SESSION_MEMORY} failed: {error:#}");
+    let Ok(messages) = store::hooks::ended_conversation(tx, session, MAX_SCANNED_MESSAGES).map_err(complain) else { return };
+    let wanted = hook.messages.map_or(REMEMBERED_MESSAGES, u32::from) as usize;
+    let mut lines: Vec<_> = messages.iter().filter_map(spoken).take(wanted).collect();
+    if lines.is_empty() {
+        return;
+    }
+    lines.reverse();
+    let now = chrono::Utc::now().with_timezone(&user_zone(&settings));
+    let (stem, when) = (now.format("%Y-%m-%d-%H%M").to_string(), now.format("%Y-%m-%d %H:%M %Z"));
+    let text = format!("# Conversation, ended {when}\n\n- Session: {}\n- Ended by: {reason}\n\n{}\n", session.key, lines.join("\n\n"));
+    let workspace = agent.workspace.clone();
+    tx.after_commit(move || drop(tokio::task::spawn_blocking(move || save_memory(&workspace, &stem, &text).map_err(complain))));
+}
+
+fn spoken(message: &Value) -> Option<String> {
+    let blocks = message["content"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
+    let text: Vec<_> = message["content"].as_str().into_iter().chain(blocks).collect();
+    // What others wrote must not come back later as the owner's own notes.
+    let lines = text.iter().flat_map(|text| text.lines()).scan(false, |is_foreign, line| {
+        let was_foreign = std::mem::replace(is_foreign, line == "<<<BEGIN_UNTRUSTED>>>");
+        Some((!was_foreign && !*is_foreign && line != "<<<END_UNTRUSTED>>>").then_some(line))
+    });
+    let text = lines.flatten().collect::<Vec<_>>().join("\n");
+    let text = delivery::without_silence(text.trim());
+    (!text.is_empty()).then(|| format!("{}: {text}", message["role"].as_str().unwrap_or_default()))
+}
+
+/// Follows no link out of the workspace, as the agent may have made one.
+fn save_memory(workspace: &Path, stem: &str, text: &str) -> Result<()> {
+    let workspace = Dir::open_ambient_dir(workspace, cap_std::ambient_authority())?;
+    workspace.create_dir_all("memory")?;
+    for copy in 1..100 {
+        let name = if copy == 1 { format!("memory/{stem}.md") } else { format!("memory/{stem}-{copy}.md") };
+        match workspace.open_with(name, OpenOptions::new().write(true).create_new(true)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            file => return Ok(file?.write_all(text.as_bytes())?),
+        }
+    }
+    anyhow::bail!("there are too many files named memory/{stem}")
+}
+
+/// Further files for the system prompt, relative to the workspace. Lists folders, so it blocks.
+pub fn bootstrap_files(settings: &Settings, agent: &Agent) -> Vec<String> {
+    let Some(hook) = settings.config.hooks.internal.get(EXTRA_FILES) else { return Vec::new() };
+    let Ok(root) = Dir::open_ambient_dir(&agent.workspace, cap_std::ambient_authority()) else { return Vec::new() };
+    let (mut found, mut budget) = (Vec::new(), MAX_LISTED_ENTRIES);
+    for pattern in &hook.paths {
+        let parts: Vec<_> = pattern.trim().split('/').filter(|part| !["", "."].contains(part)).collect();
+        expand(&root, PathBuf::new(), &parts, &mut budget, &mut found);
+    }
+    // Those at the top are in the prompt already.
+    found.retain(|path| path.iter().count() > 1 && BOOTSTRAP_NAMES.iter().any(|name| path.ends_with(name)));
+    let names: indexmap::IndexSet<_> = found.iter().filter_map(|path| path.to_str().map(str::to_owned)).collect();
+    names.into_iter().take(MAX_EXTRA_FILES).collect()
+}
+
+/// `*` stands for any part of a name, and `**` for any folders. Neither matches a hidden name or follows a link.
+fn expand(root: &Dir, at: PathBuf, parts: &[&str], budget: &mut usize, found: &mut Vec<PathBuf>) {
+    let Some((&part, rest)) = parts.split_first() else { return found.extend(root.is_file(&at).then_some(at)) };
+    if !part.contains('*') {
+        return expand(root, at.join(part), rest, budget, found);
+    }
+    if part == "**" {
+        expand(root, at.clone(), rest, budget, found);
+    }
+    let entries = root.read_dir(Path::new(".").join(&at)).into_iter().flatten().flatten().take(*budget);
+    let entries: Vec<_> = entries.collect();
+    *budget -= entries.len();
+    let usable = entries.iter().filter(|entry| rest.is_empty() || entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    let mut names: Vec<_> = usable.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.retain(|name| !name.starts_with('.') && name != "node_modules" && fits(part, name));
+    names.sort();
+    for name in names {
+        expand(root, at.join(name), if part == "**" { parts } else { rest }, budget, found);
+    }
+}
+
+fn fits(pattern: &str, name: &str) -> bool {
+    let Some((start, more)) = pattern.split_once('*') else { return pattern == name };
+    let Some(rest) = name.strip_prefix(start) else { return false };
+    (0..=rest.len()).filter_map(|skip| rest.get(skip..)).any(|end| fits(more, end))
+}
