@@ -98,7 +98,9 @@ pub async fn run(context: Context, arguments: Arguments) -> Result<ExitCode> {
         Action::Runs { job, id, limit } => ("cron.runs", json!({"id": job.or(id), "limit": limit})),
         Action::Rm { id } => ("cron.remove", json!({"id": id})),
         Action::Add { job, disabled } => ("cron.add", patch(job, Some(!disabled))?),
-        Action::Edit { id, changes, enable, disable } => update(id, patch(changes, (enable || disable).then_some(enable))?),
+        Action::Edit { id, changes, enable, disable } => {
+            update(id, patch(changes, (enable || disable).then_some(enable))?)
+        }
         Action::Enable { id } => update(id, json!({"enabled": true})),
         Action::Disable { id } => update(id, json!({"enabled": false})),
     };
@@ -107,17 +109,34 @@ pub async fn run(context: Context, arguments: Arguments) -> Result<ExitCode> {
         "cron.runs" => runs(&answer["entries"]),
         "cron.remove" => "Removed.".to_owned(),
         _ => {
-            let next: String = answer["nextRunsAtMs"].as_array().into_iter().flatten().map(|at| format!("\n  {}", local_time(at))).collect();
+            let next: String = answer["nextRunsAtMs"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|at| format!("\n  {}", local_time(at)))
+                .collect();
             let state = if next.is_empty() { "It is off." } else { "Its next runs, by this machine's clock:" };
-            format!("The job {} is \"{}\", {}. {state}{next}", text(&answer["id"]), text(&answer["name"]), when(&answer["schedule"]))
+            format!(
+                "The job {} is \"{}\", {}. {state}{next}",
+                text(&answer["id"]),
+                text(&answer["name"]),
+                when(&answer["schedule"])
+            )
         }
     });
     Ok(ExitCode::SUCCESS)
 }
 
-fn next(expr: &str, zone: Option<Tz>, after: Option<DateTime<FixedOffset>>, count: u32, out: Output) -> Result<ExitCode> {
+fn next(
+    expr: &str,
+    zone: Option<Tz>,
+    after: Option<DateTime<FixedOffset>>,
+    count: u32,
+    out: Output,
+) -> Result<ExitCode> {
     let expression: Expression = expr.parse().map_err(|problem: String| anyhow!(problem))?;
-    let (zone, after) = (zone.unwrap_or_else(schedule::host_zone), after.map_or(clock::now() / 1000, |at| at.timestamp()));
+    let (zone, after) =
+        (zone.unwrap_or_else(schedule::host_zone), after.map_or(clock::now() / 1000, |at| at.timestamp()));
     let first = expression.next(zone, after);
     ensure!(first.is_some(), "{expr:?} does not fire after that time; schedules end with the year 2100");
     let instants = std::iter::successors(first, |&at| expression.next(zone, at)).take(count as usize);
@@ -133,7 +152,8 @@ fn next(expr: &str, zone: Option<Tz>, after: Option<DateTime<FixedOffset>>, coun
 async fn list(mut client: Client, agent: Option<String>, out: Output) -> Result<ExitCode> {
     let mut jobs = Vec::new();
     loop {
-        let page = client.call("cron.list", json!({"agentId": agent, "includeDisabled": true, "offset": jobs.len()})).await?;
+        let page =
+            client.call("cron.list", json!({"agentId": agent, "includeDisabled": true, "offset": jobs.len()})).await?;
         jobs.extend(page["jobs"].as_array().into_iter().flatten().cloned());
         if page["hasMore"] != true {
             break;
@@ -147,7 +167,14 @@ async fn list(mut client: Client, agent: Option<String>, out: Output) -> Result<
             (_, Value::Null) => "off".to_owned(),
             (_, at) => local_time(at),
         };
-        [text(&job["id"]), text(&job["name"]), when(&job["schedule"]), next, text(&state["lastRunStatus"]), text(&job["agentId"])]
+        [
+            text(&job["id"]),
+            text(&job["name"]),
+            when(&job["schedule"]),
+            next,
+            text(&state["lastRunStatus"]),
+            text(&job["agentId"]),
+        ]
     };
     let listing = json!({"total": jobs.len(), "jobs": jobs});
     let head = ["ID", "NAME", "SCHEDULE", "NEXT", "LAST", "AGENT"];
@@ -176,7 +203,13 @@ async fn run_now(mut client: Client, id: &str, wait: bool, out: Output) -> Resul
 fn runs(entries: &Value) -> String {
     let row = |run: &Value| {
         let result = run.get("deliveryError").or(run.get("summary")).unwrap_or(&run["error"]);
-        [local_time(&run["runAtMs"]), text(&run["jobName"]), text(&run["status"]), text(&run["deliveryStatus"]), text(result)]
+        [
+            local_time(&run["runAtMs"]),
+            text(&run["jobName"]),
+            text(&run["status"]),
+            text(&run["deliveryStatus"]),
+            text(result),
+        ]
     };
     table(entries, "Nothing has run yet.", ["DUE", "JOB", "STATUS", "DELIVERY", "RESULT"], row)
 }

@@ -73,7 +73,10 @@ async fn answer(app: &Arc<App>, limits: &Limits, link: Link, request: Request) -
     }
     let query = form(head.uri.query().unwrap_or_default().as_bytes());
     if query.contains_key("token") {
-        return Err(refuse(StatusCode::BAD_REQUEST, "a URL gets into logs, so send the token as `Authorization: Bearer`"));
+        return Err(refuse(
+            StatusCode::BAD_REQUEST,
+            "a URL gets into logs, so send the token as `Authorization: Bearer`",
+        ));
     }
     let peer = Peer::identify(&settings.config.gateway, link.address, head.headers);
     let peer = peer.map_err(|refusal| refuse(StatusCode::FORBIDDEN, refusal.message))?;
@@ -87,20 +90,24 @@ async fn answer(app: &Arc<App>, limits: &Limits, link: Link, request: Request) -
     let payload = parse(&peer, &body)?;
     let named = peer.header("idempotency-key").or(peer.header("x-openclaw-idempotency-key"));
     let idempotency_key = match proof {
-        Proof::Token => named.or(payload["idempotencyKey"].as_str().filter(|key| !key.trim().is_empty())).map(str::to_owned),
+        Proof::Token => {
+            named.or(payload["idempotencyKey"].as_str().filter(|key| !key.trim().is_empty())).map(str::to_owned)
+        }
         // No header is signed, so whoever overheard the request could send it again under a new key.
         Proof::Signature | Proof::SignatureFor(_) => Some(hex::encode(Sha256::digest(&body))),
     };
     let waits = path == "agent" && payload["waitForCompletion"] == true;
     let request = inbound::Request { path, proof, payload, headers: harmless_headers(&peer), query, idempotency_key };
     let orders = inbound::orders(&settings, &request)?;
-    let orders = orders.ok_or_else(|| refuse(StatusCode::NOT_FOUND, "no entry of hooks.mappings takes this request"))?;
+    let orders =
+        orders.ok_or_else(|| refuse(StatusCode::NOT_FOUND, "no entry of hooks.mappings takes this request"))?;
     let run_ids: Vec<_> = orders.iter().map(|order| order.work.run_id.clone()).collect();
     let Some(first) = orders.first() else { return Ok(StatusCode::NO_CONTENT.into_response()) };
     let (run_id, mode, task_app) = (first.work.run_id.clone(), first.wake, app.clone());
     let is_new = app.store.run(move |tx| inbound::accept(&task_app, tx, orders)).await?;
 
-    let mut answer = json!({"ok": true, "runId": run_id, "mode": mode, "eventOutcome": if is_new { "queued" } else { "coalesced" }});
+    let mut answer =
+        json!({"ok": true, "runId": run_id, "mode": mode, "eventOutcome": if is_new { "queued" } else { "coalesced" }});
     if run_ids.len() > 1 {
         (answer["dispatched"], answer["runIds"]) = (json!(run_ids.len()), json!(run_ids));
     }
@@ -122,7 +129,8 @@ async fn authenticate(
     let bearer = scheme.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
     let has_token = bearer.or(peer.header("x-openclaw-token")).is_some_and(|token| inbound::is_token(config, token));
     let signers = inbound::signers(config, path).into_iter();
-    let signed: Vec<_> = signers.filter_map(|(proof, header, secret)| Some((proof, peer.header(header)?, secret))).collect();
+    let signed: Vec<_> =
+        signers.filter_map(|(proof, header, secret)| Some((proof, peer.header(header)?, secret))).collect();
     if !has_token && signed.is_empty() {
         return Ok(None);
     }
@@ -130,7 +138,8 @@ async fn authenticate(
     let limit = config.max_body_bytes.map_or(MAX_BODY_BYTES, usize::from);
     let body = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await;
     let body = body.map_err(|_| refuse(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"))?;
-    let too_large = |_| refuse(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {limit} bytes (hooks.maxBodyBytes)"));
+    let too_large =
+        |_| refuse(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {limit} bytes (hooks.maxBodyBytes)"));
     let body = body.map_err(too_large)?;
     let proof = signed.into_iter().find(|(_, signature, secret)| inbound::is_signed(secret, signature, &body));
     Ok(proof.map(|(proof, ..)| proof).or(has_token.then_some(Proof::Token)).map(|proof| (proof, body)))
@@ -143,7 +152,8 @@ fn parse(peer: &Peer, body: &[u8]) -> Result<Value, Refusal> {
     if body.is_empty() || is_form && !matches!(body.first(), Some(b'{' | b'[')) {
         return Ok(form(body).into());
     }
-    serde_json::from_slice(body).map_err(|error| refuse(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}")))
+    serde_json::from_slice(body)
+        .map_err(|error| refuse(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}")))
 }
 
 fn form(encoded: &[u8]) -> Map<String, Value> {
@@ -151,7 +161,9 @@ fn form(encoded: &[u8]) -> Map<String, Value> {
 }
 
 fn harmless_headers(peer: &Peer) -> Map<String, Value> {
-    let is_secret = |name: &HeaderName| ["authorization", "cookie", "token", "signature"].iter().any(|word| name.as_str().contains(word));
+    let is_secret = |name: &HeaderName| {
+        ["authorization", "cookie", "token", "signature"].iter().any(|word| name.as_str().contains(word))
+    };
     let harmless = peer.headers.iter().filter(|(name, _)| !is_secret(name));
     harmless.filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.into()))).collect()
 }
@@ -159,7 +171,8 @@ fn harmless_headers(peer: &Peer) -> Map<String, Value> {
 /// How the turn ended. A sender never gets its text.
 async fn completion(app: &Arc<App>, run_id: String) -> anyhow::Result<Value> {
     let task_app = app.clone();
-    let find = move |tx: &Tx| store::inbox::find(tx, &run_id)?.map(|it| inbox::outcome(&task_app, tx, it.id)).transpose();
+    let find =
+        move |tx: &Tx| store::inbox::find(tx, &run_id)?.map(|it| inbox::outcome(&task_app, tx, it.id)).transpose();
     let Some(pending) = app.store.run(find).await? else { return Ok(Value::Null) };
     let outcome = pending.get().await;
     let is_visible = outcome.status == Status::Ok && !crate::delivery::without_silence(&outcome.text).is_empty();

@@ -82,7 +82,12 @@ async fn boot_agent(app: &Arc<App>, agent: &Agent) -> Result<()> {
     }
     let (prefix, id) = (format!("boot:{}:", agent.id), random::short_id());
     let session = app.settings().session_key(Some(&format!("boot:{id}")), Some(&agent.id))?;
-    let work = Work { run_id: format!("{prefix}{id}"), session, is_throwaway: true, purpose: Purpose::Event(Recipient::nobody()) };
+    let work = Work {
+        run_id: format!("{prefix}{id}"),
+        session,
+        is_throwaway: true,
+        purpose: Purpose::Event(Recipient::nobody()),
+    };
     let origin = Origin::config().delegate(format!("hook:{BOOT}"), None, None).into();
     let (task_app, envelope) = (app.clone(), Envelope::new(origin, format!("{BOOT_PROMPT}\n\n# BOOT.md\n\n{text}")));
     // One that a crash cut off is taken up again, and stands for this start too.
@@ -108,9 +113,13 @@ fn log_command(folder: &Path, event: &Value) -> Result<()> {
 pub fn remember(app: &Arc<App>, tx: &Tx, session: &Session, reason: &str) {
     let settings = app.settings();
     let Some(hook) = settings.config.hooks.internal.get(SESSION_MEMORY) else { return };
-    let Some(agent) = settings.agents.get(session.key.agent()).filter(|agent| agent.entry.node.is_none()) else { return };
+    let Some(agent) = settings.agents.get(session.key.agent()).filter(|agent| agent.entry.node.is_none()) else {
+        return;
+    };
     let complain = |error: anyhow::Error| tracing::warn!("the hook {SESSION_MEMORY} failed: {error:#}");
-    let Ok(messages) = store::hooks::ended_conversation(tx, session, MAX_SCANNED_MESSAGES).map_err(complain) else { return };
+    let Ok(messages) = store::hooks::ended_conversation(tx, session, MAX_SCANNED_MESSAGES).map_err(complain) else {
+        return;
+    };
     let wanted = hook.messages.map_or(REMEMBERED_MESSAGES, u32::from) as usize;
     let mut lines: Vec<_> = messages.iter().filter_map(spoken).take(wanted).collect();
     if lines.is_empty() {
@@ -119,9 +128,15 @@ pub fn remember(app: &Arc<App>, tx: &Tx, session: &Session, reason: &str) {
     lines.reverse();
     let now = chrono::Utc::now().with_timezone(&user_zone(&settings));
     let (stem, when) = (now.format("%Y-%m-%d-%H%M").to_string(), now.format("%Y-%m-%d %H:%M %Z"));
-    let text = format!("# Conversation, ended {when}\n\n- Session: {}\n- Ended by: {reason}\n\n{}\n", session.key, lines.join("\n\n"));
+    let text = format!(
+        "# Conversation, ended {when}\n\n- Session: {}\n- Ended by: {reason}\n\n{}\n",
+        session.key,
+        lines.join("\n\n")
+    );
     let workspace = agent.workspace.clone();
-    tx.after_commit(move || drop(tokio::task::spawn_blocking(move || save_memory(&workspace, &stem, &text).map_err(complain))));
+    tx.after_commit(move || {
+        drop(tokio::task::spawn_blocking(move || save_memory(&workspace, &stem, &text).map_err(complain)))
+    });
 }
 
 fn spoken(message: &Value) -> Option<String> {

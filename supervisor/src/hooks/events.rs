@@ -54,7 +54,9 @@ fn notice(
     let mut hooks: Vec<_> = settings.config.hooks.internal.on().filter(listens).collect();
     let context = (!hooks.is_empty()).then(context)?;
     let tool = context["tool"].as_str();
-    hooks.retain(|(_, hook)| hook.tools.as_ref().zip(tool).is_none_or(|(tools, tool)| tools.iter().any(|it| it.eq_ignore_ascii_case(tool))));
+    hooks.retain(|(_, hook)| {
+        hook.tools.as_ref().zip(tool).is_none_or(|(tools, tool)| tools.iter().any(|it| it.eq_ignore_ascii_case(tool)))
+    });
     let mut json = json!({"type": kind, "action": action, "timestamp": clock::rfc3339(clock::now()), "sessionKey": session,
         "agentId": session.map(SessionKey::agent), "from": origin.map(Origin::who), "context": context});
     redact::json(&mut json);
@@ -119,18 +121,27 @@ async fn start_turn(app: &Arc<App>, name: &str, hook: &Hook, prompt: &str, event
         context: Map::from_iter([("event".into(), (*event.json).clone())]),
         timeout_ms: hook.timeout_seconds.map(|seconds| u64::from(seconds.get()) * 1000),
         options: TurnOptions { model: hook.model.clone(), ..TurnOptions::default() },
-        ..Envelope::new(cause.delegate(format!("hook:{name}"), None, hook.tools_allow.clone()).into(), prompt.to_owned())
+        ..Envelope::new(
+            cause.delegate(format!("hook:{name}"), None, hook.tools_allow.clone()).into(),
+            prompt.to_owned(),
+        )
     };
     let task_app = app.clone();
     let begin = move |tx: &Tx| {
-        ensure!(store::schedule::count_work(tx, "hook:")? < MAX_OPEN_TURNS, "{MAX_OPEN_TURNS} turns of hooks are open already");
+        ensure!(
+            store::schedule::count_work(tx, "hook:")? < MAX_OPEN_TURNS,
+            "{MAX_OPEN_TURNS} turns of hooks are open already"
+        );
         work::begin(&task_app, tx, &work, envelope, WakeMode::Now)
     };
     app.store.run(begin).await
 }
 
 pub fn startup(app: &Arc<App>) {
-    fire(app, notice(&app.settings(), ("gateway", "startup"), None, None, || json!({"version": env!("CARGO_PKG_VERSION")})));
+    fire(
+        app,
+        notice(&app.settings(), ("gateway", "startup"), None, None, || json!({"version": env!("CARGO_PKG_VERSION")})),
+    );
 }
 
 pub async fn shutdown(app: &Arc<App>) {
@@ -148,7 +159,8 @@ pub fn received(app: &Arc<App>, tx: &Tx, message: &Received) {
             let (account, chat) = origin.route().map(|route| (&route.account, &route.chat.id)).unzip();
             json!({"runId": message.run_id, "content": text, "channelId": origin.channel(), "accountId": account, "conversationId": chat})
         };
-        let notice = notice(&app.settings(), ("message", "received"), Some(&message.session_key), Some(origin), context);
+        let notice =
+            notice(&app.settings(), ("message", "received"), Some(&message.session_key), Some(origin), context);
         fire_after_commit(app, tx, notice);
     }
 }
@@ -205,9 +217,7 @@ pub fn before_turn(asker: &Asker) {
 /// Called in the commit that gives `messages` their outcome.
 pub fn settled(app: &Arc<App>, tx: &Tx, messages: &[Received], outcome: &Outcome) -> Result<()> {
     if let Some(first) = messages.iter().find(|message| message.turn.is_some()) {
-        let context = || {
-            json!({"runId": first.run_id, "status": outcome.status, "content": outcome.text, "model": outcome.model, "usage": outcome.usage})
-        };
+        let context = || json!({"runId": first.run_id, "status": outcome.status, "content": outcome.text, "model": outcome.model, "usage": outcome.usage});
         let (session, origin) = (Some(&first.session_key), Some(&first.envelope.origin));
         fire_after_commit(app, tx, notice(&app.settings(), ("agent", "after-turn"), session, origin, context));
     }
@@ -217,7 +227,9 @@ pub fn settled(app: &Arc<App>, tx: &Tx, messages: &[Received], outcome: &Outcome
 fn describe(call: &Call) -> Value {
     let arguments = match call {
         Call::Own { request } => request.arguments.clone(),
-        Call::Command { plan, env, .. } => json!({"command": plan.command(), "workdir": plan.cwd().to_string_lossy(), "env": env}),
+        Call::Command { plan, env, .. } => {
+            json!({"command": plan.command(), "workdir": plan.cwd().to_string_lossy(), "env": env})
+        }
         other => serde_json::to_value(other).unwrap_or_default(),
     };
     json!({"tool": call.tool(), "subject": call.subject(), "arguments": arguments})

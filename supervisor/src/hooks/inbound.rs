@@ -86,9 +86,14 @@ pub fn is_token(config: &HooksSettings, given: &str) -> bool {
 /// Each key that may have signed a request to `path`, with the header that would hold its signature.
 pub fn signers<'a>(config: &'a HooksSettings, path: &str) -> Vec<(Proof, &'a str, &'a Secret)> {
     let shared = config.signature_header.as_deref().unwrap_or(SIGNATURE_HEADER);
-    let mappings = config.mappings.iter().enumerate().filter(|(_, mapping)| mapping.path().is_none_or(|own| own == path));
+    let mappings =
+        config.mappings.iter().enumerate().filter(|(_, mapping)| mapping.path().is_none_or(|own| own == path));
     let own = mappings.filter_map(|(index, mapping)| {
-        Some((Proof::SignatureFor(index), mapping.signature_header.as_deref().unwrap_or(shared), mapping.secret.as_ref()?))
+        Some((
+            Proof::SignatureFor(index),
+            mapping.signature_header.as_deref().unwrap_or(shared),
+            mapping.secret.as_ref()?,
+        ))
     });
     let all = own.chain(config.secret.iter().map(|secret| (Proof::Signature, shared, secret)));
     all.filter(|(.., secret)| !secret.expose().trim().is_empty()).collect()
@@ -123,7 +128,10 @@ pub fn orders(settings: &Settings, request: &Request) -> Result<Option<Vec<Order
     };
     let Some((index, mapping)) = mappings.iter().enumerate().find(fits) else { return Ok(None) };
     let name = mapping.name(index);
-    ensure!(mapping.check(settings, index).is_ok(), WireError::unavailable(format!("{name} is off; `hooks list` says why")));
+    ensure!(
+        mapping.check(settings, index).is_ok(),
+        WireError::unavailable(format!("{name} is off; `hooks list` says why"))
+    );
     let Some(list) = &mapping.for_each else {
         return mapped(settings, request, mapping, &name, request.payload.clone(), key).map(|order| Some(vec![order]));
     };
@@ -145,7 +153,8 @@ fn direct(settings: &Settings, request: &Request, name: &str, action: Action) ->
     ensure!(!given.message.trim().is_empty(), refusal("the message is empty"));
     let mut mapping = Mapping::default();
     (mapping.action, mapping.wake_mode) = (action, given.mode.filter(|_| action == Action::Wake).unwrap_or_default());
-    (mapping.agent_id, mapping.session_key, mapping.session_mode) = (given.agent_id, given.session_key, given.session_mode);
+    (mapping.agent_id, mapping.session_key, mapping.session_mode) =
+        (given.agent_id, given.session_key, given.session_mode);
     (mapping.deliver, mapping.channel, mapping.to) = (given.deliver, given.channel, given.to);
     (mapping.account_id, mapping.model, mapping.thinking) = (given.account_id, given.model, given.thinking);
     mapping.timeout_seconds = given.timeout_seconds.and_then(NonZeroU32::new);
@@ -156,8 +165,16 @@ fn direct(settings: &Settings, request: &Request, name: &str, action: Action) ->
     order(settings, id, name, mapping, chose_session, (PROMPT.into(), data))
 }
 
-fn mapped(settings: &Settings, request: &Request, mapping: &Mapping, name: &str, payload: Value, key: Option<String>) -> Result<Order> {
-    let fields = Fields(json!({"payload": payload, "headers": request.headers, "query": request.query, "path": request.path}));
+fn mapped(
+    settings: &Settings,
+    request: &Request,
+    mapping: &Mapping,
+    name: &str,
+    payload: Value,
+    key: Option<String>,
+) -> Result<Order> {
+    let fields =
+        Fields(json!({"payload": payload, "headers": request.headers, "query": request.query, "path": request.path}));
     let content = match &mapping.message_template {
         Some(template) => (template.clone(), fields.named_in(template)),
         None => (PROMPT.into(), Map::from_iter([("payload".into(), payload)])),
@@ -189,16 +206,29 @@ fn order(
     let named = match (mapping.action, mapping.session_mode, mapping.session_key.as_deref()) {
         (Action::Wake, _, key) => Some(key.unwrap_or("main")),
         (_, Some(SessionMode::Isolated), _) | (_, None, None) => None,
-        (_, _, key) => Some(key.or(config.default_session_key.as_deref()).ok_or_else(|| refusal("a persistent run needs `sessionKey`"))?),
+        (_, _, key) => Some(
+            key.or(config.default_session_key.as_deref())
+                .ok_or_else(|| refusal("a persistent run needs `sessionKey`"))?,
+        ),
     };
-    let session = settings.session_key(Some(named.unwrap_or(&run_id.replacen("web", "", 1))), mapping.agent_id.as_deref())?;
+    let session =
+        settings.session_key(Some(named.unwrap_or(&run_id.replacen("web", "", 1))), mapping.agent_id.as_deref())?;
     let is_listed = |id: &String| id == "*" || id.trim().eq_ignore_ascii_case(session.agent());
     let is_allowed = config.allowed_agent_ids.as_ref().is_none_or(|ids| ids.iter().any(is_listed));
     ensure!(is_allowed, refusal(format!("the agent {} is not in hooks.allowedAgentIds", session.agent())));
-    let prefixes: Vec<_> = config.allowed_session_key_prefixes.iter().map(|it| it.trim().to_ascii_lowercase()).filter(|it| !it.is_empty()).collect();
+    let prefixes: Vec<_> = config
+        .allowed_session_key_prefixes
+        .iter()
+        .map(|it| it.trim().to_ascii_lowercase())
+        .filter(|it| !it.is_empty())
+        .collect();
     let spellings = [session.as_str(), session.as_str().splitn(3, ':').last().unwrap_or_default()];
-    let has_prefix = prefixes.is_empty() || prefixes.iter().any(|prefix| spellings.iter().any(|key| key.starts_with(prefix)));
-    ensure!(has_prefix || mapping.session_key.is_none() || named.is_none(), refusal("that session key is outside hooks.allowedSessionKeyPrefixes"));
+    let has_prefix =
+        prefixes.is_empty() || prefixes.iter().any(|prefix| spellings.iter().any(|key| key.starts_with(prefix)));
+    ensure!(
+        has_prefix || mapping.session_key.is_none() || named.is_none(),
+        refusal("that session key is outside hooks.allowedSessionKeyPrefixes")
+    );
     if let Some(model) = &mapping.model {
         choice::named(settings, settings.agent(session.agent())?, model).map_err(refusal)?;
     }

@@ -85,7 +85,9 @@ pub fn list(app: &App) -> Value {
 pub fn warnings(settings: &Settings) -> Vec<(KeyPath, String)> {
     let (config, mut found) = (&settings.config.hooks, Vec::new());
     let mut note = |path: KeyPath, state: Result<(), String>| {
-        found.extend(state.err().filter(|_| settings.unusable(&path).is_none()).map(|why| (path, format!("stays off: {why}"))));
+        found.extend(
+            state.err().filter(|_| settings.unusable(&path).is_none()).map(|why| (path, format!("stays off: {why}"))),
+        );
     };
     for (name, hook) in config.internal.on() {
         note(KeyPath::dotted("hooks.internal.entries").child(name), hook.check(settings, name));
@@ -103,12 +105,16 @@ pub fn warnings(settings: &Settings) -> Vec<(KeyPath, String)> {
         note(path, state);
     }
     if config.token.is_some() && config.token.as_ref() == settings.config.gateway.auth.secret() {
-        found.push((KeyPath::dotted("hooks.token"), "is the gateway's own, which lets every sender administer it".into()));
+        found.push((
+            KeyPath::dotted("hooks.token"),
+            "is the gateway's own, which lets every sender administer it".into(),
+        ));
     }
     for agent in settings.agents.values().filter(|_| !settings.chats.accounts.is_empty()) {
         let beat = heartbeat::of(settings, &agent.id);
         if let Some(Err(problem)) = beat.map(|beat| beat.recipient(settings).address(settings, &Origin::config())) {
-            let owner = if agent.entry.heartbeat.is_some() { agent.path.clone() } else { KeyPath::dotted("agents.defaults") };
+            let owner =
+                if agent.entry.heartbeat.is_some() { agent.path.clone() } else { KeyPath::dotted("agents.defaults") };
             found.push((owner.child("heartbeat"), format!("its news has nowhere to go: {problem}")));
         }
     }

@@ -20,7 +20,8 @@ const MAX_REASON_CHARS: usize = 1000;
 
 pub async fn run(app: &Arc<App>, name: &str, hook: &Hook, command: &str, event: &Event) -> Result<()> {
     let limit = Duration::from_secs(hook.timeout_seconds.map_or(DEFAULT_TIMEOUT_SECONDS, u32::from).into());
-    let ran = tokio::time::timeout(limit, async { converse(launch(app, name, hook, command, event).await?, event).await });
+    let ran =
+        tokio::time::timeout(limit, async { converse(launch(app, name, hook, command, event).await?, event).await });
     ran.await.ok().with_context(|| format!("it did not end within {} s (timeoutSeconds)", limit.as_secs()))?
 }
 
@@ -44,18 +45,22 @@ async fn launch(app: &Arc<App>, name: &str, hook: &Hook, command: &str, event: &
     let machine = app.machine.clone();
     let cell = tokio::task::spawn_blocking(move || machine.cell(spec)).await??;
 
-    let path = if command.contains('/') { Some(settings.home.resolve(command)) } else { app.machine.find_program(command) };
+    let path =
+        if command.contains('/') { Some(settings.home.resolve(command)) } else { app.machine.find_program(command) };
     let path = path.with_context(|| format!("there is no program {command}"))?;
     if event.json["action"] == "before-tool" {
         let (resolver, arguments) = (cell.resolver(), hook.args.iter().map(|argument| cell.absolute(argument)));
         for file in arguments.filter(|file| file.is_file()).chain([path.clone()]) {
             let folder = file.parent().and_then(|folder| resolver.canonical(folder));
-            let is_open = [resolver.canonical(&file), folder].iter().flatten().any(|real| resolver.is_agent_writable(real));
+            let is_open =
+                [resolver.canonical(&file), folder].iter().flatten().any(|real| resolver.is_agent_writable(real));
             ensure!(!is_open, "the agent could rewrite {}; keep it outside the workspace", file.display());
         }
     }
     let program = path.to_string_lossy().into_owned();
-    Ok(cell.launch(AgentLaunch { program, args: hook.args.clone(), env: hook.env.clone(), ..AgentLaunch::default() }).await?)
+    Ok(cell
+        .launch(AgentLaunch { program, args: hook.args.clone(), env: hook.env.clone(), ..AgentLaunch::default() })
+        .await?)
 }
 
 async fn converse(Child { mut stdin, stdout, stderr, process }: Child, event: &Event) -> Result<()> {

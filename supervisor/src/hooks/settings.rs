@@ -14,6 +14,7 @@ use super::builtin;
 use super::mail::ImapSettings;
 use crate::config::{KeyPath, Settings};
 use crate::schedule::{WakeMode, id_as_text};
+use crate::web::SearchPlugin;
 
 /// Each type with its actions. None are listed where any name will do, such as a chat command's.
 const EVENTS: [(&str, &[&str]); 5] = [
@@ -143,19 +144,26 @@ pub struct Hook {
 #[serde(try_from = "String")]
 pub struct Subscription(pub String);
 
-/// `plugins`, of which OpenClaw's mail watcher is the one that has a counterpart here.
+/// `plugins`, as far as OpenClaw's have counterparts here: the mail watcher and the search engines.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct PluginSettings {
     enabled: Option<bool>,
     allow: Vec<String>,
     deny: Vec<String>,
-    entries: Plugins,
+    pub entries: Plugins,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
-struct Plugins {
+pub struct Plugins {
+    pub brave: SearchPlugin,
+    pub duckduckgo: SearchPlugin,
+    pub exa: SearchPlugin,
+    pub perplexity: SearchPlugin,
+    pub searxng: SearchPlugin,
+    pub tavily: SearchPlugin,
+    pub xai: SearchPlugin,
     imap: ImapPlugin,
 }
 
@@ -169,7 +177,8 @@ struct ImapPlugin {
 impl PluginSettings {
     pub fn imap(&self) -> Option<&ImapSettings> {
         let names = |list: &[String]| list.iter().any(|name| name == "imap");
-        let is_allowed = self.enabled != Some(false) && !names(&self.deny) && (self.allow.is_empty() || names(&self.allow));
+        let is_allowed =
+            self.enabled != Some(false) && !names(&self.deny) && (self.allow.is_empty() || names(&self.allow));
         (is_allowed && self.entries.imap.enabled).then_some(&self.entries.imap.config)
     }
 }
@@ -188,7 +197,9 @@ impl HooksSettings {
         let gmail = Mapping {
             when: Match { path: Some("gmail".into()), source: None },
             for_each: Some("messages".into()),
-            message_template: Some("The mail {{messages[0]}} has arrived. Say what the person needs to know of it.".into()),
+            message_template: Some(
+                "The mail {{messages[0]}} has arrived. Say what the person needs to know of it.".into(),
+            ),
             ..Mapping::default()
         };
         self.mappings.iter().cloned().chain([gmail]).collect()
@@ -213,7 +224,9 @@ impl Mapping {
     pub fn check(&self, settings: &Settings, index: usize) -> Result<(), String> {
         check_values(settings, &KeyPath::dotted("hooks.mappings").child(index), self.agent_id.as_deref())?;
         match (&self.transform, &self.secret) {
-            (Some(_), _) => Err("a JavaScript `transform` is not supported, and may be what filters its requests".into()),
+            (Some(_), _) => {
+                Err("a JavaScript `transform` is not supported, and may be what filters its requests".into())
+            }
             (_, Some(secret)) if secret.expose().trim().is_empty() => Err("its secret is empty".into()),
             (_, Some(_)) => Ok(()),
             (_, None) => settings.config.hooks.check_shared(),
@@ -269,7 +282,9 @@ impl Hook {
 
     pub fn check(&self, settings: &Settings, name: &str) -> Result<(), String> {
         check_values(settings, &KeyPath::dotted("hooks.internal.entries").child(name), self.agent_id.as_deref())?;
-        let is_only_for_programs = |event: &Subscription| ["agent:before-tool", "message:sent", "gateway:shutdown"].contains(&event.0.as_str());
+        let is_only_for_programs = |event: &Subscription| {
+            ["agent:before-tool", "message:sent", "gateway:shutdown"].contains(&event.0.as_str())
+        };
         Err(match (&self.command, &self.prompt) {
             (None, None) if builtin::NAMES.contains(&name) => return Ok(()),
             _ if builtin::NAMES.contains(&name) => "that is the name of a built-in hook",

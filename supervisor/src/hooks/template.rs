@@ -30,15 +30,19 @@ impl Fields {
         let name = if name.starts_with("headers.") { name.to_ascii_lowercase() } else { name.to_owned() };
         let keys: Vec<_> = name.split(['.', '[', ']']).filter(|key| !key.is_empty()).collect();
         let root = if keys.first().is_some_and(|key| self.0.get(key).is_some()) { &self.0 } else { &self.0["payload"] };
-        let found = keys.into_iter().try_fold(root, |value, key| value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?)));
+        let found = keys
+            .into_iter()
+            .try_fold(root, |value, key| value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?)));
         found.cloned().unwrap_or_default()
     }
 }
 
 /// Plain text, and the name of the placeholder that follows it.
 fn pieces(template: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
-    template.split_inclusive("}}").map(|piece| match piece.strip_suffix("}}").and_then(|piece| piece.rsplit_once("{{")) {
-        Some((text, name)) => (text, Some(name.trim())),
-        None => (piece, None),
+    template.split_inclusive("}}").map(|piece| {
+        match piece.strip_suffix("}}").and_then(|piece| piece.rsplit_once("{{")) {
+            Some((text, name)) => (text, Some(name.trim())),
+            None => (piece, None),
+        }
     })
 }

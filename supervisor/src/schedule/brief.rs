@@ -107,7 +107,9 @@ impl Brief {
     /// The same in OpenClaw's shape, with only what was said.
     pub fn into_patch(self) -> Result<Value, String> {
         let count = |given: [&Option<String>; 3]| given.iter().filter(|it| it.is_some()).count();
-        if count([&self.at, &self.every, &self.cron]) > 1 || count([&self.message, &self.system_event, &self.command]) > 1 {
+        if count([&self.at, &self.every, &self.cron]) > 1
+            || count([&self.message, &self.system_event, &self.command]) > 1
+        {
             return Err("give one of `at`, `every` and `cron`, and one of `message` and `command`".into());
         }
         let kind = |kinds: [(&Option<String>, &'static str); 3]| kinds.iter().find(|it| it.0.is_some()).map(|it| it.1);

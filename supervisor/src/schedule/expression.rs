@@ -79,7 +79,9 @@ impl FromStr for Expression {
         let months = listed(MONTH.set(month)?);
         let branch = |days: Days| {
             let text = format!("{time} {} {months} {}", listed(days.dates), listed(days.weekdays << 1));
-            text.parse().map(|schedule| (schedule, days.within_last)).map_err(|error: cron::error::Error| error.to_string())
+            text.parse()
+                .map(|schedule| (schedule, days.within_last))
+                .map_err(|error: cron::error::Error| error.to_string())
         };
         let branches = days(date, weekday)?.into_iter().map(branch).collect::<Result<_, _>>()?;
         let expression = Self { branches, is_fixed: !minute.starts_with('*') && !hour.starts_with('*') };
@@ -179,7 +181,8 @@ fn days(date: &str, weekday: &str) -> Result<Vec<Days>, String> {
 
 /// The plain items of a list are read as one, and each with `L` or `#` by itself.
 fn alternatives(list: &str, read: impl Fn(&str) -> Result<Days, String>) -> Result<Vec<Days>, String> {
-    let (special, plain): (Vec<_>, Vec<_>) = list.split(',').partition(|item| item.ends_with('l') || item.contains('#'));
+    let (special, plain): (Vec<_>, Vec<_>) =
+        list.split(',').partition(|item| item.ends_with('l') || item.contains('#'));
     let plain = (!plain.is_empty()).then(|| plain.join(","));
     plain.as_deref().into_iter().chain(special).map(read).collect()
 }
@@ -192,7 +195,9 @@ impl Field {
     fn set(&self, list: &str) -> Result<u64, String> {
         let Self { name, first, last, .. } = self;
         let problem = |item| {
-            format!("{item:?} is no {name}: expected *, a number from {first} to {last}, a rising range, or a step such as */2")
+            format!(
+                "{item:?} is no {name}: expected *, a number from {first} to {last}, a rising range, or a step such as */2"
+            )
         };
         list.split(',').try_fold(0, |set, item| self.item(item).map(|more| set | more).ok_or_else(|| problem(item)))
     }

@@ -13,9 +13,9 @@ use crate::app::App;
 use crate::clock::{self, Millis};
 use crate::config::Settings;
 use crate::inbox::{Outcome, refusal};
-use crate::random;
 use crate::sessions::Setup;
 use crate::store::{self, Tx, schedule, sessions};
+use crate::{budgets, random};
 
 /// A run that is later than this was missed, as when the machine slept.
 pub const GRACE: Millis = 60_000;
@@ -61,7 +61,8 @@ fn take_up(app: &Arc<App>, tx: &Tx, mut job: Job, now: Millis) -> Result<()> {
     let skips = job.spec.missed.map_or(settings.config.cron.skip_missed_jobs && !is_once, |rule| rule == Missed::Skip);
     let max_late = job.spec.max_late_ms.unwrap_or(if is_once { Millis::MAX } else { DEFAULT_MAX_LATE });
     if was_missed && (skips || now - latest > max_late) {
-        let reason = if skips { "missed, and missed runs are skipped" } else { "missed by more than its lateness limit" };
+        let reason =
+            if skips { "missed, and missed runs are skipped" } else { "missed by more than its lateness limit" };
         runs::skip(app, tx, &mut job, (first, latest), reason)?;
         if is_once {
             runs::pause(app, tx, &mut job, &format!("its time was {reason}"))?;
@@ -69,7 +70,13 @@ fn take_up(app: &Arc<App>, tx: &Tx, mut job: Job, now: Millis) -> Result<()> {
         return schedule::save(tx, &job);
     }
     if first < latest {
-        runs::skip(app, tx, &mut job, (first, instants.latest(first, latest - 1)), "missed, and a later run stands in")?;
+        runs::skip(
+            app,
+            tx,
+            &mut job,
+            (first, instants.latest(first, latest - 1)),
+            "missed, and a later run stands in",
+        )?;
     }
     if store::inbox::find(tx, &run_id(&job, latest))?.is_some() {
         return schedule::save(tx, &job);
@@ -88,8 +95,13 @@ pub fn fire(app: &Arc<App>, tx: &Tx, mut job: Job, acting: Job, instant: Millis,
     job.state.running_at_ms = Some(firing.started_at);
     schedule::save(tx, &job)?;
     manage::announce(app, tx, json!({"jobId": job.id, "action": "started", "runId": run_id, "runAtMs": instant}));
-    if let Err(error) = start(app, tx, &run_id, &firing) {
-        let outcome = Outcome::error(format!("{error:#}"));
+    let needs_model = !matches!(job.spec.payload, Payload::Command { .. });
+    let spent = needs_model.then(|| budgets::spent(app, tx, &job.spec.agent_id, &format!("cron:{}", job.id)));
+    let refusal = match spent.transpose()?.flatten() {
+        Some(reason) => Some(Outcome { code: Some(Outcome::BUDGET.into()), ..Outcome::error(reason) }),
+        None => start(app, tx, &run_id, &firing).err().map(|error| Outcome::error(format!("{error:#}"))),
+    };
+    if let Some(outcome) = refusal {
         runs::finish(app, tx, &run_id, None, firing, &outcome)?;
     }
     Ok(run_id)
@@ -99,14 +111,16 @@ fn start(app: &Arc<App>, tx: &Tx, run_id: &str, firing: &Firing) -> Result<()> {
     let (settings, job) = (app.settings(), &firing.job);
     let lasting = lasting_session(&settings, job)?;
     let is_throwaway = lasting.is_none();
-    let own = || settings.session_key(Some(&format!("cron:{}:run:{}", job.id, firing.instant)), Some(&job.spec.agent_id));
+    let own =
+        || settings.session_key(Some(&format!("cron:{}:run:{}", job.id, firing.instant)), Some(&job.spec.agent_id));
     let session = lasting.map_or_else(own, Ok)?;
     if is_throwaway && job.maker.setup != Setup::default() {
         let opened = sessions::open(tx, &session)?;
         sessions::save_choices(tx, &sessions::Session { setup: job.maker.setup.clone(), ..opened })?;
     }
     let may_wait = matches!(job.spec.payload, Payload::SystemEvent { .. }) && !firing.is_manual;
-    let work = Work { run_id: run_id.to_owned(), session, is_throwaway, purpose: Purpose::Job(Box::new(firing.clone())) };
+    let work =
+        Work { run_id: run_id.to_owned(), session, is_throwaway, purpose: Purpose::Job(Box::new(firing.clone())) };
     let envelope = job.envelope(firing.instant).map_err(refusal)?;
     work::begin(app, tx, &work, envelope, if may_wait { job.spec.wake_mode } else { WakeMode::Now })
 }
@@ -119,7 +133,11 @@ pub fn lasting_session(settings: &Settings, job: &Job) -> Result<Option<SessionK
         ("main", _) => None,
         ("current", _) => job.spec.session_key.as_deref(),
         (_, Some(name)) => Some(name),
-        _ => return Err(refusal(format!("{target:?} is no session target: use main, isolated, current or session:KEY"))),
+        _ => {
+            return Err(refusal(format!(
+                "{target:?} is no session target: use main, isolated, current or session:KEY"
+            )));
+        }
     };
     Ok(Some(settings.session_key(name, Some(&job.spec.agent_id))?))
 }

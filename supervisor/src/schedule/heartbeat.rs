@@ -79,7 +79,11 @@ impl ActiveHours {
 
     fn hold(&self, settings: &Settings, at: Millis) -> bool {
         let minute = self.minute_of_day(settings, at);
-        if self.start <= self.end { (self.start..self.end).contains(&minute) } else { !(self.end..self.start).contains(&minute) }
+        if self.start <= self.end {
+            (self.start..self.end).contains(&minute)
+        } else {
+            !(self.end..self.start).contains(&minute)
+        }
     }
 }
 
@@ -124,7 +128,11 @@ async fn run(app: Arc<App>, agent: String, beat: HeartbeatSettings, instant: Mil
 
     let (prefix, is_throwaway) = (format!("heartbeat:{agent}:"), beat.isolated_session == Some(true));
     let home = settings.session_key(beat.session.as_deref(), Some(&agent))?;
-    let session = if is_throwaway { settings.session_key(Some(&format!("heartbeat:{instant}")), Some(&agent))? } else { home.clone() };
+    let session = if is_throwaway {
+        settings.session_key(Some(&format!("heartbeat:{instant}")), Some(&agent))?
+    } else {
+        home.clone()
+    };
     let purpose = Purpose::Heartbeat(beat.recipient(&settings));
     let work = Work { run_id: format!("{prefix}{instant}"), session, is_throwaway, purpose };
     let envelope = text.map(|text| {
@@ -149,9 +157,11 @@ async fn run(app: Arc<App>, agent: String, beat: HeartbeatSettings, instant: Mil
 fn is_blank(markdown: &str) -> bool {
     let mut pieces = markdown.trim_start_matches('\u{feff}').split("<!--");
     let start = pieces.next();
-    let visible: String = start.into_iter().chain(pieces.filter_map(|piece| Some(piece.split_once("-->")?.1))).collect();
+    let visible: String =
+        start.into_iter().chain(pieces.filter_map(|piece| Some(piece.split_once("-->")?.1))).collect();
     visible.lines().map(str::trim).all(|line| {
-        let is_heading = line.starts_with('#') && line.trim_start_matches('#').chars().next().is_none_or(char::is_whitespace);
+        let is_heading =
+            line.starts_with('#') && line.trim_start_matches('#').chars().next().is_none_or(char::is_whitespace);
         is_heading || line.starts_with("```") || line.chars().all(|mark| "-*+[] ".contains(mark))
     })
 }
@@ -159,7 +169,8 @@ fn is_blank(markdown: &str) -> bool {
 /// What is left of a heartbeat's reply to deliver.
 pub fn news(reply: &str) -> &str {
     let is_mark = |mark: char| mark.is_whitespace() || "*_`\".!".contains(mark);
-    let at_start = reply.trim_start_matches(is_mark).strip_prefix(ALL_CLEAR).map(|rest| rest.trim_start_matches(is_mark));
+    let at_start =
+        reply.trim_start_matches(is_mark).strip_prefix(ALL_CLEAR).map(|rest| rest.trim_start_matches(is_mark));
     match at_start.or(reply.trim_end_matches(is_mark).strip_suffix(ALL_CLEAR)) {
         Some(rest) if rest.chars().count() <= MAX_REMARK_CHARS => "",
         rest => rest.unwrap_or(reply),

@@ -175,7 +175,13 @@ impl Job {
             Payload::AgentTurn { message, model, fallbacks, thinking, timeout_seconds, tools_allow, light_context } => {
                 Envelope {
                     timeout_ms: millis(timeout_seconds),
-                    options: TurnOptions { model, fallbacks, thinking, light_context: light_context == Some(true) },
+                    options: TurnOptions {
+                        model,
+                        fallbacks,
+                        thinking,
+                        light_context: light_context == Some(true),
+                        ..TurnOptions::default()
+                    },
                     ..Envelope::new(from(tools_allow), said(message))
                 }
             }

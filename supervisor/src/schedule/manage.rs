@@ -39,7 +39,8 @@ pub fn draft(settings: &Settings, tx: &Tx, editor: &Editor, old: Option<&Job>, p
         merge(&mut wanted, json!({"delivery": {"to": null}}));
     }
     // OpenClaw's clients clear the agent in order to mean the default one.
-    let agent = json!({"agentId": patch.get("agentId").filter(|id| id.is_null()).map(|_| &settings.default_agent().id)});
+    let agent =
+        json!({"agentId": patch.get("agentId").filter(|id| id.is_null()).map(|_| &settings.default_agent().id)});
     merge(&mut wanted, patch);
     if !agent["agentId"].is_null() {
         merge(&mut wanted, agent);

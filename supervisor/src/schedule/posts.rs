@@ -72,7 +72,8 @@ pub fn check_name(settings: &Settings, url: &str, by_agent: bool) -> Result<bool
 }
 
 fn private(host: &str, by_agent: bool) -> String {
-    let fix = if by_agent { "only a person can choose that" } else { "add it to cron.webhookSsrfPolicy.allowedHostnames" };
+    let fix =
+        if by_agent { "only a person can choose that" } else { "add it to cron.webhookSsrfPolicy.allowedHostnames" };
     format!("{host} is a private address; {fix}")
 }
 
@@ -114,7 +115,8 @@ async fn send(settings: &Settings, post: &Post) -> Result<(), Failure> {
     let (url, host, port) = target(&post.url)?;
     let may_be_private = check_name(settings, &post.url, post.by_agent)?;
     let found = tokio::net::lookup_host((host.as_str(), port)).await;
-    let addresses: Vec<_> = found.map_err(|error| Failure::passing(format!("cannot look up {host}: {error}")))?.collect();
+    let addresses: Vec<_> =
+        found.map_err(|error| Failure::passing(format!("cannot look up {host}: {error}")))?.collect();
     let is_public = |ip| HostRules::default().check_address(&host, ip, port).decision == Decision::Allow;
     if !may_be_private && !addresses.iter().all(|address| is_public(address.ip())) {
         return Err(private(&host, post.by_agent).into());
@@ -124,7 +126,8 @@ async fn send(settings: &Settings, post: &Post) -> Result<(), Failure> {
     }
 
     // A second look-up, a redirect or a proxy could each lead somewhere that was not checked.
-    let client = reqwest::Client::builder().resolve_to_addrs(&host, &addresses).redirect(redirect::Policy::none()).no_proxy();
+    let client =
+        reqwest::Client::builder().resolve_to_addrs(&host, &addresses).redirect(redirect::Policy::none()).no_proxy();
     let unreachable = |error: reqwest::Error| {
         Failure::passing(format!("cannot reach {host}: {:#}", anyhow::Error::from(error.without_url())))
     };
@@ -138,7 +141,8 @@ async fn send(settings: &Settings, post: &Post) -> Result<(), Failure> {
     if status.is_success() {
         return Ok(());
     }
-    let passes = status.is_server_error() || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
+    let passes =
+        status.is_server_error() || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
     let asked = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     let retry = passes.then(|| Duration::from_secs(asked.unwrap_or_default()));
     Err(Failure { problem: format!("{host} answered {status}"), retry })

@@ -63,7 +63,9 @@ impl Recipient {
                 Address::Person(account, _) => fits(account),
             });
             return match (owner, &channel) {
-                (None, Some(channel)) => Err(format!("commands.ownerAllowFrom names nobody on {channel}, so give `to`")),
+                (None, Some(channel)) => {
+                    Err(format!("commands.ownerAllowFrom names nobody on {channel}, so give `to`"))
+                }
                 (owner, _) => Ok(owner),
             };
         };
@@ -74,7 +76,8 @@ impl Recipient {
         let only = channels.first().filter(|_| channels.len() == 1).copied();
         let channel = channel.as_ref().or(prefixed).or(home.map(|route| &route.channel)).or(only);
         let channel = channel.ok_or("`to` needs a `channel`")?.clone();
-        let account_id = self.account_id.clone().or(home.filter(|it| it.channel == channel).map(|it| it.account.clone()));
+        let account_id =
+            self.account_id.clone().or(home.filter(|it| it.channel == channel).map(|it| it.account.clone()));
         let (account_id, thread_id) = (account_id.map(Id), self.thread_id.clone().map(Id));
         settings.chats.resolve(&Target { channel, to: Id(to), account_id, thread_id }).map(Some)
     }

@@ -12,8 +12,8 @@ use crate::chats::{self, Address};
 use crate::config::Settings;
 use crate::inbox::{Origin, Profile, refusal};
 use crate::sessions::Setup;
-use crate::store::sessions::{self, Session};
 use crate::store::Tx;
+use crate::store::sessions::{self, Session};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,7 +37,8 @@ impl Editor {
     pub fn sees(&self, job: &Job) -> bool {
         let profile = self.origin.profile();
         self.session.as_ref().is_none_or(|session| {
-            session.key.agent() == job.spec.agent_id && (profile == Profile::Owner || profile == job.maker.origin.profile())
+            session.key.agent() == job.spec.agent_id
+                && (profile == Profile::Owner || profile == job.maker.origin.profile())
         })
     }
 
@@ -112,12 +113,16 @@ impl Editor {
             concerns.extend(concern.then(|| format!("the job would send to {to}")));
         }
         let models = |job: &Job| match &job.spec.payload {
-            Payload::AgentTurn { model, fallbacks, .. } => model.iter().chain(fallbacks.iter().flatten()).cloned().collect(),
+            Payload::AgentTurn { model, fallbacks, .. } => {
+                model.iter().chain(fallbacks.iter().flatten()).cloned().collect()
+            }
             _ => Vec::new(),
         };
-        let (known, own) = (old.map(models).unwrap_or_default(), self.session.as_ref().and_then(|it| it.model.as_ref()));
+        let (known, own) =
+            (old.map(models).unwrap_or_default(), self.session.as_ref().and_then(|it| it.model.as_ref()));
         let other = models(job).into_iter().find(|model| !known.contains(model) && Some(model) != own);
-        concerns.extend(other.map(|model| format!("the job would run on {model}, which may have other tools and prices")));
+        concerns
+            .extend(other.map(|model| format!("the job would run on {model}, which may have other tools and prices")));
         if let Some(delegate) = self.origin.as_delegate() {
             concerns.push(format!("{} is work that nobody typed, and it would schedule more", delegate.name));
         }

@@ -16,9 +16,10 @@ use crate::clock::{self, Millis};
 use crate::inbox::{Outcome, Status};
 use crate::store::inbox::Received;
 use crate::store::{Tx, audit, schedule};
-use crate::{budgets, chats, delivery};
+use crate::{chats, delivery};
 
 const MAX_SUMMARY_CHARS: usize = 2000;
+const RETRY_OVER_BUDGET: Millis = 3600 * 1000;
 const ALERT_COOLDOWN_MS: u32 = 3600 * 1000;
 /// What `exec` reports of a command that succeeds and prints nothing.
 const QUIET_COMMAND: &str = "(exit 0, no output)";
@@ -37,7 +38,7 @@ pub fn finish(
     let mut job = stored.unwrap_or(firing.job);
     let status = match outcome.status {
         Status::Ok => RunStatus::Ok,
-        Status::Error if !budgets::stopped(outcome) => RunStatus::Error,
+        Status::Error if !outcome.has_code(Outcome::BUDGET) => RunStatus::Error,
         _ => RunStatus::Skipped,
     };
     let brief = head_and_tail(&outcome.text, MAX_SUMMARY_CHARS).into_owned();
@@ -76,6 +77,9 @@ pub fn finish(
         RunStatus::Error if is_over => retry_or_pause(app, tx, &mut job, &entry, may_have_acted(tx, message)?)?,
         RunStatus::Error if spans_restart || firing.is_manual || !is_kept => alert(app, tx, &mut job, &entry)?,
         RunStatus::Error => retry_or_pause(app, tx, &mut job, &entry, false)?,
+        RunStatus::Skipped if is_over && outcome.has_code(Outcome::BUDGET) && !may_have_acted(tx, message)? => {
+            job.state.next_run_at_ms = job.spec.enabled.then_some(now + RETRY_OVER_BUDGET)
+        }
         RunStatus::Skipped if is_over => pause(app, tx, &mut job, &outcome.text)?,
         RunStatus::Skipped => {}
     }
@@ -105,9 +109,8 @@ pub fn pause(app: &Arc<App>, tx: &Tx, job: &mut Job, reason: &str) -> Result<()>
     (job.spec.enabled, job.state.next_run_at_ms) = (false, None);
     job.state.paused_because = Some(reason.to_owned());
     let text = format!("The job {} is paused: {}", job.title(), reason.trim_end_matches('.'));
-    tracing::warn!("{}", text.lines().next().unwrap_or_default());
     let fix = if job.spec.schedule.is_once() { "run" } else { "enable" };
-    chats::tell_owners(app, tx, &literal(&format!("{text}.\nTo go on: openclaw-supervisor cron {fix} {}", job.id)))
+    chats::tell_owners(app, tx, literal(&format!("{text}.\nTo go on: openclaw-supervisor cron {fix} {}", job.id)))
 }
 
 /// Called in the commit that finds out whether `carrier`, an outbox row or a post, arrived.
@@ -124,7 +127,7 @@ pub fn delivered(app: &Arc<App>, tx: &Tx, carrier: &str, problem: Option<&str>) 
         }
         (None, Some(problem)) if entry["bestEffort"] != true => {
             let lost = format!("The result of the job \"{}\" was not delivered: {problem}", text("jobName"));
-            chats::tell_owners(app, tx, &literal(&lost))
+            chats::tell_owners(app, tx, literal(&lost))
         }
         (None, _) => Ok(()),
     }
@@ -138,7 +141,8 @@ fn entry(job: &Job, run_id: &str, instant: Millis, status: RunStatus) -> Value {
 }
 
 fn skip_until(app: &Arc<App>, tx: &Tx, job: &mut Job, until: Millis, reason: &str) -> Result<()> {
-    let Some((first, instants)) = job.state.next_run_at_ms.filter(|next| *next <= until).zip(job.instants().ok()) else {
+    let Some((first, instants)) = job.state.next_run_at_ms.filter(|next| *next <= until).zip(job.instants().ok())
+    else {
         return Ok(());
     };
     job.state.next_run_at_ms = instants.after(until);
@@ -212,7 +216,9 @@ fn send(
         return Ok(posts::queue(app, tx, &post)?.map(Some));
     }
     match to.address(&app.settings(), &job.maker.origin) {
-        Ok(Some(address)) => delivery::send_to(app, tx, &address, markdown.into()).map(|row| Ok(Some(format!("outbox:{row}")))),
+        Ok(Some(address)) => {
+            delivery::send_to(app, tx, &address, markdown.into()).map(|row| Ok(Some(format!("outbox:{row}"))))
+        }
         other => Ok(other.map(|_| None)),
     }
 }
@@ -227,13 +233,16 @@ fn alert(app: &Arc<App>, tx: &Tx, job: &mut Job, entry: &Value) -> Result<()> {
     let settings = app.settings();
     let (own, shared) = (job.spec.failure_alert.as_ref(), &settings.config.cron.failure_alert);
     let delivery = &job.spec.delivery;
-    let is_wanted = shared.enabled != Some(false) && (delivery.best_effort != Some(true) || delivery.failure_destination.is_some());
+    let is_wanted =
+        shared.enabled != Some(false) && (delivery.best_effort != Some(true) || delivery.failure_destination.is_some());
     let after = own.and_then(|own| own.after).or(shared.after).map_or(1, u32::from);
     if !own.map_or(is_wanted, |own| own.enabled != Some(false)) || job.state.consecutive_errors + 1 < after {
         return Ok(());
     }
     let primary = Some(delivery.recipient()).filter(|to| to.mode == Mode::Announce);
-    let Some(to) = failure_destination(app, job).or(primary).filter(|_| has_cooled_down(app, job)) else { return Ok(()) };
+    let Some(to) = failure_destination(app, job).or(primary).filter(|_| has_cooled_down(app, job)) else {
+        return Ok(());
+    };
     job.state.last_failure_alert_at_ms = Some(clock::now());
     let text = format!("The job {} failed: {}", job.title(), job.state.last_error.as_deref().unwrap_or_default());
     tell(app, tx, job, &to, &text, entry)
@@ -254,7 +263,7 @@ fn undelivered(app: &Arc<App>, tx: &Tx, job: &Job, entry: &Value, problem: &str)
     }
     match failure_destination(app, job) {
         Some(to) => tell(app, tx, job, &to, &text, entry),
-        None => chats::tell_owners(app, tx, &literal(&text)),
+        None => chats::tell_owners(app, tx, literal(&text)),
     }
 }
 
@@ -264,6 +273,6 @@ fn tell(app: &Arc<App>, tx: &Tx, job: &Job, to: &Recipient, text: &str, entry: &
     event["message"] = json!(text);
     match send(app, tx, job, to, &literal(text), &event)? {
         Ok(_) => Ok(()),
-        Err(_) => chats::tell_owners(app, tx, &literal(text)),
+        Err(_) => chats::tell_owners(app, tx, literal(text)),
     }
 }

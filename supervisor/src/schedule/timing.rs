@@ -107,7 +107,8 @@ pub fn user_zone(settings: &Settings) -> Tz {
 
 pub fn span(text: &str) -> Result<Millis, String> {
     let span = humantime::parse_duration(text.trim().trim_start_matches('+')).ok().map(|span| clock::after(0, span));
-    span.filter(|span| *span <= LONGEST_SPAN).ok_or_else(|| format!("{text:?} is no span of time, such as 30s, 20m or 1d"))
+    span.filter(|span| *span <= LONGEST_SPAN)
+        .ok_or_else(|| format!("{text:?} is no span of time, such as 30s, 20m or 1d"))
 }
 
 /// A span from `now`, an instant, or a wall time in `zone`.

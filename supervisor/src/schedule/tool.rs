@@ -15,8 +15,8 @@ use crate::app::App;
 use crate::clock::{self, Millis};
 use crate::config::Settings;
 use crate::gate::Asker;
-use crate::store::schedule::{self, JobFilter, RunFilter};
 use crate::store::Tx;
+use crate::store::schedule::{self, JobFilter, RunFilter};
 use crate::tools::{self, Request, Toolset};
 use crate::turns::{Workplace, untrusted};
 
@@ -71,7 +71,8 @@ impl Toolset for Cron {
                 Action::Runs { id } => ("runs", Some(manage::find(tx, &editor, id)?)),
             };
             let mut title = old.as_ref().map(Job::title);
-            let is_itself = |job: &Job| editor.origin.as_delegate().is_none_or(|it| it.name == format!("cron:{}", job.id));
+            let is_itself =
+                |job: &Job| editor.origin.as_delegate().is_none_or(|it| it.name == format!("cron:{}", job.id));
             match action {
                 Action::Add { patch } | Action::Update { patch, .. } => {
                     let only_stops = patch == json!({"enabled": false}) && old.as_ref().is_some_and(is_itself);
@@ -108,7 +109,9 @@ impl Action {
         given.retain(|key, value| !value.is_null() && *value != "" && key != "includeDisabled" && key != "runMode");
         let mut take = |keys: &[&str]| keys.iter().filter_map(|key| given.remove(*key)).last();
         let (action, id, whole) = (take(&["action"]), take(&["jobId", "id"]), take(&["job", "patch"]));
-        let id = || id.as_ref().and_then(Value::as_str).map(str::to_owned).context("give the job's `id`, which `list` shows");
+        let id = || {
+            id.as_ref().and_then(Value::as_str).map(str::to_owned).context("give the job's `id`, which `list` shows")
+        };
         let patch = || {
             let mut patch = whole.unwrap_or_else(|| json!({}));
             let brief = tools::arguments::<Brief>(given.into())?.into_patch().map_err(|problem| anyhow!(problem))?;
@@ -150,7 +153,8 @@ impl Action {
                 let agent_id = editor.session.as_ref().map(|session| session.key.agent().to_owned());
                 let filter = JobFilter { agent_id, include_disabled: true, ..JobFilter::default() };
                 let jobs = schedule::list(tx, &filter, MAX_LISTED, 0)?.0;
-                let jobs: Vec<_> = jobs.iter().filter(|job| editor.sees(job)).map(|job| shown(&settings, job)).collect();
+                let jobs: Vec<_> =
+                    jobs.iter().filter(|job| editor.sees(job)).map(|job| shown(&settings, job)).collect();
                 Ok(json!({"now": local(&settings, clock::now()), "jobs": jobs}).to_string())
             }
         }

@@ -17,10 +17,10 @@ use crate::inbox::{self, Envelope, Outcome, Status};
 use crate::lanes::QueueMode;
 use crate::store::inbox::Received;
 use crate::store::{self, Tx, schedule, sessions};
-use crate::{agents, budgets, chats, delivery};
+use crate::{agents, chats, delivery};
 
-/// More would overflow the session's queue when they are let in.
-const MAX_HELD: usize = 15;
+/// For one agent's next heartbeat. What comes beyond that does not wait.
+const MAX_HELD: usize = 50;
 /// So that a busy job cannot push people's own sessions into the archive.
 const MAX_THROWAWAY_SESSIONS: u32 = 100;
 const HOUR: Millis = 3600 * 1000;
@@ -69,6 +69,7 @@ pub fn begin(app: &Arc<App>, tx: &Tx, work: &Work, mut envelope: Envelope, wake:
         && schedule::held(tx, agent)?.len() < MAX_HELD;
     // It neither joins nor interrupts a turn, whatever the session has chosen for people's messages.
     envelope.queue_mode.get_or_insert(QueueMode::Followup);
+    envelope.kept = true;
     if waits { schedule::open_work(tx, work, Some(&envelope)) } else { admit(app, tx, work, envelope) }
 }
 
@@ -128,12 +129,16 @@ fn report(app: &Arc<App>, tx: &Tx, message: &Received, to: &Recipient, outcome: 
             Err(problem) => format!("its reply has nowhere to go: {problem}"),
         },
         Status::Aborted => return Ok(()),
-        _ if budgets::stopped(outcome) => return Ok(()),
+        _ if outcome.has_code(Outcome::BUDGET) => return Ok(()),
         _ => openclaw_node::head_and_tail(&outcome.text, 500).into_owned(),
     };
     let name = origin.as_delegate().map_or("", |delegate| &delegate.name);
     tracing::warn!("{name} failed: {}", problem.lines().next().unwrap_or_default());
-    if may_complain(app, name) { chats::tell_owners(app, tx, &literal(&format!("{name} failed: {problem}"))) } else { Ok(()) }
+    if may_complain(app, name) {
+        chats::tell_owners(app, tx, literal(&format!("{name} failed: {problem}")))
+    } else {
+        Ok(())
+    }
 }
 
 /// Whether the owners have not lately heard of a failure of `name`. If so, they are taken to hear now.

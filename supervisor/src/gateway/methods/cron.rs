@@ -75,7 +75,9 @@ fn status(call: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
     let settings = call.app.settings();
     let enabled = settings.config.cron.enabled;
     let next = schedule::next_due(tx)?.filter(|_| enabled);
-    Ok(json!({"enabled": enabled, "jobs": schedule::count(tx)?, "nextWakeAtMs": next, "storePath": settings.home.database()}))
+    Ok(
+        json!({"enabled": enabled, "jobs": schedule::count(tx)?, "nextWakeAtMs": next, "storePath": settings.home.database()}),
+    )
 }
 
 fn list(_: &Call, tx: &Tx, params: Value) -> Result<Value> {

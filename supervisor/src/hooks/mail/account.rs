@@ -89,7 +89,8 @@ enum Strength {
 
 impl Account {
     pub fn host(&self) -> &str {
-        let at_gmail = ["@gmail.com", "@googlemail.com"].iter().any(|end| self.user.to_ascii_lowercase().ends_with(end));
+        let at_gmail =
+            ["@gmail.com", "@googlemail.com"].iter().any(|end| self.user.to_ascii_lowercase().ends_with(end));
         self.host.as_deref().map(str::trim).or(at_gmail.then_some(GMAIL)).unwrap_or_default()
     }
 
@@ -123,7 +124,11 @@ impl Account {
     /// The servers whose word on a sender counts. `None` if no proof is wanted.
     pub fn witnesses(&self) -> Option<Vec<&str>> {
         let auth = &self.sender_auth;
-        let named = auth.trusted_authserv_ids.iter().map(|id| id.trim()).chain((self.host() == GMAIL).then_some("mx.google.com"));
+        let named = auth
+            .trusted_authserv_ids
+            .iter()
+            .map(|id| id.trim())
+            .chain((self.host() == GMAIL).then_some("mx.google.com"));
         let is_wanted = auth.min != Strength::Unverified && !self.takes_anyone();
         is_wanted.then(|| named.filter(|_| auth.accept_trusted_authserv_id != Some(false)).collect())
     }

@@ -50,14 +50,16 @@ fn addresses(header: Option<&Address>) -> Vec<String> {
 fn passed_dmarc(mail: &Message, witnesses: &[&str], domain: &str) -> bool {
     let headers = mail.headers().iter();
     let topmost = { headers }.find(|header| header.name().eq_ignore_ascii_case("authentication-results"));
-    let raw = topmost.and_then(|header| mail.raw_message().get(header.offset_start as usize..header.offset_end as usize));
+    let raw =
+        topmost.and_then(|header| mail.raw_message().get(header.offset_start as usize..header.offset_end as usize));
     let results = plain(&String::from_utf8_lossy(raw.unwrap_or_default())).to_ascii_lowercase();
     let mut clauses = results.split(';').map(|clause| clause.split_whitespace().collect::<Vec<_>>());
     let is_trusted = |server: &&str| witnesses.iter().any(|witness| witness.eq_ignore_ascii_case(server));
     if !clauses.next().is_some_and(|words| words.first().is_some_and(is_trusted)) {
         return false;
     }
-    let verdicts: Vec<_> = clauses.filter(|words| words.first().is_some_and(|word| word.starts_with("dmarc="))).collect();
+    let verdicts: Vec<_> =
+        clauses.filter(|words| words.first().is_some_and(|word| word.starts_with("dmarc="))).collect();
     matches!(&verdicts[..], [words] if words[0] == "dmarc=pass" && words.contains(&format!("header.from={domain}").as_str()))
 }
 

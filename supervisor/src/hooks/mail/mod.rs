@@ -16,7 +16,8 @@ use crate::config::{KeyPath, Settings};
 /// Each with its name and its place in the config. Ours outranks one of the same name under OpenClaw's key.
 pub fn accounts(settings: &Settings) -> Vec<(&String, KeyPath, &Account)> {
     let (ours, theirs) = (&settings.config.hooks.imap, settings.config.plugins.imap());
-    let theirs = theirs.into_iter().flat_map(|imap| &imap.accounts).filter(|(name, _)| !ours.accounts.contains_key(*name));
+    let theirs =
+        theirs.into_iter().flat_map(|imap| &imap.accounts).filter(|(name, _)| !ours.accounts.contains_key(*name));
     let placed = ours.accounts.iter().map(|it| ("hooks.imap.accounts", it));
     let placed = placed.chain(theirs.map(|it| ("plugins.entries.imap.config.accounts", it)));
     let on = placed.filter(|(_, (_, account))| account.enabled != Some(false));
@@ -30,10 +31,13 @@ pub async fn follow_config(app: Arc<App>) {
         let settings = changes.borrow_and_update().clone();
         let mut wanted = accounts(&settings);
         wanted.retain(|(_, path, account)| account.check(&settings, path).is_ok());
-        watchers.retain(|name, (watched, _)| wanted.iter().any(|(other, _, account)| *other == name && *account == watched));
+        watchers.retain(|name, (watched, _)| {
+            wanted.iter().any(|(other, _, account)| *other == name && *account == watched)
+        });
         for (name, _, account) in wanted {
             watchers.entry(name.clone()).or_insert_with(|| {
-                let (stop, watch) = (CancellationToken::new(), watcher::run(app.clone(), name.clone(), account.clone()));
+                let (stop, watch) =
+                    (CancellationToken::new(), watcher::run(app.clone(), name.clone(), account.clone()));
                 let guard = stop.clone().drop_guard();
                 app.spawn(async move {
                     stop.run_until_cancelled(watch).await;

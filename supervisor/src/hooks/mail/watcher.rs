@@ -77,8 +77,9 @@ pub async fn run(app: Arc<App>, name: String, account: Account) {
         failures = if started.elapsed() > DEADLINE * 2 { 0 } else { failures + 1 };
         refusals = if error.is::<SignInRefused>() { refusals + 1 } else { 0 };
         if refusals == 3 {
-            let (app, text) = (watcher.app.clone(), literal(&format!("Mail for {} is not being read: {problem}", watcher.name)));
-            watcher.app.store.persist(move |tx| chats::tell_owners(&app, tx, &text)).await;
+            let (app, text) =
+                (watcher.app.clone(), literal(&format!("Mail for {} is not being read: {problem}", watcher.name)));
+            watcher.app.store.persist(move |tx| chats::tell_owners(&app, tx, text)).await;
         }
         let pause = Duration::from_millis(500 << failures.min(10)).min(LONGEST_PAUSE);
         tokio::time::sleep(if refusals >= 3 { PAUSE_AFTER_REFUSAL } else { pause }).await;
@@ -96,11 +97,15 @@ impl Watcher {
 
     async fn watch(&mut self) -> Result<std::convert::Infallible> {
         let mut session = in_time(self.sign_in()).await?;
-        let can_idle = in_time(session.capabilities()).await?.has_str("IDLE") && self.account.watch.mode == WatchMode::Auto;
+        let can_idle =
+            in_time(session.capabilities()).await?.has_str("IDLE") && self.account.watch.mode == WatchMode::Auto;
         let mut cursor = self.open(&mut session).await?;
         self.note("watching".into());
         loop {
-            let mut new: Vec<_> = in_time(session.uid_search(format!("UID {}:*", cursor.last_uid.saturating_add(1)))).await?.into_iter().collect();
+            let mut new: Vec<_> = in_time(session.uid_search(format!("UID {}:*", cursor.last_uid.saturating_add(1))))
+                .await?
+                .into_iter()
+                .collect();
             // `N:*` always holds the newest mail, even one below N.
             new.retain(|uid| *uid > cursor.last_uid);
             new.sort_unstable();
@@ -127,7 +132,8 @@ impl Watcher {
         let (host, port) = (self.account.host(), self.account.port());
         let plain = TcpStream::connect((host, port)).await.with_context(|| format!("cannot reach {host}:{port}"))?;
         let stream = if self.account.is_secure() {
-            let secured = TlsConnector::from(Arc::new(self.trust()?)).connect(ServerName::try_from(host.to_owned())?, plain);
+            let secured =
+                TlsConnector::from(Arc::new(self.trust()?)).connect(ServerName::try_from(host.to_owned())?, plain);
             Either::Left(secured.await.context("TLS failed; a private authority goes in `caFile`")?)
         } else {
             Either::Right(plain)
@@ -143,9 +149,13 @@ impl Watcher {
     fn trust(&self) -> Result<ClientConfig> {
         let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
         let builder = builder.with_safe_default_protocol_versions()?;
-        let Some(file) = &self.account.ca_file else { return Ok(builder.with_platform_verifier()?.with_no_client_auth()) };
+        let Some(file) = &self.account.ca_file else {
+            return Ok(builder.with_platform_verifier()?.with_no_client_auth());
+        };
         let mut roots = RootCertStore::empty();
-        for certificate in CertificateDer::pem_file_iter(self.app.settings().home.resolve(file)).context("cannot read `caFile`")? {
+        for certificate in
+            CertificateDer::pem_file_iter(self.app.settings().home.resolve(file)).context("cannot read `caFile`")?
+        {
             roots.add(certificate?)?;
         }
         Ok(builder.with_root_certificates(roots).with_no_client_auth())
@@ -153,13 +163,17 @@ impl Watcher {
 
     /// What is there at the first look, or after the server has numbered its mails anew, is old.
     async fn open(&self, session: &mut Session) -> Result<Cursor> {
-        let mailbox = in_time(session.examine(modified_utf7(self.account.mailbox()))).await.context("cannot open the mailbox")?;
-        let (validity, next) = mailbox.uid_validity.zip(mailbox.uid_next).context("the server gave no UIDVALIDITY or UIDNEXT")?;
+        let mailbox =
+            in_time(session.examine(modified_utf7(self.account.mailbox()))).await.context("cannot open the mailbox")?;
+        let (validity, next) =
+            mailbox.uid_validity.zip(mailbox.uid_next).context("the server gave no UIDVALIDITY or UIDNEXT")?;
         let (name, key) = (self.name.clone(), self.cursor_key());
         let find = move |tx: &Tx| {
             match store::hooks::cursor(tx, &key)? {
                 Some(cursor) if cursor.validity == validity => return Ok(cursor),
-                Some(_) => tracing::warn!("{name}: the server has numbered its mails anew, so only later ones are read"),
+                Some(_) => {
+                    tracing::warn!("{name}: the server has numbered its mails anew, so only later ones are read")
+                }
                 None => {}
             }
             let cursor = Cursor { validity, last_uid: next.saturating_sub(1) };
@@ -202,7 +216,10 @@ impl Watcher {
 
     fn turn(&self, Cursor { validity, last_uid }: Cursor, letter: Value) -> Result<(Work, Envelope)> {
         let (account, name) = (self.account.clone(), format!("hook:{}", self.name));
-        let session = self.app.settings().session_key(Some(&format!("{name}:{validity}:{last_uid}")), account.agent_id.as_deref())?;
+        let session = self
+            .app
+            .settings()
+            .session_key(Some(&format!("{name}:{validity}:{last_uid}")), account.agent_id.as_deref())?;
         let run_id = format!("mail:{}:{validity}:{last_uid}", hex::encode(&Sha256::digest(self.cursor_key())[..8]));
         let to = Recipient::chat(account.deliver != Some(false), account.channel, account.to, account.account_id);
         let origin = Origin::config().delegate(name, None, account.tools_allow).into();
