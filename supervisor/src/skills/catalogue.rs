@@ -10,7 +10,7 @@ use crate::gate::Asker;
 
 const USUAL_CHARS: usize = 18_000;
 const MAX_DESCRIPTION_CHARS: usize = 1024;
-const HEAD: &str = "# Skills\n\nWhen one fits the task, first read its SKILL.md, in which {baseDir} is its folder.";
+const HEAD: &str = "Skills: when one fits the task, first read its SKILL.md, in which {baseDir} is its folder.";
 
 #[derive(Default)]
 pub struct Catalogue {
