@@ -143,7 +143,8 @@ impl Heard<'_> {
             person: &self.sender.id,
             from_owner: is_owner,
         };
-        let session = match routing::route(&settings.config, &settings.default_agent().id, &source) {
+        let tied = routing::tied(&settings, self.tx, &self.route, &source)?;
+        let session = match tied.map_or_else(|| routing::route(&settings.config, &settings.default_agent().id, &source), Ok) {
             Ok(session) => session,
             Err(error) => return self.tell(format!("This chat cannot have a session: {error}")),
         };

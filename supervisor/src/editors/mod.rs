@@ -1,18 +1,71 @@
 //! Sessions that an editor drives, and chats that attach to them.
+//!
+//! `bridge` and `local` run in the process that an editor starts, and the rest in the supervisor.
+
+pub mod attach;
+pub mod bridge;
+pub mod controls;
+pub mod folder;
+pub mod local;
+pub mod mcp;
 
 use std::sync::Arc;
 
-use crate::app::App;
-use crate::store::Tx;
+use anyhow::Result;
+pub use attach::COMMANDS;
+use openclaw_policies::display::escape_bounded;
+use serde_json::{Map, Value};
 
-pub const COMMANDS: &[crate::inbox::ChatCommand] = &[];
+use crate::app::App;
+use crate::redact;
+use crate::store::sessions::Session;
+use crate::store::{self, Tx};
+
+const MAX_TITLE_CHARS: usize = 80;
+/// Other values, such as a `PATH`, would mask ordinary text.
+const SECRET_WORDS: [&str; 8] = ["key", "token", "secret", "pass", "auth", "cookie", "credential", "dsn"];
 
 #[derive(Default)]
 pub struct Editors {}
 
 #[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
-pub struct AcpSettings {}
+#[serde(default, rename_all = "camelCase")]
+pub struct AcpSettings {
+    /// `false` switches off the bindings of type `acp`.
+    pub enabled: Option<bool>,
+}
 
-pub fn start(_app: &Arc<App>, _tx: &Tx) -> anyhow::Result<()> {
+pub fn start(_app: &Arc<App>, tx: &Tx) -> Result<()> {
+    store::editors::with_mcp_servers(tx)?.iter().for_each(|session| remember_secrets(&session.setup.mcp_servers));
     Ok(())
+}
+
+pub fn remember_secrets(servers: &Map<String, Value>) {
+    let is_secret = |name: &str| SECRET_WORDS.iter().any(|word| name.to_ascii_lowercase().contains(word));
+    let named = servers.values().flat_map(|server| [&server["env"], &server["headers"]]).filter_map(Value::as_object);
+    for (name, value) in named.flatten() {
+        let value = value.as_str().unwrap_or_default();
+        if is_secret(name) {
+            redact::remember(value);
+            redact::remember(value.strip_prefix("Bearer ").unwrap_or_default());
+        } else if let Some(password) = url::Url::parse(value).ok().as_ref().and_then(url::Url::password) {
+            redact::remember(password);
+        }
+    }
+}
+
+/// Its label, else how its conversation began.
+pub fn title(tx: &Tx, session: &Session) -> Result<Option<String>> {
+    if session.label.is_some() {
+        return Ok(session.label.clone());
+    }
+    let text = store::editors::first_message(tx, session)?.map(|message| message.text()).unwrap_or_default();
+    let line = own_words(&text).lines().map(str::trim).find(|line| !line.is_empty());
+    Ok(line.map(|line| escape_bounded(line, MAX_TITLE_CHARS)))
+}
+
+/// A stored prompt without the untrusted block that opens it.
+pub fn own_words(prompt: &str) -> &str {
+    let after = prompt.strip_prefix("<<<BEGIN_UNTRUSTED>>>").and_then(|rest| rest.split_once("<<<END_UNTRUSTED>>>"));
+    after.map_or(prompt, |(_, words)| words.trim_start())
 }

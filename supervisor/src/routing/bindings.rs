@@ -12,11 +12,32 @@ const ANY: &str = "*";
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Binding {
+    #[serde(default, rename = "type")]
+    kind: Kind,
     pub agent_id: String,
     #[serde(rename = "match")]
     pattern: Pattern,
     #[serde(default)]
     pub(super) session: SessionOverride,
+    #[serde(default)]
+    pub(super) acp: Bound,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    #[default]
+    Route,
+    /// The chat keeps one session of its own for good.
+    Acp,
+}
+
+/// The session of an `acp` binding.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Bound {
+    pub label: Option<String>,
+    pub cwd: Option<String>,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -60,8 +81,20 @@ enum Tier {
 
 /// Within a tier, the first in the file.
 pub fn best<'a>(bindings: &'a [Binding], source: &Source) -> Option<&'a Binding> {
-    let matching = bindings.iter().filter_map(|binding| Some((binding.pattern.tier(source)?, binding)));
-    matching.min_by_key(|(tier, _)| *tier).map(|(_, binding)| binding)
+    best_of(Kind::Route, bindings, source).map(|(_, binding)| binding)
+}
+
+/// The `acp` binding, and the conversation that it names: a thread, or a whole chat with its threads.
+pub fn bound<'a>(bindings: &'a [Binding], source: &Source) -> Option<(&'a Binding, String)> {
+    let (tier, binding) = best_of(Kind::Acp, bindings, source)?;
+    let chat = if source.kind() == PeerKind::Direct { source.person } else { source.peer() };
+    let thread = source.message.chat.thread.as_ref().filter(|_| tier != Tier::ParentPeer);
+    Some((binding, thread.map_or_else(|| chat.to_owned(), |thread| format!("{chat}:{thread}"))))
+}
+
+fn best_of<'a>(kind: Kind, bindings: &'a [Binding], source: &Source) -> Option<(Tier, &'a Binding)> {
+    let of_kind = bindings.iter().filter(|binding| binding.kind == kind);
+    of_kind.filter_map(|binding| Some((binding.pattern.tier(source)?, binding))).min_by_key(|(tier, _)| *tier)
 }
 
 impl Pattern {

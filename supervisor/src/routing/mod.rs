@@ -6,7 +6,10 @@ pub use bindings::Binding;
 use openclaw_channels::{ChatKind, Message};
 use openclaw_protocol::session_key::{DmScope, InvalidKey, PeerKind, SessionKey};
 
-use crate::config::Config;
+use crate::config::{Config, Settings};
+use crate::inbox::Route;
+use crate::store::editors::{self, Place};
+use crate::store::{Tx, sessions};
 
 /// A chat message, and the account that heard it.
 pub struct Source<'a> {
@@ -37,6 +40,27 @@ pub fn peer_kind(kind: ChatKind) -> PeerKind {
         ChatKind::Group => PeerKind::Group,
         ChatKind::Channel => PeerKind::Channel,
     }
+}
+
+/// The session that `/attach` or an `acp` binding has tied the chat to. Both outrank [`route`].
+pub fn tied(settings: &Settings, tx: &Tx, chat: &Route, source: &Source) -> anyhow::Result<Option<SessionKey>> {
+    // Whoever attached a direct chat may have ceased to be an owner since.
+    if (source.from_owner || source.kind() != PeerKind::Direct)
+        && let Some(session) = editors::attached(tx, &Place::Chat(chat))?
+        && settings.agent(session.key.agent()).is_ok()
+    {
+        return Ok(Some(session.key));
+    }
+    let config = &settings.config;
+    let bound = bindings::bound(&config.bindings, source).filter(|_| config.acp.enabled != Some(false));
+    let Some((binding, conversation)) = bound else { return Ok(None) };
+    let name = format!("acp:binding:{}:{}:{conversation}", source.channel, source.account);
+    let Ok(key) = SessionKey::parse(&name, binding.agent_id.trim()) else { return Ok(None) };
+    let mut session = sessions::open(tx, &key)?;
+    session.label = binding.acp.label.clone().or(session.label);
+    session.setup.workspace = binding.acp.cwd.as_deref().map(|folder| settings.home.resolve(folder.trim()));
+    sessions::save_choices(tx, &session)?;
+    Ok(Some(key))
 }
 
 pub fn route(config: &Config, default_agent: &str, source: &Source) -> Result<SessionKey, InvalidKey> {

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::clock::rfc3339;
 use crate::config::Settings;
 use crate::store::sessions::Session;
-use crate::store::{Tx, transcript};
+use crate::store::{Tx, editors, transcript};
 
 const FORMAT_VERSION: u32 = 4;
 const PAGE_BYTES: usize = 1 << 20;
@@ -25,13 +25,16 @@ pub struct Page {
 pub fn page(tx: &Tx, settings: &Settings, session: &Session, after: Option<Cursor>) -> Result<Page> {
     let mut jsonl = String::new();
     if after.is_none() {
-        let cwd = settings.agent(session.key.agent()).ok().map(|agent| agent.workspace.to_string_lossy());
+        let of_agent = settings.agent(session.key.agent()).ok().map(|agent| &agent.workspace);
+        let cwd = session.setup.workspace.as_ref().or(of_agent).map(|folder| folder.to_string_lossy());
         let header = json!({"type": "session", "version": FORMAT_VERSION, "id": session.uuid,
             "timestamp": rfc3339(session.created_at), "cwd": cwd, "sessionKey": session.key});
         jsonl = format!("{header}\n");
     }
     let mut last = after;
-    for entry in transcript::page(tx, session, after.unwrap_or_default(), PAGE_BYTES)? {
+    let mut entries = transcript::page(tx, session, after.unwrap_or_default(), PAGE_BYTES)?;
+    editors::add_provenance(tx, session, &mut entries)?;
+    for entry in entries {
         let (kind, field) = if entry.is_reset { ("reset", "reason") } else { ("message", "message") };
         let line = json!({"type": kind, "id": entry_id(entry.id), "parentId": last.map(|(_, id)| entry_id(id)),
             "timestamp": rfc3339(entry.at), field: entry.body});

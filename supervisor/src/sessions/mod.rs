@@ -41,8 +41,9 @@ pub fn set_model(app: &Arc<App>, tx: &Tx, session: &mut Session, name: Option<&s
 
 pub fn announce(app: &Arc<App>, tx: &Tx, session: &Session, reason: &'static str) {
     crate::hooks::session_changed(app, tx, session, reason);
-    let (app, key) = (app.clone(), session.key.clone());
+    let (app, key, id) = (app.clone(), session.key.clone(), session.uuid.clone());
     tx.after_commit(move || {
-        app.events.emit(Topic::SessionsChanged, || json!({"sessionKey": key, "reason": reason, "ts": clock::now()}));
+        let change = || json!({"sessionKey": key, "sessionId": id, "reason": reason, "ts": clock::now()});
+        app.events.emit(Topic::SessionsChanged, change);
     });
 }

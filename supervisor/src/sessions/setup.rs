@@ -32,6 +32,15 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// For a turn on this machine. An editor's folder was judged by its real path, so a link in its place is refused.
+    pub fn check_unmoved(&self) -> anyhow::Result<()> {
+        let moved = |folder: &&PathBuf| !folder.canonicalize().is_ok_and(|real| real == **folder);
+        match self.editor_folder.as_ref().and(self.workspace.as_ref()).filter(moved) {
+            Some(folder) => anyhow::bail!("{} is gone or has moved. Open the session in the editor again.", folder.display()),
+            None => Ok(()),
+        }
+    }
+
     /// A guest gets none of it.
     pub fn apply(&self, agent: &mut Agent, profile: &Profile) {
         if *profile != Profile::Owner {

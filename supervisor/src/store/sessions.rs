@@ -41,7 +41,7 @@ pub struct Filter {
 const MATCHES: &str = "(?1 IS NULL OR instr(key, 'agent:' || ?1 || ':') = 1)
     AND (?2 IS NULL OR instr(lower(key || ' ' || uuid || ' ' || ifnull(label, '')), lower(?2)))";
 
-fn read(row: &Row) -> rusqlite::Result<Session> {
+pub(super) fn read(row: &Row) -> rusqlite::Result<Session> {
     Ok(Session {
         id: row.get("id")?,
         key: named(row, "key")?,
@@ -115,10 +115,12 @@ pub fn reset(tx: &Tx, session: &mut Session, reason: &str) -> Result<()> {
     transcript::mark_reset(tx, session, reason)
 }
 
-/// Sessions that are too old, or beyond the newest `keep`.
+/// Sessions that are too old, or beyond the newest `keep`, and that no chat is bound to.
 pub fn stale(tx: &Tx, before: Millis, keep: u32) -> Result<Vec<Session>> {
-    let sql = "SELECT * FROM sessions WHERE updated_at < ?
-        OR id IN (SELECT id FROM sessions ORDER BY updated_at DESC LIMIT -1 OFFSET ?)";
+    let sql = "SELECT * FROM sessions WHERE (updated_at < ?
+        OR id IN (SELECT id FROM sessions ORDER BY updated_at DESC LIMIT -1 OFFSET ?))
+        AND key NOT GLOB 'agent:*:acp:binding:*'
+        AND id NOT IN (SELECT session FROM attached WHERE place GLOB 'chat:*')";
     tx.all(sql, params![before, keep], read)
 }
 

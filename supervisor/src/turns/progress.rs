@@ -44,6 +44,8 @@ impl<'a> Progress<'a> {
         };
         delivery::show(app, message, delivery::Progress::Started);
         progress.stream(Topic::Agent, "lifecycle", || json!({"phase": "start"}));
+        let envelope = &message.envelope;
+        progress.stream(Topic::AgentTool, "prompt", || json!({"text": envelope.text, "from": envelope.origin.who()}));
         progress
     }
 
@@ -62,6 +64,9 @@ impl<'a> Progress<'a> {
     }
 
     pub fn thinking(&mut self, delta: &str) {
+        if self.behind {
+            self.flush();
+        }
         self.stream(Topic::AgentTool, "thinking", || json!({"delta": delta}));
     }
 

@@ -1,26 +1,34 @@
-//! How the chat accounts are doing, and pairing those who write to them.
+//! How the chat accounts are doing, sending through them, and pairing those who write to them.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use openclaw_channels::config::Id;
+use openclaw_channels::{Action, Done};
 use openclaw_policies::scopes::Scope;
 use openclaw_protocol::WireError;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::{Call, Methods, NoParams};
 use crate::app::App;
-use crate::chats::{self, pairing};
-use crate::store::{Tx, outbox, pairings};
+use crate::chats::{self, Address, Target, pairing};
+use crate::delivery::{self, Parcel};
+use crate::inbox::{Route, refusal};
+use crate::store::{self, Tx, outbox, pairings};
 
 const RELOAD_DEADLINE: Duration = Duration::from_secs(20);
+/// After this the caller goes on, and the message stays queued.
+const SEND_DEADLINE: Duration = Duration::from_secs(20);
+const MAX_QUEUED: u32 = 20;
 
 pub fn register(methods: &mut Methods) {
     methods.add_tx("channels.status", Scope::Read, |call, tx, _: NoParams| {
         Ok(json!({"accounts": accounts(&call.app, tx)?}))
     });
+    methods.add("send", Scope::Write, send);
     methods.add_tx("channels.pairing.list", Scope::Pairing, list);
     methods.add("channels.pairing.approve", Scope::Pairing, approve);
     methods.add_tx("channels.pairing.remove", Scope::Pairing, remove);
@@ -38,6 +46,85 @@ pub fn accounts(app: &App, tx: &Tx) -> Result<Vec<Value>> {
         account
     };
     Ok(chats::health(app).into_iter().map(describe).collect())
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Sending {
+    message: String,
+    channel: Option<String>,
+    to: Option<Id>,
+    account_id: Option<Id>,
+    thread_id: Option<Id>,
+    /// In place of `channel` and `to`: the chat that wrote to this session last.
+    session_key: Option<String>,
+    idempotency_key: Option<String>,
+}
+
+/// Text for a chat, with no turn.
+async fn send(call: Call, mut sending: Sending) -> Result<Value> {
+    let most = call.app.settings().config.limits.message_bytes.get();
+    let fits = !sending.message.trim().is_empty() && sending.message.len() <= most;
+    ensure!(fits, refusal(format!("a message has 1 to {most} bytes (limits.messageBytes)")));
+    let route = destination(&call.app, &mut sending).await?;
+    let mut sent = json!({"channel": route.channel, "accountId": route.account, "chatId": route.chat.id});
+
+    let app = call.app.clone();
+    let mark = sending.idempotency_key.map(|key| format!("send:{}", hex::encode(Sha256::digest(key))));
+    let queue = move |tx: &Tx| {
+        if let Some(mark) = &mark {
+            if store::chats::was_seen(tx, mark)? {
+                return Ok(None);
+            }
+            store::chats::mark_seen(tx, mark)?;
+        }
+        let full = format!("{MAX_QUEUED} messages are waiting for that chat already");
+        ensure!(outbox::count(tx, &route)? < MAX_QUEUED, WireError::unavailable(full));
+        let id = delivery::queue(&app, tx, &route, &Parcel::text(sending.message))?;
+        Ok(Some(app.deliveries.receipts.subscribe(id)))
+    };
+    let Some(receipt) = call.app.store.run(queue).await? else {
+        sent["status"] = "repeat".into();
+        return Ok(sent);
+    };
+    match tokio::time::timeout(SEND_DEADLINE, receipt.get()).await {
+        Ok(Ok(message)) => (sent["status"], sent["messageId"]) = ("sent".into(), message.into()),
+        Ok(Err(problem)) => return Err(refusal(format!("not sent: {problem}"))),
+        Err(_) => sent["status"] = "queued".into(),
+    }
+    Ok(sent)
+}
+
+async fn destination(app: &App, sending: &mut Sending) -> Result<Route> {
+    let settings = app.settings();
+    let address = match (sending.channel.take(), sending.to.take(), &sending.session_key) {
+        (Some(channel), Some(to), _) => {
+            let target = Target { channel, to, account_id: sending.account_id.take(), thread_id: sending.thread_id.take() };
+            settings.chats.resolve(&target).map_err(refusal)?
+        }
+        (None, None, Some(name)) => {
+            let key = settings.session_key(Some(name), None)?;
+            let route = app.store.run(move |tx| store::editors::last_route(tx, &key)).await?;
+            Address::Chat(route.ok_or_else(|| refusal("no chat has written to that session lately; name the chat"))?)
+        }
+        _ => return Err(refusal("say where: with `channel` and `to`, or with a session")),
+    };
+    let account = match &address {
+        Address::Chat(route) => route.account(),
+        Address::Person(account, _) => account.clone(),
+    };
+    let is_on = settings.chats.accounts.get(&account).is_some_and(|account| account.settings.message_tool);
+    ensure!(is_on, refusal(format!("sending is off for {account}")));
+    let user = match address {
+        Address::Chat(route) => return Ok(route),
+        Address::Person(_, user) => user,
+    };
+    let link = tokio::time::timeout(SEND_DEADLINE, app.chats.connected(&account)).await;
+    let link = link.map_err(|_| WireError::unavailable(format!("{account} is not connected")))?;
+    match link.perform(Action::OpenDirect { user }).await.map_err(|error| refusal(error.to_string()))? {
+        Done::Chat { chat } => Ok(account.route(chat)),
+        _ => Err(refusal("the channel named no chat")),
+    }
 }
 
 #[derive(Deserialize)]

@@ -8,8 +8,8 @@ use base64::engine::general_purpose::STANDARD;
 use openclaw_backends::Image;
 use openclaw_policies::scopes::Scope;
 use openclaw_protocol::WireError;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::{Call, Methods};
 use crate::inbox::{self, Admitted, Envelope, Origin, Outcome, Status};
@@ -41,6 +41,19 @@ struct Submission {
     timeout_ms: Option<u32>,
     /// In seconds.
     timeout: Option<u32>,
+    /// Files that an editor sends along.
+    #[serde(default)]
+    resources: Vec<Resource>,
+    /// Kept with the message, and not shown to the model.
+    system_input_provenance: Option<Map<String, Value>>,
+    /// Shown to the model.
+    system_provenance_receipt: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Resource {
+    uri: String,
+    text: String,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +72,17 @@ async fn submit(call: &Call, submission: Submission) -> Result<Admitted> {
     let timeout = submission.timeout_ms.map(u64::from).or(submission.timeout.map(|seconds| u64::from(seconds) * 1000));
     envelope.timeout_ms = timeout.filter(|&millis| millis > 0);
     submission.attachments.into_iter().try_for_each(|attachment| attach(&mut envelope, attachment))?;
+    if submission.system_input_provenance.is_some() || submission.system_provenance_receipt.is_some() {
+        call.caller.require(Scope::Admin)?;
+    }
+    let provenance = submission.system_input_provenance.map(Value::Object);
+    let context = &mut envelope.context;
+    context.extend(submission.system_provenance_receipt.map(|receipt| ("sourceReceipt".into(), receipt.into())));
+    context.extend((!submission.resources.is_empty()).then(|| ("resources".into(), json!(submission.resources))));
+    let most = call.app.settings().config.limits.message_bytes.get();
+    let too_large = format!("what comes with the message is over the limit of {most} bytes (limits.messageBytes)");
+    let size = context.values().chain(&provenance).map(|value| value.to_string().len()).sum::<usize>();
+    ensure!(size <= most, WireError::invalid(too_large));
 
     let named = submission.session_key.as_deref().filter(|key| !key.is_empty());
     let key = call.app.settings().session_key(named, submission.agent_id.as_deref())?;
@@ -72,7 +96,11 @@ async fn submit(call: &Call, submission: Submission) -> Result<Admitted> {
             },
             None => key,
         };
-        inbox::admit(&app, tx, run_id, key, envelope)
+        let admitted = inbox::admit(&app, tx, run_id, key, envelope)?;
+        if let Some(provenance) = provenance.filter(|_| !admitted.is_repeat) {
+            store::editors::record_provenance(tx, &admitted.message.session_key, admitted.message.id, &provenance)?;
+        }
+        Ok(admitted)
     };
     call.app.store.run(admit).await
 }

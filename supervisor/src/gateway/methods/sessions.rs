@@ -11,7 +11,7 @@ use super::{Call, Methods, NoParams};
 use crate::agents::choice::{self, Choice};
 use crate::sessions::{archive, export};
 use crate::store::sessions::{self as stored, Filter, Session};
-use crate::store::{Tx, transcript};
+use crate::store::{Tx, editors, transcript};
 use crate::{clock, random, sessions};
 
 const MAX_PAGE: u32 = 1000;
@@ -50,6 +50,8 @@ struct Params {
     label: Option<Option<String>>,
     #[serde(default, deserialize_with = "present")]
     model: Option<Option<String>>,
+    #[serde(default, deserialize_with = "present")]
+    node: Option<Option<String>>,
 }
 
 fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<String>>, D::Error> {
@@ -95,7 +97,7 @@ fn to_wire(call: &Call, session: &Session) -> Value {
         "kind": if session.key.is_room() { "group" } else { "direct" }, "parentSessionKey": session.key.parent(),
         "updatedAt": session.updated_at, "inputTokens": session.input_tokens, "outputTokens": session.output_tokens,
         "totalTokens": session.input_tokens + session.output_tokens, "abortedLastRun": session.aborted_last_run,
-        "hasActiveRun": running, "queued": waiting});
+        "workspace": session.setup.workspace, "node": session.setup.node, "hasActiveRun": running, "queued": waiting});
     fields.as_object().into_iter().flatten().for_each(|(name, value)| wire[name] = value.clone());
     wire
 }
@@ -108,10 +110,11 @@ fn history(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
         );
     };
     let max_messages = params.limit.unwrap_or(200).min(MAX_PAGE);
-    let (entries, total) = (
+    let (mut entries, total) = (
         transcript::recent(tx, &session, params.offset, max_messages, MAX_HISTORY_BYTES)?,
         transcript::count(tx, &session)?,
     );
+    editors::add_provenance(tx, &session, &mut entries)?;
     let older = total.saturating_sub(params.offset).saturating_sub(entries.len() as u32);
     let marked = (older + 1..).zip(entries).map(|(seq, mut entry)| {
         entry.body["__openclaw"] = json!({"id": export::entry_id(entry.id), "seq": seq});
@@ -164,6 +167,9 @@ fn patch(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
     }
     if let Some(model) = params.model {
         sessions::set_model(&call.app, tx, &mut session, model.as_deref())?;
+    }
+    if let Some(node) = params.node {
+        crate::editors::controls::set_node(&call.app, tx, &mut session, node.as_deref())?;
     }
     Ok(changed(call, &session))
 }

@@ -1,0 +1,108 @@
+//! What an editor can choose for a session: its agent, its model and its machine.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use openclaw_acp::agent::{Choice, Control, MODE};
+use openclaw_protocol::session_key::SessionKey;
+
+use crate::agents::choice;
+use crate::app::App;
+use crate::inbox::refusal;
+use crate::sessions;
+use crate::store::sessions::{self as stored, Session};
+use crate::store::{Tx, editors};
+
+/// As a model or a node: whichever the agent has.
+const DEFAULT: &str = "default";
+
+pub fn of(app: &App, tx: &Tx, session: &Session) -> Result<Vec<Control>> {
+    let settings = app.settings();
+    let agent = settings.agent(session.key.agent())?;
+    let agents = settings.agents.keys().filter(|_| can_change_agent(session)).cloned().collect();
+    let mut models = choice::catalogue(&settings);
+    models.retain(|name| choice::named(&settings, agent, name).is_ok());
+    let own_model = choice::for_agent(&settings, &app.machine, agent).map_or("none".into(), |choice| choice.name());
+    let own_machine = agent.entry.node.as_deref().unwrap_or("the supervisor's machine");
+    let nodes = node_names(app, tx)?;
+
+    let mut controls = vec![
+        control(MODE, "Agent", None, Some(&agent.id), agents),
+        control("model", "Model", Some(&own_model), session.model.as_ref(), models),
+    ];
+    if !nodes.is_empty() || session.setup.node.is_some() {
+        controls.push(control("node", "Machine", Some(own_machine), session.setup.node.as_ref(), nodes));
+    }
+    Ok(controls)
+}
+
+fn node_names(_app: &App, _tx: &Tx) -> Result<Vec<String>> {
+    Ok(Vec::new())
+}
+
+fn control(id: &str, name: &str, default: Option<&str>, current: Option<&String>, mut values: Vec<String>) -> Control {
+    values.extend(current.filter(|current| !values.contains(current)).cloned());
+    let default = default.map(|own| Choice { value: DEFAULT.into(), name: format!("Default ({own})") });
+    let others = values.into_iter().map(|value| Choice { name: value.clone(), value });
+    Control {
+        id: id.into(),
+        name: name.into(),
+        current: current.map_or(DEFAULT, String::as_str).into(),
+        choices: default.into_iter().chain(others).collect(),
+    }
+}
+
+pub fn choose(app: &Arc<App>, tx: &Tx, session: &mut Session, control: &str, value: &str) -> Result<()> {
+    let chosen = Some(value).filter(|value| *value != DEFAULT);
+    match control {
+        MODE => set_agent(app, tx, session, value),
+        "model" => sessions::set_model(app, tx, session, chosen),
+        "node" => set_node(app, tx, session, chosen),
+        _ => Err(refusal(format!("There is no option {control:?}. Choose {MODE}, model or node."))),
+    }
+}
+
+/// `None` goes back to the agent's own machine.
+pub fn set_node(app: &Arc<App>, tx: &Tx, session: &mut Session, node: Option<&str>) -> Result<()> {
+    if session.setup.node.as_deref() == node {
+        return Ok(());
+    }
+    ensure!(!editors::is_at_work(tx, &session.key)?, busy());
+    session.setup.node = node.map(str::to_owned);
+    save(app, tx, session)
+}
+
+/// The agent is part of the key, and any key but an editor's own is one that routing leads to.
+fn can_change_agent(session: &Session) -> bool {
+    session.key.as_str().split(':').nth(2) == Some("acp") && session.setup.editor_folder.is_some()
+}
+
+/// The session keeps its id and its conversation.
+fn set_agent(app: &Arc<App>, tx: &Tx, session: &mut Session, id: &str) -> Result<()> {
+    let settings = app.settings();
+    let (agent, old) = (settings.agent(id)?, session.key.clone());
+    if agent.id == old.agent() {
+        return Ok(());
+    }
+    let fixed = format!("{old} belongs to its agent. Start a new thread to talk to {}.", agent.id);
+    let key = SessionKey::parse(old.as_str().splitn(3, ':').last().unwrap_or_default(), &agent.id)?;
+    ensure!(can_change_agent(session) && stored::find(tx, &key)?.is_none(), refusal(fixed));
+    ensure!(!editors::is_at_work(tx, &old)?, busy());
+    editors::rekey(tx, session, key)?;
+    session.model = None;
+    save(app, tx, session)?;
+    let app = app.clone();
+    tx.after_commit(move || app.pool.evict(&old));
+    Ok(())
+}
+
+fn save(app: &Arc<App>, tx: &Tx, session: &mut Session) -> Result<()> {
+    super::folder::place(app, session)?;
+    stored::save_choices(tx, session)?;
+    sessions::announce(app, tx, session, "patch");
+    Ok(())
+}
+
+fn busy() -> anyhow::Error {
+    refusal("The session is at work. Stop it or let it finish, then choose again.")
+}
