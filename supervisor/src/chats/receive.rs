@@ -144,10 +144,11 @@ impl Heard<'_> {
             from_owner: is_owner,
         };
         let tied = routing::tied(&settings, self.tx, &self.route, &source)?;
-        let session = match tied.map_or_else(|| routing::route(&settings.config, &settings.default_agent().id, &source), Ok) {
-            Ok(session) => session,
-            Err(error) => return self.tell(format!("This chat cannot have a session: {error}")),
-        };
+        let session =
+            match tied.map_or_else(|| routing::route(&settings.config, &settings.default_agent().id, &source), Ok) {
+                Ok(session) => session,
+                Err(error) => return self.tell(format!("This chat cannot have a session: {error}")),
+            };
         let (route, sender) = (self.route.clone(), Box::new(self.sender.clone()));
         let origin = Origin::Chat {
             route,

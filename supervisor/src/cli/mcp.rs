@@ -1,12 +1,83 @@
-//! `mcp`
+//! `mcp`: an MCP server on stdin and stdout, and its credential.
 
 use std::process::ExitCode;
 
+use anyhow::{Context as _, Result};
+use rmcp::ServiceExt;
+use rmcp::model::{CallToolResult, JsonObject};
+use serde_json::json;
+
 use super::Context;
+use super::acp::Remote;
+use super::connection::{self, Given};
+use crate::editors::local;
+use crate::editors::mcp::{Server, Tools, relay, token_file};
+use crate::home::replace_file;
+use crate::random;
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    remote: Remote,
+}
 
-pub async fn run(_context: Context, _arguments: Arguments) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Serve on stdin and stdout (the default)
+    Serve,
+    /// Print the credential for /mcp, which cannot approve anything. It is made on first use
+    Token {
+        /// Replace it, which locks out whoever holds the old one
+        #[arg(long)]
+        rotate: bool,
+    },
+}
+
+struct Relay {
+    context: Context,
+    remote: Remote,
+}
+
+pub async fn run(context: Context, Arguments { action, remote }: Arguments) -> Result<ExitCode> {
+    match action.unwrap_or(Action::Serve) {
+        Action::Serve => {
+            drop(Server(Relay { context, remote }).serve(rmcp::transport::stdio()).await?.waiting().await?)
+        }
+        Action::Token { rotate } => {
+            let path = token_file(&context.home);
+            if rotate {
+                context.home.create()?;
+                replace_file(&path, format!("{}\n", random::token()).as_bytes())?;
+            }
+            let token = context.home.secret(&path)?;
+            context.out.show(&json!({"token": token}), || token.clone());
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// All is looked up for each call, so a changed port or token needs no restart of the editor.
+impl Tools for Relay {
+    async fn call(&self, name: &str, arguments: JsonObject) -> Result<CallToolResult> {
+        let (Context { home, port, .. }, remote) = (&self.context, &self.remote);
+        let is_local = remote.url().is_none() && local::address(home, *port).await?.is_some();
+        let given =
+            remote.secret(&self.context)?.or(std::env::var("OPENCLAW_MCP_TOKEN").ok().filter(|it| !it.is_empty()));
+        // This machine's own credential is never sent to an address from elsewhere.
+        let token = match given {
+            None if is_local => home.secret(&token_file(home))?,
+            given => given.context(
+                "a remote supervisor needs its MCP token: run `openclaw-supervisor mcp token` there, \
+                 and give that with --token-file or OPENCLAW_MCP_TOKEN",
+            )?,
+        };
+        if remote.may_start() {
+            local::ensure_running(home, *port).await?;
+        }
+        let url = remote.url().map(|url| url.strip_prefix("http").map_or(url.clone(), |rest| format!("ws{rest}")));
+        let (url, pin) = connection::locate(home, *port, &Given { url, ..Given::default() }).await?;
+        relay::call(&url, pin, &token, name, arguments).await
+    }
 }

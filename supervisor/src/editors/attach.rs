@@ -6,9 +6,9 @@ use openclaw_channels::format::literal;
 
 use crate::config::Settings;
 use crate::inbox::{ChatCommand, Command, Reply, refusal};
+use crate::store::Tx;
 use crate::store::editors::{self as stored, Place};
 use crate::store::sessions::{self, Session};
-use crate::store::Tx;
 
 const LISTED: u32 = 10;
 const SHORT_ID_CHARS: usize = 8;
@@ -84,7 +84,8 @@ fn list(command: &Command) -> Result<String> {
         return Ok("Usage: /attach SESSION. In a direct chat, /attach lists the sessions.".to_owned());
     }
     let short = |session: &Session| session.uuid.chars().take(SHORT_ID_CHARS).collect::<String>();
-    let mut text = format!("To continue this session somewhere else, send `/attach {}` there.\n", short(command.session));
+    let mut text =
+        format!("To continue this session somewhere else, send `/attach {}` there.\n", short(command.session));
     for session in stored::spoken_in(command.tx, None, LISTED, 0)?.iter().filter(|it| it.id != command.session.id) {
         let folder = session.setup.editor_folder.as_ref();
         let place = folder.map_or_else(|| session.key.to_string(), |folder| folder.display().to_string());

@@ -19,6 +19,19 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// Whoever holds the MCP token. It can run and read, and can neither approve nor pair nor change a grant.
+    pub fn mcp() -> Self {
+        Self {
+            role: Role::Operator,
+            scopes: vec![Scope::Write],
+            client: ClientInfo { id: "mcp".into(), ..ClientInfo::default() },
+            device: None,
+            user: None,
+            by_device_token: false,
+            wants_tool_events: false,
+        }
+    }
+
     pub fn has(&self, scope: Scope) -> bool {
         satisfies(self.role, &self.scopes, scope)
     }

@@ -36,7 +36,9 @@ impl Setup {
     pub fn check_unmoved(&self) -> anyhow::Result<()> {
         let moved = |folder: &&PathBuf| !folder.canonicalize().is_ok_and(|real| real == **folder);
         match self.editor_folder.as_ref().and(self.workspace.as_ref()).filter(moved) {
-            Some(folder) => anyhow::bail!("{} is gone or has moved. Open the session in the editor again.", folder.display()),
+            Some(folder) => {
+                anyhow::bail!("{} is gone or has moved. Open the session in the editor again.", folder.display())
+            }
             None => Ok(()),
         }
     }

@@ -25,7 +25,9 @@ pub enum Place<'a> {
 impl Place<'_> {
     fn name(&self) -> String {
         match self {
-            Self::Chat(Route { channel, account, chat }) => format!("chat:{}", json!([channel, account, chat.id, chat.thread])),
+            Self::Chat(Route { channel, account, chat }) => {
+                format!("chat:{}", json!([channel, account, chat.id, chat.thread]))
+            }
             Self::Editor(session) => format!("editor:{}", session.uuid),
         }
     }
@@ -41,7 +43,11 @@ pub fn detach(tx: &Tx, place: &Place) -> Result<bool> {
 }
 
 pub fn attached(tx: &Tx, place: &Place) -> Result<Option<Session>> {
-    tx.one("SELECT sessions.* FROM attached JOIN sessions ON id = session WHERE place = ?", [place.name()], sessions::read)
+    tx.one(
+        "SELECT sessions.* FROM attached JOIN sessions ON id = session WHERE place = ?",
+        [place.name()],
+        sessions::read,
+    )
 }
 
 pub fn record_provenance(tx: &Tx, key: &SessionKey, turn: InboxId, provenance: &Value) -> Result<()> {
@@ -55,7 +61,8 @@ pub fn add_provenance(tx: &Tx, session: &Session, entries: &mut [Entry]) -> Resu
     let sql = "SELECT min(t.id), p.body AS body FROM provenance p JOIN transcript t USING (session, turn)
         WHERE session = ? AND t.id BETWEEN ? AND ? GROUP BY turn";
     let read = |row: &rusqlite::Row| Ok((row.get(0)?, super::json(row, "body")?));
-    let mut found: HashMap<i64, Value> = tx.all(sql, params![session.id, first.id, last.id], read)?.into_iter().collect();
+    let mut found: HashMap<i64, Value> =
+        tx.all(sql, params![session.id, first.id, last.id], read)?.into_iter().collect();
     for entry in entries.iter_mut().filter(|entry| entry.body["role"] == "user") {
         if let Some(provenance) = found.remove(&entry.id) {
             entry.body["provenance"] = provenance;

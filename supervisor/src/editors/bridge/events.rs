@@ -55,7 +55,9 @@ fn progress(view: &mut View, run: &str, is_own: bool, payload: &Value) -> Vec<Se
     match text(&payload["stream"]) {
         "prompt" => {
             let is_new = view.begin(run);
-            Vec::from_iter((is_new && !is_own).then(|| heard(format!("{}: {}", text(&data["from"]), text(&data["text"])))))
+            Vec::from_iter(
+                (is_new && !is_own).then(|| heard(format!("{}: {}", text(&data["from"]), text(&data["text"])))),
+            )
         }
         "assistant" => {
             let (whole, added) = (text(&data["text"]), text(&data["delta"]));

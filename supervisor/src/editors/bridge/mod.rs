@@ -92,7 +92,10 @@ enum Job {
     /// By run id.
     Submit(String),
     Abort(String),
-    Answer { approval: String, answer: Answer },
+    Answer {
+        approval: String,
+        answer: Answer,
+    },
     /// By thread.
     Refresh(String),
     CatchUp(String),
@@ -222,9 +225,10 @@ impl Bridge {
             Job::Request(request, reply) => self.serve(client, request, reply).await,
             Job::Submit(run) => self.submit(client, run).await,
             Job::Abort(run) => client.call("chat.abort", serde_json::json!({"runId": run})).await.map(drop),
-            Job::Answer { approval, answer } => {
-                client.call("exec.approval.resolve", serde_json::json!({"id": approval, "decision": answer})).await.map(drop)
-            }
+            Job::Answer { approval, answer } => client
+                .call("exec.approval.resolve", serde_json::json!({"id": approval, "decision": answer}))
+                .await
+                .map(drop),
             Job::Refresh(thread) => self.refresh(client, thread).await,
             Job::CatchUp(thread) => self.settle_calls(client, thread).await,
             Job::ListApprovals => self.list_approvals(client).await,
@@ -270,7 +274,8 @@ impl Bridge {
         }
         for run in self.prompts.keys().cloned().collect::<Vec<_>>() {
             if let Some(mut prompted) = self.take_prompt(&run) {
-                let kept = if prompted.was_sent { " If it has the message, it answers it once it is back." } else { "" };
+                let kept =
+                    if prompted.was_sent { " If it has the message, it answers it once it is back." } else { "" };
                 prompted.reply.fail(format!("{why}.{kept}"));
             }
         }

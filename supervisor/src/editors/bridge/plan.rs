@@ -20,7 +20,8 @@ impl Steps {
     pub fn change(&mut self, tool: &str, arguments: &Value, output: &str) -> Option<Plan> {
         match tool {
             "update_plan" => {
-                let steps = arguments["plan"].as_array()?.iter().filter_map(|step| entry(&step["step"], &step["status"]));
+                let steps =
+                    arguments["plan"].as_array()?.iter().filter_map(|step| entry(&step["step"], &step["status"]));
                 self.0 = steps.enumerate().map(|(at, step)| (at.to_string(), step)).collect();
             }
             "TaskCreate" => {
@@ -28,7 +29,9 @@ impl Steps {
                 let id = output.split_once('#')?.1.split_whitespace().next()?;
                 self.0.insert(id.to_owned(), entry(&arguments["subject"], &Value::Null)?);
             }
-            "TaskUpdate" if arguments["status"] == "deleted" => drop(self.0.shift_remove(arguments["taskId"].as_str()?)),
+            "TaskUpdate" if arguments["status"] == "deleted" => {
+                drop(self.0.shift_remove(arguments["taskId"].as_str()?))
+            }
             "TaskUpdate" => {
                 let step = self.0.get_mut(arguments["taskId"].as_str()?)?;
                 step.status = status(&arguments["status"]).unwrap_or(step.status.clone());

@@ -58,7 +58,10 @@ impl Bridge {
                 Some("aborted") => Status::Aborted,
                 _ => Status::Error,
             };
-            self.answer(run, &Outcome::new(status, ended["result"]["payloads"][0]["text"].as_str().unwrap_or_default()));
+            self.answer(
+                run,
+                &Outcome::new(status, ended["result"]["payloads"][0]["text"].as_str().unwrap_or_default()),
+            );
         }
         Ok(())
     }
@@ -118,7 +121,8 @@ impl Bridge {
 /// The parameters of `chat.send`. Each prompt has an answer of its own, so it never joins another's turn.
 fn message(run: &str, prompted: &Prompted, thread: &Thread, provenance: Provenance) -> Value {
     let (Prompt { text, images, resources }, key) = (&prompted.prompt, &thread.state.session_key);
-    let images: Vec<_> = images.iter().map(|image| json!({"mimeType": image.mime_type, "content": image.data})).collect();
+    let images: Vec<_> =
+        images.iter().map(|image| json!({"mimeType": image.mime_type, "content": image.data})).collect();
     let mut message = json!({"sessionKey": key, "idempotencyKey": run, "queueMode": "followup", "message": text,
         "attachments": images, "resources": resources});
     if provenance != Provenance::Off {

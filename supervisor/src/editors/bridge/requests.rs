@@ -30,11 +30,13 @@ impl Bridge {
             Request::List { folder, cursor } => {
                 let offset = cursor.as_deref().map(str::parse::<u32>).transpose();
                 let offset = offset.map_err(|_| WireError::invalid("That cursor is not one of ours."))?;
-                let mut page = client.call("editors.list", json!({"folder": folder, "offset": offset.unwrap_or(0)})).await?;
+                let mut page =
+                    client.call("editors.list", json!({"folder": folder, "offset": offset.unwrap_or(0)})).await?;
                 reply.listed(read(page["sessions"].take())?, page["nextOffset"].as_u64().map(|next| next.to_string()));
             }
             Request::Choose { session, control, value } => {
-                let state = self.call(client, "editors.choose", session, json!({"control": control, "value": value})).await?;
+                let state =
+                    self.call(client, "editors.choose", session, json!({"control": control, "value": value})).await?;
                 let controls = state.controls.clone();
                 self.adopt(session, state);
                 reply.chosen(&controls);
@@ -70,7 +72,8 @@ impl Bridge {
 
         // Even unshown, the conversation so far gives the plan that later calls change.
         let mut view = View::new(state.workspace.clone());
-        let past = if session.is_some() { history(client, &state.session_key, REPLAYED_PAGES).await? } else { Vec::new() };
+        let past =
+            if session.is_some() { history(client, &state.session_key, REPLAYED_PAGES).await? } else { Vec::new() };
         let past = view.replay(&past);
         let id = session.clone().unwrap_or_else(|| state.session_id.clone());
         if opening.replay {

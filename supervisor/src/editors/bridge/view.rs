@@ -34,10 +34,15 @@ pub(super) struct View {
 
 /// A tool call without a result.
 enum Open {
-    Shown { diffs: Vec<ToolCallContent> },
+    Shown {
+        diffs: Vec<ToolCallContent>,
+    },
     /// Known only by its approval, such as a connection to a new host.
     Asked,
-    Planning { name: String, arguments: Value },
+    Planning {
+        name: String,
+        arguments: Value,
+    },
 }
 
 pub(super) fn said(text: impl Into<String>) -> SessionUpdate {

@@ -99,7 +99,8 @@ async fn destination(app: &App, sending: &mut Sending) -> Result<Route> {
     let settings = app.settings();
     let address = match (sending.channel.take(), sending.to.take(), &sending.session_key) {
         (Some(channel), Some(to), _) => {
-            let target = Target { channel, to, account_id: sending.account_id.take(), thread_id: sending.thread_id.take() };
+            let target =
+                Target { channel, to, account_id: sending.account_id.take(), thread_id: sending.thread_id.take() };
             settings.chats.resolve(&target).map_err(refusal)?
         }
         (None, None, Some(name)) => {
