@@ -1,0 +1,190 @@
+//! The official ACP SDK: sessions, prompts, choices and folders.
+
+use openclaw_tests::{Operator, Scene, assert_has, assert_lacks, peers, processes};
+use serde_json::{Value, json};
+
+use crate::driver::{Driver, of_kind, project, text_of};
+
+const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+
+#[tokio::test]
+async fn a_session_is_prompted_listed_loaded_cancelled_and_closed() {
+    let scene = Scene::new(json!({"tools": {"exec": {"security": "full", "ask": "off"}}})).await;
+    let (folder, _supervisor) = (project(&scene), scene.start().await);
+    let Some(mut editor) = Driver::editor(&scene, &[]).await else { return };
+    let session = editor.new_session(&folder).await;
+    assert_has(editor.shows("available_commands_update", "attach").await, "[NAME | default]");
+
+    let prompt = json!([
+        {"type": "resource", "resource": {"uri": "file:///a/b.rs", "text": "fn marmot() {}"}},
+        {"type": "text", "text": " and "},
+        {"type": "resource_link", "name": "c.rs", "uri": "file:///a/c.rs"},
+        {"type": "image", "mimeType": "image/png", "data": PIXEL},
+    ]);
+    let first = editor.send("session/prompt", json!({"sessionId": session, "prompt": prompt})).await;
+    let words = "[@b.rs](file:///a/b.rs) and [@c.rs](file:///a/c.rs)";
+    assert_eq!(text_of(&editor.finish(first).await, "agent_message_chunk"), format!("ECHO: {words}"));
+    let heard = scene.model.last_request().await.to_string();
+    assert_has(&heard, PIXEL);
+    assert_has(heard.rsplit("<<<BEGIN_UNTRUSTED>>>").next().unwrap().split("<<<END_").next().unwrap(), "fn marmot");
+    assert_eq!(text_of(&editor.turn(&session, "THINK: let me see").await, "agent_thought_chunk"), "let me see");
+    assert_eq!(editor.say(&session, "RUN: pwd").await, format!("RESULT: {}", folder.display()));
+    assert_has(editor.say(&session, "/status").await, "Session: agent:main:acp:");
+    assert_has(editor.say(&session, "! cat notes.txt").await, "one\ntwo");
+    let failing = json!({"sessionId": session, "prompt": [{"type": "text", "text": "FAIL: 400"}]});
+    assert_has(editor.refusal("session/prompt", failing).await, "mock failure 400");
+
+    let Some(mut second) = Driver::editor(&scene, &[]).await else { return };
+    second.new_session(&folder).await;
+    let listed = second.call("session/list", json!({"cwd": folder})).await["sessions"].take();
+    assert_eq!(listed.as_array().unwrap().len(), 1, "an unused session is left out: {listed}");
+    assert_eq!((&listed[0]["sessionId"], &listed[0]["title"]), (&session, &json!(words)));
+    assert_eq!(second.call("session/list", json!({"cwd": scene.root})).await["sessions"], json!([]));
+    let again = json!({"sessionId": session, "cwd": folder, "mcpServers": []});
+    second.call("session/load", again.clone()).await;
+    let past = second.updates();
+    assert_eq!(
+        text_of(&past, "user_message_chunk"),
+        format!("{words}THINK: let me seeRUN: pwd! cat notes.txtFAIL: 400")
+    );
+    assert_has(json!(of_kind(&past, "user_message_chunk")), PIXEL);
+    assert_has(text_of(&past, "agent_message_chunk"), &format!("RESULT: {}", folder.display()));
+    assert_eq!(of_kind(&past, "tool_call")[0]["title"], "pwd");
+    assert_eq!(of_kind(&past, "tool_call_update")[0]["status"], "completed");
+
+    for ending in ["session/cancel", "session/close"] {
+        let marker = processes::marker();
+        let running = second.prompt(&session, &format!("RUN: sleep {marker}")).await;
+        processes::wait_for_sleepers(&marker, 1).await;
+        let waiting = second.prompt(&session, "RUN: touch never").await;
+        match ending {
+            "session/cancel" => second.cancel(&session).await,
+            _ => drop(second.call(ending, json!({"sessionId": session})).await),
+        }
+        for prompt in [running, waiting] {
+            assert_eq!(second.result(prompt).await["stopReason"], "cancelled");
+        }
+        processes::wait_for_sleepers(&marker, 0).await;
+    }
+    let closed = json!({"sessionId": session, "prompt": [{"type": "text", "text": "hello"}]});
+    assert_eq!(second.refusal("session/prompt", closed).await["code"], -32002);
+    second.updates();
+    second.call("session/resume", again).await;
+    assert_eq!(second.say(&session, "back").await, "ECHO: back", "nothing is replayed");
+    assert!(!folder.join("never").exists());
+    let unknown = json!({"sessionId": "nothing", "cwd": folder, "mcpServers": []});
+    assert_eq!(second.refusal("session/load", unknown).await["code"], -32002);
+    assert_eq!(second.refusal("session/delete", json!({"sessionId": session})).await["code"], -32601);
+}
+
+#[tokio::test]
+async fn modes_and_options_pick_the_agent_and_the_model() {
+    let scene = Scene::new(json!({
+        "models": {"providers": {"mock": {"models": [{"id": "m1"}, {"id": "m2"}, {"id": "m3"}]}}},
+        "agents": {"entries": {"main": {}, "reviewer": {"model": "mock/m2", "tools": {"deny": ["exec"]}}}},
+    }))
+    .await;
+    let (folder, _supervisor) = (project(&scene), scene.start().await);
+    let Some(mut editor) = Driver::editor(&scene, &["--agent", "reviewer"]).await else { return };
+    let opened = editor.call("session/new", json!({"cwd": folder, "mcpServers": []})).await;
+    let modes = json!([{"id": "main", "name": "main"}, {"id": "reviewer", "name": "reviewer"}]);
+    assert_eq!(opened["modes"], json!({"currentModeId": "reviewer", "availableModes": modes}));
+    let session = &opened["sessionId"];
+    assert_eq!(editor.say(session, "heliotrope\nRUN: ls").await, "NO TOOL: shell");
+    assert_eq!(scene.model.last_request().await["model"], "m2");
+
+    editor.call("session/set_mode", json!({"sessionId": session, "modeId": "main"})).await;
+    editor.shows("current_mode_update", "main").await;
+    assert_eq!(editor.say(session, "RUN: ls").await, "RESULT: notes.txt");
+    let request = scene.model.last_request().await;
+    assert_eq!(request["model"], "m1");
+    assert_has(request, "heliotrope");
+
+    let choice = |option: &str, value: &str| json!({"sessionId": session, "configId": option, "value": value});
+    let options = editor.call("session/set_config_option", choice("model", "mock/m3")).await;
+    assert_eq!(options["configOptions"][1]["currentValue"], "mock/m3");
+    editor.say(session, "hello").await;
+    assert_eq!(scene.model.last_request().await["model"], "m3");
+    editor.prompt(session, "/model mock/m2").await;
+    editor.shows("config_option_update", r#""currentValue":"mock/m2""#).await;
+    for (option, value, told) in [("agent", "x", "unknown agent"), ("model", "x", "unknown"), ("x", "x", "no option")] {
+        assert_has(editor.refusal("session/set_config_option", choice(option, value)).await, told);
+    }
+
+    editor.prompt(session, "RUN: touch made").await;
+    editor.question().await;
+    assert_has(editor.refusal("session/set_config_option", choice("agent", "reviewer")).await, "at work");
+}
+
+#[tokio::test]
+async fn a_folder_is_refused_if_it_would_expose_what_is_protected() {
+    let scene = Scene::new(json!({"tools": {"exec": {"security": "full", "ask": "off"}}})).await;
+    let (folder, supervisor) = (project(&scene), scene.start().await);
+    let logins = scene.write(scene.state.join("logins/secret"), "hidden").parent().unwrap().to_owned();
+    let keys = scene.write(scene.home.join(".ssh/id"), "hidden").parent().unwrap().to_owned();
+    std::os::unix::fs::symlink(&logins, scene.root.join("link")).unwrap();
+    let Some(mut editor) = Driver::editor(&scene, &[]).await else { return };
+    for bad in [&scene.home, &scene.state, &logins, &keys, &scene.root.join("link"), &"/".into()] {
+        let refusal = editor.refusal("session/new", json!({"cwd": bad, "mcpServers": []})).await;
+        assert_has(refusal, "cannot be a workspace");
+    }
+    assert_has(editor.refusal("session/new", json!({"cwd": "project", "mcpServers": []})).await, "absolute");
+    assert_has(editor.refusal("session/new", json!({"cwd": folder.join("no"), "mcpServers": []})).await, "no folder");
+    let mut writer = Operator::connect(&supervisor.url, &["operator.write"]).await;
+    assert_has(writer.try_call("editors.open", json!({"folder": folder})).await.unwrap_err(), "operator.admin");
+    assert_eq!(writer.call("sessions.list", json!({})).await["count"], 0);
+
+    let session = editor.new_session(&folder).await;
+    let outside = scene.write("outside", "hidden");
+    let read = format!("RUN: cat notes.txt {} {}/secret", outside.display(), logins.display());
+    let reply = editor.say(&session, &read).await;
+    assert_has(&reply, "two");
+    assert_lacks(reply, "hidden");
+
+    std::fs::rename(&folder, scene.root.join("moved")).unwrap();
+    std::os::unix::fs::symlink(&logins, &folder).unwrap();
+    let prompt = json!({"sessionId": session, "prompt": [{"type": "text", "text": "! cat secret"}]});
+    assert_has(editor.refusal("session/prompt", prompt).await, "has moved");
+}
+
+#[tokio::test]
+async fn an_editors_mcp_servers_reach_the_agent_and_their_secrets_nobody() {
+    let Some(server) = peers::program("mcp-server-everything") else { return };
+    let readable = json!({"sandbox": {"read": [peers::folder().join("node_modules").canonicalize().unwrap()]}});
+    let scene =
+        Scene::new(json!({"tools": {"exec": {"security": "full", "ask": "off"}}, "agents": {"defaults": readable}}))
+            .await;
+    let (folder, supervisor) = (project(&scene), scene.start().await);
+    let Some(mut editor) = Driver::editor(&scene, &[]).await else { return };
+    let secret = "dummy-server-secret";
+    let servers = json!([{"name": "my tools", "command": server.canonicalize().unwrap(), "args": ["stdio"],
+        "env": [{"name": "API_TOKEN", "value": secret}]}]);
+    let session = editor.call("session/new", json!({"cwd": folder, "mcpServers": servers})).await["sessionId"].take();
+    assert_has(editor.say(&session, r#"CALL: my-tools__echo {"message":"marmot"}"#).await, "marmot");
+
+    supervisor.kill().await;
+    let (_supervisor, mut operator) = scene.run().await;
+    let environment = json!(editor.turn(&session, "CALL: get-env {}").await);
+    assert_has(&environment, "API_TOKEN");
+    let listed = operator.call("sessions.list", json!({})).await;
+    let exported = operator.call("sessions.export", json!({"key": listed["sessions"][0]["key"]})).await;
+    assert_lacks(json!([environment, listed, exported, scene.log()]), secret);
+}
+
+#[tokio::test]
+async fn provenance_is_kept_with_the_message_and_only_a_receipt_reaches_the_model() {
+    let scene = Scene::new(json!({})).await;
+    let (folder, (_supervisor, mut operator)) = (project(&scene), scene.run().await);
+    for mode in ["off", "meta", "meta+receipt"] {
+        let Some(mut editor) = Driver::editor(&scene, &["--provenance", mode, "--session", mode]).await else { return };
+        let session = editor.new_session(&folder).await;
+        assert_eq!(editor.say(&session, "hello").await, "ECHO: hello");
+        let history = operator.call("chat.history", json!({"sessionKey": mode})).await;
+        let expected = if mode == "off" { &Value::Null } else { &session };
+        assert_eq!(&history["messages"][0]["provenance"]["originSessionId"], expected);
+        let heard = scene.model.last_request().await.to_string();
+        assert_eq!(heard.contains(&format!("originCwd={}", folder.display())), mode == "meta+receipt");
+        assert_lacks(heard, "openclaw_acp");
+        assert_has(editor.say(&session, "/whoami").await, "operator (acp)");
+    }
+}
