@@ -11,7 +11,7 @@ use crate::app::App;
 use crate::inbox::refusal;
 use crate::sessions;
 use crate::store::sessions::{self as stored, Session};
-use crate::store::{Tx, editors};
+use crate::store::{Tx, editors, tasks};
 
 /// As a model or a node: whichever the agent has.
 const DEFAULT: &str = "default";
@@ -87,7 +87,7 @@ fn set_agent(app: &Arc<App>, tx: &Tx, session: &mut Session, id: &str) -> Result
     let fixed = format!("{old} belongs to its agent. Start a new thread to talk to {}.", agent.id);
     let key = SessionKey::parse(old.as_str().splitn(3, ':').last().unwrap_or_default(), &agent.id)?;
     ensure!(can_change_agent(session) && stored::find(tx, &key)?.is_none(), refusal(fixed));
-    ensure!(!editors::is_at_work(tx, &old)?, busy());
+    ensure!(!editors::is_at_work(tx, &old)? && tasks::open_of(tx, &old)?.is_empty(), busy());
     editors::rekey(tx, session, key)?;
     session.model = None;
     save(app, tx, session)?;

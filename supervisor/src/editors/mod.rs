@@ -25,9 +25,6 @@ const MAX_TITLE_CHARS: usize = 80;
 /// Other values, such as a `PATH`, would mask ordinary text.
 const SECRET_WORDS: [&str; 8] = ["key", "token", "secret", "pass", "auth", "cookie", "credential", "dsn"];
 
-#[derive(Default)]
-pub struct Editors {}
-
 #[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AcpSettings {

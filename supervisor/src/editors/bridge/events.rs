@@ -11,7 +11,7 @@ impl Bridge {
     pub(super) fn follow(&mut self, event: &str, payload: &Value) {
         let (key, run) = (text(&payload["sessionKey"]), text(&payload["runId"]));
         match event {
-            "exec.approval.requested" => self.put_question(payload),
+            "exec.approval.requested" => self.jobs.push_back(Job::Ask(payload.clone())),
             "exec.approval.resolved" => self.resolved(payload),
             "sessions.changed" => {
                 // Another editor's choice of agent changes the key, and leaves the id.

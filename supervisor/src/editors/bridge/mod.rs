@@ -19,6 +19,7 @@ use openclaw_acp::agent::{Control, Editor, Incoming, Reply, Request, Requests};
 use openclaw_protocol::WireError;
 use openclaw_protocol::client::{Client, ClientError};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use self::prompts::Prompted;
@@ -100,6 +101,8 @@ enum Job {
     Refresh(String),
     CatchUp(String),
     ListApprovals,
+    /// An approval, as the gateway gives it.
+    Ask(Value),
 }
 
 struct Bridge {
@@ -224,13 +227,13 @@ impl Bridge {
         match job {
             Job::Request(request, reply) => self.serve(client, request, reply).await,
             Job::Submit(run) => self.submit(client, run).await,
-            Job::Abort(run) => client.call("chat.abort", serde_json::json!({"runId": run})).await.map(drop),
-            Job::Answer { approval, answer } => client
-                .call("exec.approval.resolve", serde_json::json!({"id": approval, "decision": answer}))
-                .await
-                .map(drop),
+            Job::Abort(run) => client.call("chat.abort", json!({"runId": run})).await.map(drop),
+            Job::Answer { approval, answer } => {
+                client.call("exec.approval.resolve", json!({"id": approval, "decision": answer})).await.map(drop)
+            }
             Job::Refresh(thread) => self.refresh(client, thread).await,
             Job::CatchUp(thread) => self.settle_calls(client, thread).await,
+            Job::Ask(approval) => self.put_question(client, approval).await,
             Job::ListApprovals => self.list_approvals(client).await,
         }
     }
@@ -288,12 +291,12 @@ impl Bridge {
 }
 
 /// A payload from the gateway.
-fn read<T: serde::de::DeserializeOwned>(payload: serde_json::Value) -> Result<T, WireError> {
+fn read<T: serde::de::DeserializeOwned>(payload: Value) -> Result<T, WireError> {
     serde_json::from_value(payload)
         .map_err(|error| WireError::unavailable(format!("cannot read the supervisor's answer: {error}")))
 }
 
 fn not_open(thread: &str) -> WireError {
     WireError::invalid(format!("The session {thread:?} is not open. Load or resume it first."))
-        .with_details(serde_json::json!({"code": NOT_FOUND}))
+        .with_details(json!({"code": NOT_FOUND}))
 }

@@ -9,7 +9,7 @@ use openclaw_acp::agent::Decision;
 use openclaw_acp::agent::schema::{PermissionOption, PermissionOptionKind};
 use openclaw_protocol::client::{Client, ClientError};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::events::text;
 use super::{Bridge, Job};
@@ -53,11 +53,24 @@ impl Questions {
 }
 
 impl Bridge {
-    pub(super) fn put_question(&mut self, approval: &Value) {
-        let (id, Ok(card)) = (text(&approval["id"]), Card::deserialize(&approval["request"])) else { return };
-        let run = card.run_id.as_deref().unwrap_or_default();
-        let asker = self.prompts.get(run).map(|prompted| prompted.thread.clone());
-        let Some(thread_id) = asker.or_else(|| self.threads_of(card.session_key.as_deref()?).pop()) else { return };
+    /// A subagent's question is put to the thread that it works for.
+    pub(super) async fn put_question(&mut self, client: &mut Client, approval: &Value) -> Result<(), ClientError> {
+        let Ok(card) = Card::deserialize(&approval["request"]) else { return Ok(()) };
+        let Some(key) = card.session_key.as_deref().filter(|_| !self.threads.is_empty()) else { return Ok(()) };
+        let asker = card.run_id.as_ref().and_then(|run| self.prompts.get(run)).map(|prompted| prompted.thread.clone());
+        let mut thread = asker.or_else(|| self.threads_of(key).pop());
+        if thread.is_none() {
+            let described = client.call("sessions.describe", json!({"key": key})).await?;
+            let mut ancestors = described["ancestors"].as_array().into_iter().flatten();
+            thread = ancestors.find_map(|key| self.threads_of(text(key)).pop());
+        }
+        if let Some(thread) = thread {
+            self.ask(thread, text(&approval["id"]), card);
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self, thread_id: String, id: &str, card: Card) {
         let Some(thread) = self.threads.get_mut(&thread_id).filter(|_| !self.questions.0.contains_key(id)) else {
             return;
         };
@@ -82,7 +95,7 @@ impl Bridge {
 
     pub(super) fn resolved(&mut self, approval: &Value) {
         let Some(question) = self.questions.0.remove(text(&approval["id"])) else { return };
-        if let Some(thread) = self.threads.get(&question.thread) {
+        if let Some(thread) = self.threads.get_mut(&question.thread) {
             let is_allowed = text(&approval["decision"]).starts_with("allow");
             self.editor.show(&question.thread, thread.view.ruled(&question.call, is_allowed));
         }
@@ -93,12 +106,12 @@ impl Bridge {
         let pending = pending.as_array().map(Vec::as_slice).unwrap_or_default();
         let is_settled = |id: &&String| pending.iter().all(|approval| approval["id"] != id.as_str());
         for id in self.questions.0.keys().filter(is_settled).cloned().collect::<Vec<_>>() {
-            match client.call("exec.approval.get", serde_json::json!({"id": id})).await {
+            match client.call("exec.approval.get", json!({"id": id})).await {
                 Err(ClientError::Refused(_)) => drop(self.questions.0.remove(&id)),
                 settled => self.resolved(&settled?),
             }
         }
-        pending.iter().for_each(|approval| self.put_question(approval));
+        self.jobs.extend(pending.iter().cloned().map(Job::Ask));
         Ok(())
     }
 }

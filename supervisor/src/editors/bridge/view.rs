@@ -37,7 +37,7 @@ enum Open {
     Shown {
         diffs: Vec<ToolCallContent>,
     },
-    /// Known only by its approval, such as a connection to a new host.
+    /// Known only by its approval, such as a connection to a new host or a subagent's command.
     Asked,
     Planning {
         name: String,
@@ -196,12 +196,13 @@ impl View {
         (announcement.map(SessionUpdate::ToolCall), ToolCallUpdate::new(id.to_owned(), fields.raw_input(input)))
     }
 
-    pub fn ruled(&self, id: &str, is_allowed: bool) -> Option<SessionUpdate> {
+    pub fn ruled(&mut self, id: &str, is_allowed: bool) -> Option<SessionUpdate> {
         let status = match self.calls.get(id)? {
             Open::Shown { .. } if is_allowed => ToolCallStatus::InProgress,
             Open::Asked if is_allowed => ToolCallStatus::Completed,
             _ => ToolCallStatus::Failed,
         };
+        self.calls.retain(|other, call| other != id || !matches!(call, Open::Asked));
         Some(changed(id, with_status(status)))
     }
 
@@ -209,9 +210,10 @@ impl View {
         !self.calls.is_empty()
     }
 
-    /// Those of a turn that has ended.
+    /// Those of a turn that has ended. A subagent's question can outlast it.
     fn close_calls(&mut self) -> Vec<SessionUpdate> {
-        let shown = self.calls.drain().filter(|(_, call)| matches!(call, Open::Shown { .. }));
+        let ended = self.calls.extract_if(|_, call| !matches!(call, Open::Asked));
+        let shown = ended.filter(|(_, call)| matches!(call, Open::Shown { .. }));
         shown.map(|(id, _)| changed(&id, with_status(ToolCallStatus::Failed))).collect()
     }
 }

@@ -65,7 +65,7 @@ struct Attachment {
     content: String,
 }
 
-async fn submit(call: &Call, submission: Submission) -> Result<Admitted> {
+async fn submit(call: &Call, submission: Submission, is_task: bool) -> Result<Admitted> {
     let origin = Origin::Operator { name: call.caller.name(), may_approve: call.caller.has(Scope::Approvals) };
     let mut envelope = Envelope::new(origin, submission.message);
     envelope.queue_mode = submission.queue_mode;
@@ -100,6 +100,9 @@ async fn submit(call: &Call, submission: Submission) -> Result<Admitted> {
         if let Some(provenance) = provenance.filter(|_| !admitted.is_repeat) {
             store::editors::record_provenance(tx, &admitted.message.session_key, admitted.message.id, &provenance)?;
         }
+        if is_task && !admitted.is_repeat {
+            crate::tasks::record_cli(&app, tx, &admitted.message)?;
+        }
         Ok(admitted)
     };
     call.app.store.run(admit).await
@@ -122,7 +125,7 @@ fn attach(envelope: &mut Envelope, attachment: Attachment) -> Result<(), WireErr
 }
 
 async fn send(call: Call, submission: Submission) -> Result<Value> {
-    let Admitted { message, is_repeat } = submit(&call, submission).await?;
+    let Admitted { message, is_repeat } = submit(&call, submission, false).await?;
     let status = match (&message.outcome, is_repeat) {
         (Some(outcome), _) => status(outcome),
         (None, true) => "in_flight",
@@ -133,7 +136,7 @@ async fn send(call: Call, submission: Submission) -> Result<Value> {
 
 /// Answers twice over a WebSocket: when the message is on disk, and with its outcome.
 async fn agent(call: Call, submission: Submission) -> Result<Value> {
-    let Admitted { message, .. } = submit(&call, submission).await?;
+    let Admitted { message, .. } = submit(&call, submission, true).await?;
     let (run_id, key) = (message.run_id, message.session_key);
     if let Some(interim) = &call.interim {
         interim.0(json!({"runId": run_id, "sessionKey": key, "status": "accepted", "acceptedAt": message.received_at}));

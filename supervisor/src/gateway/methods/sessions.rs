@@ -137,7 +137,9 @@ fn list(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
 }
 
 fn describe(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
-    Ok(json!({"session": stored::find(tx, &params.key(call)?)?.map(|session| to_wire(call, &session))}))
+    let key = params.key(call)?;
+    let session = stored::find(tx, &key)?.map(|session| to_wire(call, &session));
+    Ok(json!({"session": session, "ancestors": crate::tasks::ancestors(tx, &key)?}))
 }
 
 fn resolve(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
