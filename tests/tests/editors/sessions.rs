@@ -1,6 +1,6 @@
 //! The official ACP SDK: sessions, prompts, choices and folders.
 
-use openclaw_tests::{Operator, Scene, assert_has, assert_lacks, peers, processes};
+use openclaw_tests::{Operator, Ran, Scene, assert_has, assert_lacks, peers, processes};
 use serde_json::{Value, json};
 
 use crate::driver::{Driver, of_kind, project, text_of};
@@ -141,8 +141,11 @@ async fn a_folder_is_refused_if_it_would_expose_what_is_protected() {
     assert_has(&reply, "two");
     assert_lacks(reply, "hidden");
 
-    std::fs::rename(&folder, scene.root.join("moved")).unwrap();
-    std::os::unix::fs::symlink(&logins, &folder).unwrap();
+    // Another session's agent could make this swap.
+    let inner = scene.write("project/inner/logins/file", "");
+    let session = editor.new_session(inner.parent().unwrap()).await;
+    std::fs::remove_dir_all(folder.join("inner")).unwrap();
+    std::os::unix::fs::symlink(&scene.state, folder.join("inner")).unwrap();
     let prompt = json!({"sessionId": session, "prompt": [{"type": "text", "text": "! cat secret"}]});
     assert_has(editor.refusal("session/prompt", prompt).await, "has moved");
 }
@@ -187,4 +190,26 @@ async fn provenance_is_kept_with_the_message_and_only_a_receipt_reaches_the_mode
         assert_lacks(heard, "openclaw_acp");
         assert_has(editor.say(&session, "/whoami").await, "operator (acp)");
     }
+}
+
+#[tokio::test]
+async fn garbage_costs_one_error_and_a_closed_input_still_gets_its_answers() {
+    let scene = Scene::new(json!({})).await;
+    let (folder, _supervisor) = (project(&scene), scene.start().await);
+    let request = |id, method, params| json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+    let lines = [
+        request(1, "initialize", json!({"protocolVersion": 2})),
+        request(2, "nonsense", json!({"sessionId": "s"})),
+        request(3, "session/new", json!({"cwd": 7})),
+        request(4, "session/new", json!({"cwd": folder, "mcpServers": []})),
+    ];
+    let mut input = b"not json \xff\n\n".to_vec();
+    input.extend(lines.iter().flat_map(|line| format!("{line}\r\n").into_bytes()));
+    let input = std::fs::File::open(scene.write("input", input)).unwrap();
+    let output = Ran::of(scene.command(&["acp"]).stdin(input)).await.ok();
+    let frames: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let to = |id: Value| frames.iter().find(|frame| frame.get("id") == Some(&id)).unwrap_or_else(|| panic!("{output}"));
+    assert_eq!([json!(null), json!(2), json!(3)].map(|id| &to(id)["error"]["code"]), [-32700, -32601, -32602]);
+    assert_eq!(to(json!(1))["result"]["protocolVersion"], 1);
+    assert!(to(json!(4))["result"]["sessionId"].is_string());
 }
