@@ -36,6 +36,7 @@ pub(super) fn options(controls: &[Control]) -> Vec<SessionConfigOption> {
         let category = match control.id.as_str() {
             MODE => Some(SessionConfigOptionCategory::Mode),
             "model" => Some(SessionConfigOptionCategory::Model),
+            "thinking" => Some(SessionConfigOptionCategory::ThoughtLevel),
             _ => None,
         };
         SessionConfigOption::select(control.id.clone(), &control.name, control.current.clone(), choices)

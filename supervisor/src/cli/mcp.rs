@@ -77,7 +77,7 @@ impl Tools for Relay {
             local::ensure_running(home, *port).await?;
         }
         let url = remote.url().map(|url| url.strip_prefix("http").map_or(url.clone(), |rest| format!("ws{rest}")));
-        let (url, pin) = connection::locate(home, *port, &Given { url, ..Given::default() }).await?;
+        let (url, _, pin) = connection::locate(home, *port, &Given { url, ..Given::default() }).await?;
         relay::call(&url, pin, &token, name, arguments).await
     }
 }

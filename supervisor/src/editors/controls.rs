@@ -1,9 +1,10 @@
-//! What an editor can choose for a session: its agent, its model and its machine.
+//! What an editor can choose for a session: its agent, its model, how hard that thinks, and its machine.
 
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use openclaw_acp::agent::{Choice, Control, MODE};
+use openclaw_backends::Thinking;
 use openclaw_protocol::session_key::SessionKey;
 
 use crate::agents::choice;
@@ -13,10 +14,11 @@ use crate::sessions;
 use crate::store::sessions::{self as stored, Session};
 use crate::store::{Tx, editors, tasks};
 
-/// As a model or a node: whichever the agent has.
+/// As a model, a level or a node: whichever the agent has.
 const DEFAULT: &str = "default";
+const LEVELS: [&str; 5] = ["off", "low", "medium", "high", "max"];
 
-pub fn of(app: &App, tx: &Tx, session: &Session) -> Result<Vec<Control>> {
+pub fn of(app: &App, session: &Session) -> Result<Vec<Control>> {
     let settings = app.settings();
     let agent = settings.agent(session.key.agent())?;
     let agents = settings.agents.keys().filter(|_| can_change_agent(session)).cloned().collect();
@@ -24,20 +26,23 @@ pub fn of(app: &App, tx: &Tx, session: &Session) -> Result<Vec<Control>> {
     models.retain(|name| choice::named(&settings, agent, name).is_ok());
     let own_model = choice::for_agent(&settings, &app.machine, agent).map_or("none".into(), |choice| choice.name());
     let own_machine = agent.entry.node.as_deref().unwrap_or("the supervisor's machine");
-    let nodes = node_names(app, tx)?;
+    let nodes: Vec<_> = app.nodes.list().into_iter().filter(|node| node.is_ours).map(|node| node.name).collect();
 
     let mut controls = vec![
         control(MODE, "Agent", None, Some(&agent.id), agents),
         control("model", "Model", Some(&own_model), session.model.as_ref(), models),
+        control(
+            "thinking",
+            "Thinking",
+            Some("the model's own"),
+            session.setup.thinking.as_ref(),
+            LEVELS.map(Into::into).into(),
+        ),
     ];
     if !nodes.is_empty() || session.setup.node.is_some() {
         controls.push(control("node", "Machine", Some(own_machine), session.setup.node.as_ref(), nodes));
     }
     Ok(controls)
-}
-
-fn node_names(_app: &App, _tx: &Tx) -> Result<Vec<String>> {
-    Ok(Vec::new())
 }
 
 fn control(id: &str, name: &str, default: Option<&str>, current: Option<&String>, mut values: Vec<String>) -> Control {
@@ -57,18 +62,25 @@ pub fn choose(app: &Arc<App>, tx: &Tx, session: &mut Session, control: &str, val
     match control {
         MODE => set_agent(app, tx, session, value),
         "model" => sessions::set_model(app, tx, session, chosen),
+        "thinking" => {
+            let level = chosen.map(str::parse::<Thinking>).transpose().map_err(refusal)?;
+            session.setup.thinking = level.map(|level| level.to_string());
+            save(app, tx, session)
+        }
         "node" => set_node(app, tx, session, chosen),
-        _ => Err(refusal(format!("There is no option {control:?}. Choose {MODE}, model or node."))),
+        _ => Err(refusal(format!("There is no option {control:?}. Choose {MODE}, model, thinking or node."))),
     }
 }
 
 /// `None` goes back to the agent's own machine.
 pub fn set_node(app: &Arc<App>, tx: &Tx, session: &mut Session, node: Option<&str>) -> Result<()> {
+    node.map(|node| app.nodes.find(node)).transpose().map_err(refusal)?;
     if session.setup.node.as_deref() == node {
         return Ok(());
     }
     ensure!(!editors::is_at_work(tx, &session.key)?, busy());
     session.setup.node = node.map(str::to_owned);
+    super::folder::place(app, session)?;
     save(app, tx, session)
 }
 
@@ -90,6 +102,7 @@ fn set_agent(app: &Arc<App>, tx: &Tx, session: &mut Session, id: &str) -> Result
     ensure!(!editors::is_at_work(tx, &old)? && tasks::open_of(tx, &old)?.is_empty(), busy());
     editors::rekey(tx, session, key)?;
     session.model = None;
+    super::folder::place(app, session)?;
     save(app, tx, session)?;
     let app = app.clone();
     tx.after_commit(move || app.pool.evict(&old));
@@ -97,7 +110,6 @@ fn set_agent(app: &Arc<App>, tx: &Tx, session: &mut Session, id: &str) -> Result
 }
 
 fn save(app: &Arc<App>, tx: &Tx, session: &mut Session) -> Result<()> {
-    super::folder::place(app, session)?;
     stored::save_choices(tx, session)?;
     sessions::announce(app, tx, session, "patch");
     Ok(())

@@ -6,6 +6,7 @@ mod acpx;
 mod chats;
 mod driver;
 mod mcp;
+mod nodes;
 mod restarts;
 mod sessions;
 mod tool_calls;

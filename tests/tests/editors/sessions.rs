@@ -103,6 +103,9 @@ async fn modes_and_options_pick_the_agent_and_the_model() {
     let choice = |option: &str, value: &str| json!({"sessionId": session, "configId": option, "value": value});
     let options = editor.call("session/set_config_option", choice("model", "mock/m3")).await;
     assert_eq!(options["configOptions"][1]["currentValue"], "mock/m3");
+    let options = editor.call("session/set_config_option", choice("thinking", "high")).await;
+    assert_eq!(options["configOptions"][2]["category"], "thought_level");
+    assert_has(editor.say(session, "/think").await, "Thinking: high");
     editor.say(session, "hello").await;
     assert_eq!(scene.model.last_request().await["model"], "m3");
     editor.prompt(session, "/model mock/m2").await;

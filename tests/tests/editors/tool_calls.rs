@@ -3,7 +3,7 @@
 use openclaw_tests::{Backend, Scene, assert_has, on_all_backends};
 use serde_json::json;
 
-use crate::driver::{Driver, of_kind, project};
+use crate::driver::{Driver, of_kind, project, text_of};
 
 on_all_backends!(an_edit_shows_as_a_diff_and_a_command_asks);
 async fn an_edit_shows_as_a_diff_and_a_command_asks(backend: Backend) {
@@ -62,4 +62,37 @@ async fn an_edit_shows_as_a_diff_and_a_command_asks(backend: Backend) {
     let updates = editor.turn(&session, script).await;
     let plan = of_kind(&updates, "plan").pop().unwrap_or_else(|| panic!("{updates:?}"));
     assert_eq!(plan["entries"], json!([{"content": "look", "priority": "medium", "status": "in_progress"}]));
+}
+
+#[tokio::test]
+async fn an_acp_backends_calls_and_plans_pass_through() {
+    let scripted = json!({"protocol": "acp", "command": concat!(env!("CARGO_MANIFEST_DIR"), "/servers/acp-agent.mjs")});
+    let defaults = json!({"model": "scripted/default", "cliBackends": {"scripted": scripted}});
+    let scene = Scene::new(json!({"agents": {"defaults": defaults}})).await;
+    let (folder, _supervisor) = (project(&scene), scene.start().await);
+    let Some(mut editor) = Driver::editor(&scene, &[]).await else { return };
+    let (session, file) = (editor.new_session(&folder).await, folder.join("new.txt"));
+
+    let updates = editor.turn(&session, &format!("PLAN\nEDIT: {}", json!({"path": file, "content": "words"}))).await;
+    assert_eq!(text_of(&updates, "agent_thought_chunk"), "let me think");
+    assert_eq!(of_kind(&updates, "plan")[0]["entries"][0]["content"], "look around");
+    let call = of_kind(&updates, "tool_call")[0];
+    assert_eq!((&call["title"], &call["kind"]), (&json!("Edit a file"), &json!("edit")));
+    assert_eq!(call["content"], json!([{"type": "diff", "path": file, "newText": "words"}]));
+    assert_eq!(call["locations"], json!([{"path": file}]));
+}
+
+#[tokio::test]
+async fn a_subagents_question_reaches_its_parents_editor() {
+    let scene = Scene::new(json!({})).await;
+    let (folder, _supervisor) = (project(&scene), scene.start().await);
+    let Some(mut editor) = Driver::editor(&scene, &[]).await else { return };
+    let session = editor.new_session(&folder).await;
+    // The escape keeps the parent's model from taking the command for its own.
+    editor.turn(&session, r#"CALL: sessions_spawn {"task":"\u0052UN: touch made && echo marmot"}"#).await;
+    let question = editor.question().await;
+    assert_has(&question["params"]["toolCall"]["title"], "touch made");
+    editor.answer(&question, "allow-once").await;
+    editor.shows("agent_message_chunk", "ECHO").await;
+    assert!(folder.join("made").exists());
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use openclaw_channels::config::Id;
-use openclaw_channels::{Action, Done};
+use openclaw_channels::{Chat, ChatKind};
 use openclaw_policies::scopes::Scope;
 use openclaw_protocol::WireError;
 use serde::Deserialize;
@@ -15,8 +15,9 @@ use sha2::{Digest, Sha256};
 use super::{Call, Methods, NoParams};
 use crate::app::App;
 use crate::chats::{self, Address, Target, pairing};
-use crate::delivery::{self, Parcel};
-use crate::inbox::{Route, refusal};
+use crate::config::Settings;
+use crate::delivery;
+use crate::inbox::refusal;
 use crate::store::{self, Tx, outbox, pairings};
 
 const RELOAD_DEADLINE: Duration = Duration::from_secs(20);
@@ -62,69 +63,52 @@ struct Sending {
 }
 
 /// Text for a chat, with no turn.
-async fn send(call: Call, mut sending: Sending) -> Result<Value> {
-    let most = call.app.settings().config.limits.message_bytes.get();
-    let fits = !sending.message.trim().is_empty() && sending.message.len() <= most;
-    ensure!(fits, refusal(format!("a message has 1 to {most} bytes (limits.messageBytes)")));
-    let route = destination(&call.app, &mut sending).await?;
-    let mut sent = json!({"channel": route.channel, "accountId": route.account, "chatId": route.chat.id});
-
+async fn send(call: Call, sending: Sending) -> Result<Value> {
     let app = call.app.clone();
-    let mark = sending.idempotency_key.map(|key| format!("send:{}", hex::encode(Sha256::digest(key))));
     let queue = move |tx: &Tx| {
-        if let Some(mark) = &mark {
-            if store::chats::was_seen(tx, mark)? {
+        let settings = app.settings();
+        let most = settings.config.limits.message_bytes.get();
+        let fits = !sending.message.trim().is_empty() && sending.message.len() <= most;
+        ensure!(fits, refusal(format!("a message has 1 to {most} bytes (limits.messageBytes)")));
+        let address = destination(&settings, tx, &sending)?;
+        let route = match &address {
+            Address::Chat(route) => route.clone(),
+            Address::Person(account, id) => {
+                account.route(Chat { kind: ChatKind::Direct, id: id.clone(), thread: None })
+            }
+        };
+        let is_on = settings.chats.accounts.get(&route.account()).is_some_and(|it| it.settings.message_tool);
+        ensure!(is_on, refusal(format!("sending is off for {}", route.account())));
+        if let Some(key) = &sending.idempotency_key {
+            let mark = format!("send:{}", hex::encode(Sha256::digest(key)));
+            if store::chats::was_seen(tx, &mark)? {
                 return Ok(None);
             }
-            store::chats::mark_seen(tx, mark)?;
+            store::chats::mark_seen(tx, &mark)?;
         }
         let full = format!("{MAX_QUEUED} messages are waiting for that chat already");
         ensure!(outbox::count(tx, &route)? < MAX_QUEUED, WireError::unavailable(full));
-        let id = delivery::queue(&app, tx, &route, &Parcel::text(sending.message))?;
-        Ok(Some(app.deliveries.receipts.subscribe(id)))
+        Ok(Some(app.deliveries.receipts.subscribe(delivery::send_to(&app, tx, &address, sending.message)?)))
     };
-    let Some(receipt) = call.app.store.run(queue).await? else {
-        sent["status"] = "repeat".into();
-        return Ok(sent);
-    };
+    let Some(receipt) = call.app.store.run(queue).await? else { return Ok(json!({"status": "repeat"})) };
     match tokio::time::timeout(SEND_DEADLINE, receipt.get()).await {
-        Ok(Ok(message)) => (sent["status"], sent["messageId"]) = ("sent".into(), message.into()),
-        Ok(Err(problem)) => return Err(refusal(format!("not sent: {problem}"))),
-        Err(_) => sent["status"] = "queued".into(),
+        Ok(Ok(message)) => Ok(json!({"status": "sent", "messageId": message})),
+        Ok(Err(problem)) => Err(refusal(format!("not sent: {problem}"))),
+        Err(_) => Ok(json!({"status": "queued"})),
     }
-    Ok(sent)
 }
 
-async fn destination(app: &App, sending: &mut Sending) -> Result<Route> {
-    let settings = app.settings();
-    let address = match (sending.channel.take(), sending.to.take(), &sending.session_key) {
+fn destination(settings: &Settings, tx: &Tx, sending: &Sending) -> Result<Address> {
+    match (sending.channel.clone(), sending.to.clone(), &sending.session_key) {
         (Some(channel), Some(to), _) => {
-            let target =
-                Target { channel, to, account_id: sending.account_id.take(), thread_id: sending.thread_id.take() };
-            settings.chats.resolve(&target).map_err(refusal)?
+            let (account_id, thread_id) = (sending.account_id.clone(), sending.thread_id.clone());
+            settings.chats.resolve(&Target { channel, to, account_id, thread_id }).map_err(refusal)
         }
         (None, None, Some(name)) => {
-            let key = settings.session_key(Some(name), None)?;
-            let route = app.store.run(move |tx| store::editors::last_route(tx, &key)).await?;
-            Address::Chat(route.ok_or_else(|| refusal("no chat has written to that session lately; name the chat"))?)
+            let route = store::editors::last_route(tx, &settings.session_key(Some(name), None)?)?;
+            route.map(Address::Chat).ok_or_else(|| refusal("no chat has written to that session lately; name the chat"))
         }
-        _ => return Err(refusal("say where: with `channel` and `to`, or with a session")),
-    };
-    let account = match &address {
-        Address::Chat(route) => route.account(),
-        Address::Person(account, _) => account.clone(),
-    };
-    let is_on = settings.chats.accounts.get(&account).is_some_and(|account| account.settings.message_tool);
-    ensure!(is_on, refusal(format!("sending is off for {account}")));
-    let user = match address {
-        Address::Chat(route) => return Ok(route),
-        Address::Person(_, user) => user,
-    };
-    let link = tokio::time::timeout(SEND_DEADLINE, app.chats.connected(&account)).await;
-    let link = link.map_err(|_| WireError::unavailable(format!("{account} is not connected")))?;
-    match link.perform(Action::OpenDirect { user }).await.map_err(|error| refusal(error.to_string()))? {
-        Done::Chat { chat } => Ok(account.route(chat)),
-        _ => Err(refusal("the channel named no chat")),
+        _ => Err(refusal("say where: with `channel` and `to`, or with a session")),
     }
 }
 

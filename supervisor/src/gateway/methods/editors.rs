@@ -77,7 +77,7 @@ impl Thread {
             workspace: workspace(call, &session),
             title: editors::title(tx, &session)?,
             notice: folder::notice(&session, &self.folder),
-            controls: controls::of(&call.app, tx, &session)?,
+            controls: controls::of(&call.app, &session)?,
             commands: inbox::commands().map(slash).collect(),
         }))
     }
