@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use openclaw_policies::Resolver;
 use openclaw_sandbox::{Confinement, Launch, Network, NetworkGuard, Profile, Stdio};
+use serde::{Deserialize, Serialize};
 
 use crate::network::{Link, Refusals};
 use crate::paths::{absolute, find_program, follow, within};
@@ -39,6 +40,28 @@ pub struct CellSpec {
     pub network: CellNetwork,
 }
 
+/// A cell's folders, for a caller who may be on another machine.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Folders {
+    /// See [`Cell::workspace`].
+    pub workspace: PathBuf,
+    pub home: PathBuf,
+    pub state: PathBuf,
+    pub skills: Vec<PathBuf>,
+    /// What the settings open.
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// All that a child can change, each both as it was named and as it really is.
+    pub writable: Vec<PathBuf>,
+}
+
+impl Folders {
+    /// See [`Cell::absolute`].
+    pub fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {
+        absolute(path.as_ref(), &self.home, &self.workspace)
+    }
+}
+
 /// A handle to one session's sandbox. It holds no process or socket by itself.
 #[derive(Clone)]
 pub struct Cell(pub(crate) Arc<Shared>);
@@ -47,6 +70,8 @@ pub(crate) struct Shared {
     pub machine: Machine,
     pub spec: CellSpec,
     pub layout: Layout,
+    /// The workspace, or a folder in it.
+    start: PathBuf,
     /// Since the last [`Cell::explain`], of agent processes.
     pub refusals: Refusals,
     pub variables: OnceLock<BTreeMap<String, String>>,
@@ -77,21 +102,31 @@ pub(crate) enum Role {
 }
 
 impl Cell {
-    pub(crate) fn new(machine: Machine, spec: CellSpec, shared: Vec<PathBuf>) -> Result<Self, Error> {
+    pub(crate) fn new(
+        machine: Machine,
+        spec: CellSpec,
+        subfolder: Option<&Path>,
+        shared: Vec<PathBuf>,
+    ) -> Result<Self, Error> {
         if let Some(port) = spec.settings.ports.iter().find(|port| machine.0.gateway_port == Some(port.get())) {
             let problem = format!("{port} is the gateway's own port; publish another");
             return Err(Error::Setting { setting: "`sandbox.ports`", problem });
         }
         let layout = Layout::new(&machine, &spec)?;
+        let start = layout.workspace.join(subfolder.unwrap_or("".as_ref()));
+        let start = start.canonicalize().map_err(Error::at("find", &start))?;
+        if !start.starts_with(&layout.workspace) {
+            return Err(Error::Request(format!("{} lies outside the workspace", start.display())));
+        }
         let (refusals, variables) = Default::default();
-        let cell = Self(Arc::new(Shared { machine, spec, layout, refusals, variables, shared }));
+        let cell = Self(Arc::new(Shared { machine, spec, layout, start, refusals, variables, shared }));
         cell.check(Vec::new())?;
         Ok(cell)
     }
 
     /// The real path of the folder in which children start: the workspace, or the scratch folder in its place.
     pub fn workspace(&self) -> &Path {
-        &self.0.layout.workspace
+        &self.0.start
     }
 
     /// A path from a tool call as the cell's shell would take it: `~` is the private home, and a relative path starts
@@ -100,9 +135,19 @@ impl Cell {
         absolute(path.as_ref(), &self.0.layout.home, self.workspace())
     }
 
-    /// [`CellSpec::read`].
-    pub fn skill_folders(&self) -> &[PathBuf] {
-        &self.0.spec.read
+    pub fn folders(&self) -> Folders {
+        let Shared { machine, spec, layout, start, .. } = &*self.0;
+        let of_user =
+            |paths: &[PathBuf]| paths.iter().map(|path| absolute(path, &machine.0.user_home, start)).collect();
+        Folders {
+            workspace: start.clone(),
+            home: layout.home.clone(),
+            state: spec.state.clone(),
+            skills: spec.read.clone(),
+            read: of_user(&spec.settings.read),
+            write: of_user(&spec.settings.write),
+            writable: layout.writable.clone(),
+        }
     }
 
     /// Gives every child these variables, where it has none of that name. Only the first call counts.

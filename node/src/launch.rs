@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openclaw_sandbox::{Ending, Stdio};
+use serde::{Deserialize, Serialize};
 use tokio::net::unix::pipe;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -22,7 +23,8 @@ const LANE_DEADLINE: Duration = Duration::from_secs(10);
 const TERMINAL_VARIABLES: [&str; 2] = ["TERM", "COLORTERM"];
 
 /// Not `Debug`, as the environment may hold secrets.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct AgentLaunch {
     /// A name to find on the user's `PATH`, or a path: absolute, under `~`, or relative to the workspace. Its real file,
     /// its npm package and its interpreter are made readable.
@@ -37,6 +39,7 @@ pub struct AgentLaunch {
     pub hosts: Vec<String>,
     /// Applied in order, once the lane's previous process has ended.
     pub fresh_files: Vec<FreshFile>,
+    #[serde(skip)]
     pub model: Option<ModelAccess>,
     /// Runs beside the agent: it takes no lane lock, and its servers are not published.
     pub companion: bool,

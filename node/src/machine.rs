@@ -1,11 +1,12 @@
 //! This machine: what is installed on it, and what no child may reach.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use openclaw_sandbox::Protection;
-use openclaw_sandbox::egress::Egress;
+use openclaw_sandbox::egress::{Egress, ModelRoute};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::OnceCell;
 
 use crate::paths::find_program;
@@ -16,7 +17,7 @@ use crate::{Cell, CellSpec, Error};
 const USER_KEYS: [&str; 2] = [".ssh", ".gnupg"];
 
 /// Variables that hold a model's key even where no config names them.
-const PROVIDER_KEYS: [&str; 16] = [
+pub const PROVIDER_KEYS: [&str; 16] = [
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
     "ANTHROPIC_OAUTH_TOKEN",
@@ -114,7 +115,17 @@ impl Machine {
 
     /// Makes the cell's folders, and refuses settings that would expose something protected.
     pub fn cell(&self, spec: CellSpec) -> Result<Cell, Error> {
-        Cell::new(self.clone(), spec, Vec::new())
+        self.cell_at(spec, None)
+    }
+
+    /// Like [`cell`](Self::cell), with children that start in `subfolder` of the workspace. The sandbox is the same.
+    pub fn cell_at(&self, spec: CellSpec, subfolder: Option<&Path>) -> Result<Cell, Error> {
+        Cell::new(self.clone(), spec, subfolder, Vec::new())
+    }
+
+    /// Serves `route` on one connection, for an agent on another machine.
+    pub async fn serve_model(&self, route: &ModelRoute, connection: impl AsyncRead + AsyncWrite + Unpin) {
+        self.0.egress.serve_model(route, connection).await
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use openclaw_policies::hosts::{HostEntry, HostRules};
 use openclaw_sandbox::{Ceiling, Limits};
 use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// What is added to, or taken from, the default sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -34,7 +34,7 @@ pub struct SandboxSettings {
 }
 
 /// [`Limits`] as written: the outer `None` is a key that is left out, and the inner one is `null`, which lifts a limit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LimitSettings {
     #[serde(deserialize_with = "written")]
@@ -46,6 +46,19 @@ pub struct LimitSettings {
 }
 
 impl LimitSettings {
+    /// With each number that `other` gives, where that is the lower.
+    pub(crate) fn lowered_to(self, other: Self) -> Self {
+        fn lower<T: Ord>(own: Option<T>, other: Option<Option<T>>) -> Option<Option<T>> {
+            Some(own.into_iter().chain(other.flatten()).min())
+        }
+        let own = self.in_force();
+        Self {
+            processes: lower(own.processes, other.processes),
+            memory_mb: lower(own.memory_mb, other.memory_mb),
+            file_mb: lower(own.file_mb, other.file_mb),
+        }
+    }
+
     pub(crate) fn in_force(self) -> Limits {
         let usual = Limits::default();
         Limits {
@@ -79,7 +92,8 @@ pub enum SandboxMode {
     All,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+/// From the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WorkspaceAccess {
     /// A scratch folder takes the workspace's place.

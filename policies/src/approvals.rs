@@ -61,6 +61,31 @@ impl ApprovalsFile {
         revoked
     }
 
+    /// The key under which an agent's grants for a node are kept.
+    pub fn key_on_node(agent_id: &str, node_id: &str) -> String {
+        format!("{agent_id}@{node_id}")
+    }
+
+    /// The file as it holds on a node, where a path means another program: only grants made for that node count.
+    pub fn on_node(&self, node_id: &str) -> Self {
+        let mut file = self.clone();
+        let Some(agents) = file.0.get_mut("agents").and_then(Value::as_object_mut) else { return file };
+        agents.values_mut().filter_map(Value::as_object_mut).for_each(|agent| drop(agent.remove("allowlist")));
+        let suffix = Self::key_on_node("", node_id);
+        for (key, section) in self.agents() {
+            if let Some(agent_id) = key.strip_suffix(&suffix) {
+                agents.entry(agent_id).or_insert(Value::Null)["allowlist"] = section["allowlist"].clone();
+            }
+        }
+        file
+    }
+
+    /// Whether it sets `security` or `ask` for this agent.
+    pub fn sets_a_mode(&self, agent_id: &str) -> bool {
+        let limits = self.limits(agent_id);
+        limits.security.is_some() || limits.ask.is_some()
+    }
+
     /// Field by field: the agent's own value, else that of `*`, else that of `defaults`.
     pub(crate) fn limits(&self, agent_id: &str) -> Limits {
         let sections = self.sections(agent_id).chain(self.0.get("defaults"));

@@ -24,8 +24,9 @@ mod verdict;
 
 pub use approvals::ApprovalsFile;
 pub use command::{CommandPolicy, CommandRule};
+pub use glob::matches as matches_wildcard;
 pub use grant::Grant;
 pub use resolver::Resolver;
-pub use settings::{Ask, ExecHost, ExecMode, ExecSettings, SafeBinProfile, Security};
+pub use settings::{Ask, ExecHost, ExecMode, ExecSettings, PatchSettings, SafeBinProfile, Security};
 pub use tools::ToolsSettings;
 pub use verdict::{Decision, Rule, Verdict};

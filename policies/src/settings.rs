@@ -58,6 +58,9 @@ pub struct ExecSettings {
     pub ask_fallback: Option<Security>,
     pub mode: Option<ExecMode>,
     pub host: Option<ExecHost>,
+    /// The one node that commands may be sent to.
+    pub node: Option<String>,
+    pub apply_patch: PatchSettings,
     pub builtin_allowlist: Option<bool>,
     pub safe_bins: Option<Vec<String>>,
     pub safe_bin_trusted_dirs: Option<Vec<String>>,
@@ -81,6 +84,17 @@ impl ExecSettings {
         let (security, ask) = implied.unzip();
         (self.security.max(security), self.ask.max(ask))
     }
+}
+
+/// `tools.exec.applyPatch`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PatchSettings {
+    pub enabled: Option<bool>,
+    /// If not empty, only these get the tool. Each is `provider/model` or a model alone.
+    pub allow_models: Vec<String>,
+    /// Default: true.
+    pub workspace_only: Option<bool>,
 }
 
 /// The arguments that one safe bin may take.

@@ -25,13 +25,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use work::Work;
 
+use crate::service::Service;
 use crate::transfer::Transfer;
 
 /// For cancelled work to report how it ended. Keepers end their trees when we exit, whatever happens.
 const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 fn capabilities(host: &Arc<Host>) -> Result<Vec<Arc<dyn Capability>>> {
-    Ok(vec![Arc::new(Transfer::new(host.clone()))])
+    Ok(vec![Arc::new(Service::new(host.clone())?), Arc::new(Transfer::new(host.clone()))])
 }
 
 /// Serves until a signal says to stop, or the gateway will not have this node.

@@ -16,8 +16,9 @@ use crate::{Cell, Error};
 const MAX_COMMAND_BYTES: usize = 127 * 1024;
 /// One stream keeps output in order. Stdin is not left a closed pipe, which `rg` would search in place of the folder.
 const PROLOGUE: &str = "exec </dev/null 2>&1; ";
+const PROLOGUE_APART: &str = "exec </dev/null; ";
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ExecRequest {
     /// One bash script.
     pub command: String,
@@ -57,6 +58,7 @@ pub struct Plan {
     widening: Widening,
     shell: Stamp,
     programs: Vec<Stamp>,
+    stderr_apart: bool,
 }
 
 /// A file as it was. No program can set the time of the last change back.
@@ -69,6 +71,10 @@ struct Stamp {
 }
 
 impl Stamp {
+    fn take(path: &Path) -> Result<Self, Error> {
+        Self::of(path).map_err(Error::at("examine", path))
+    }
+
     fn of(path: &Path) -> io::Result<Self> {
         let (real, found) = (path.canonicalize()?, path.metadata()?);
         Ok(Self { path: path.to_owned(), real, size: found.len(), changed: (found.ctime(), found.ctime_nsec()) })
@@ -98,12 +104,33 @@ impl Plan {
         &self.widening
     }
 
+    /// For a caller that wants stderr by itself, and names the deadline only when it runs the plan.
+    pub(crate) fn with_stderr_apart(self, timeout: Duration) -> Self {
+        Self { stderr_apart: true, timeout, ..self }
+    }
+
+    /// Makes the plan void if one of `programs` changes.
+    pub fn bound_to(self, programs: &[PathBuf]) -> Result<Self, Error> {
+        Ok(Self { programs: programs.iter().map(|path| Stamp::take(path)).collect::<Result<_, _>>()?, ..self })
+    }
+
+    /// The variables that the request gave.
+    pub fn overrides(&self) -> Vec<(&str, &str)> {
+        let given = self.env.iter().filter(|(name, _)| *name != "PATH");
+        given.map(|(name, value)| (name.as_str(), value.as_str())).collect()
+    }
+
+    pub(super) fn has_stderr_apart(&self) -> bool {
+        self.stderr_apart
+    }
+
     pub(super) fn shell(&self) -> &Path {
         &self.shell.path
     }
 
     pub(super) fn shell_args(&self) -> [String; 4] {
-        ["--noprofile".into(), "--norc".into(), "-c".into(), format!("{PROLOGUE}{}", self.command)]
+        let prologue = if self.stderr_apart { PROLOGUE_APART } else { PROLOGUE };
+        ["--noprofile".into(), "--norc".into(), "-c".into(), format!("{prologue}{}", self.command)]
     }
 
     pub(super) fn grants(&self) -> Vec<Grant> {
@@ -158,13 +185,13 @@ impl Cell {
         let cwd = existing(&self.absolute(workdir.unwrap_or_default()))?;
         let folder = cwd.metadata().ok().filter(|found| found.is_dir());
         let folder = folder.ok_or_else(|| Error::Request(format!("`workdir` {} is not a folder", cwd.display())))?;
-        let stamp = |path: &PathBuf| Stamp::of(path).map_err(Error::at("examine", path));
         let plan = Plan {
             machine: machine.name.clone(),
             workspace: self.workspace().to_owned(),
             cwd_inode: folder.ino(),
-            shell: stamp(&self.shell()?)?,
-            programs: programs.iter().map(stamp).collect::<Result<_, _>>()?,
+            shell: Stamp::take(&self.shell()?)?,
+            programs: Vec::new(),
+            stderr_apart: false,
             command,
             cwd,
             env,
@@ -174,7 +201,7 @@ impl Cell {
         if matches!(plan.widening, Widening::Paths { .. }) {
             self.check(plan.grants())?;
         }
-        Ok(plan)
+        plan.bound_to(&programs)
     }
 
     /// The first bash that the agent cannot replace.

@@ -17,7 +17,7 @@ use crate::network::Refusals;
 use crate::text::Ends;
 use crate::{Cell, Error};
 
-const MAX_OUTPUT_BYTES: usize = 1024 * 1024;
+pub(super) const MAX_OUTPUT_BYTES: usize = 1024 * 1024;
 /// Once the tree has ended, only a process outside it can be holding the output open.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(2);
 
@@ -30,14 +30,27 @@ pub struct RunOutput {
     pub timed_out: bool,
     /// Stdout and stderr in the order written. Past 1 MiB, the middle is cut and marked.
     pub output: String,
+    /// Stderr, for a plan that keeps it out of `output`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub errors: String,
     /// What the sandbox stopped, each with the setting or argument that would allow it.
     pub blocked: Vec<String>,
+}
+
+/// A way to see a command's output as it comes, and to end it early.
+pub(super) struct Watcher<'a> {
+    pub output: &'a (dyn Fn(&[u8]) + Sync),
+    pub stop: &'a CancellationToken,
 }
 
 impl Cell {
     /// Runs a plan, unless what it names has changed. When the shell exits, the deadline passes or this future is
     /// dropped, the whole tree ends.
     pub async fn run(&self, plan: &Plan) -> Result<RunOutput, Error> {
+        self.run_watched(plan, &Watcher { output: &|_| {}, stop: &CancellationToken::new() }).await
+    }
+
+    pub(super) async fn run_watched(&self, plan: &Plan, watcher: &Watcher<'_>) -> Result<RunOutput, Error> {
         plan.verify(self)?;
         let refusals = Refusals::default();
         let args = plan.shell_args().map(OsString::from).into();
@@ -47,7 +60,7 @@ impl Cell {
             let env =
                 env.into_iter().chain(plan.env().clone()).map(|(name, value)| (name.into(), value.into())).collect();
             let launch = Launch { args, env, ..Launch::new(plan.shell(), plan.cwd(), Confinement::Unconfined) };
-            return Ok(collect(openclaw_sandbox::spawn(launch).await?, plan.timeout()).await);
+            return Ok(collect(openclaw_sandbox::spawn(launch).await?, plan, watcher).await);
         }
 
         let link = self.link_for_command(refusals.clone())?;
@@ -61,40 +74,46 @@ impl Cell {
             stdio: Stdio::Pipes,
             lane_lock: None,
         };
-        let mut result = collect(self.start(start).await?, plan.timeout()).await;
+        let mut result = collect(self.start(start).await?, plan, watcher).await;
         result.blocked.extend(refusals.take());
-        result.blocked.extend(self.hints(&result.output, plan.cwd()));
+        result
+            .blocked
+            .extend(self.hints(if plan.has_stderr_apart() { &result.errors } else { &result.output }, plan.cwd()));
         Ok(result)
     }
 }
 
-async fn collect(mut child: openclaw_sandbox::Child, deadline: Duration) -> RunOutput {
+async fn collect(mut child: openclaw_sandbox::Child, plan: &Plan, watcher: &Watcher<'_>) -> RunOutput {
     let (stdout, stderr, ended) = (child.stdout.take(), child.stderr.take(), CancellationToken::new());
     let finish = async {
-        let timed_out = timeout(deadline, child.wait()).await.is_err();
+        let timed_out = timeout(plan.timeout(), watcher.stop.run_until_cancelled(child.wait())).await.is_err();
         let ending = child.stop().await;
         ended.cancel();
         (ending, timed_out)
     };
-    // The shell joins stderr to stdout as its first act, so stderr holds only a complaint from before that.
-    let ((ending, timed_out), early, output) = tokio::join!(finish, drain(stderr, &ended), drain(stdout, &ended));
+    let ((ending, timed_out), errors, output) =
+        tokio::join!(finish, drain(stderr, &ended, watcher), drain(stdout, &ended, watcher));
+    // Otherwise the shell joins the two as its first act, and stderr holds only a complaint from before that.
+    let (output, errors) = if plan.has_stderr_apart() { (output, errors) } else { (errors + &output, String::new()) };
     let exceeded =
         ending.exceeded.map(|limit| format!("The command was ended for passing {limit}, set in `sandbox.limits`."));
     RunOutput {
         exit_code: ending.status.code(),
         signal: ending.status.signal(),
         timed_out,
-        output: early + &output,
+        output,
+        errors,
         blocked: exceeded.into_iter().collect(),
     }
 }
 
-async fn drain(stream: Option<pipe::Receiver>, ended: &CancellationToken) -> String {
+async fn drain(stream: Option<pipe::Receiver>, ended: &CancellationToken, watcher: &Watcher<'_>) -> String {
     let (Some(mut stream), mut kept) = (stream, Ends::new(MAX_OUTPUT_BYTES)) else { return String::new() };
     let read = async {
         let mut buffer = Vec::with_capacity(64 * 1024);
         while let Ok(1..) = stream.read_buf(&mut buffer).await {
             kept.push(&buffer);
+            (watcher.output)(&buffer);
             buffer.clear();
         }
     };

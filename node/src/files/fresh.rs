@@ -5,11 +5,12 @@ use std::path::{Component, Path, PathBuf};
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt};
+use serde::{Deserialize, Serialize};
 
 const MAX_DEPTH: usize = 100;
 
 /// A path whose content must not be left to an earlier child, which could have rewritten it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FreshFile {
     /// Under the cell's `state` folder: absolute, or relative to it. Missing folders on the way are made.
     pub path: PathBuf,
@@ -17,14 +18,15 @@ pub struct FreshFile {
 }
 
 /// What a [`FreshFile`] becomes. Whatever was there is replaced, never followed.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Fresh {
     Absent,
     /// A real folder. One that is already there keeps its content.
     Folder,
-    File(Vec<u8>),
+    File(#[serde(with = "crate::text::base64")] Vec<u8>),
     /// A file that the child can execute.
-    Script(Vec<u8>),
+    Script(#[serde(with = "crate::text::base64")] Vec<u8>),
     Link(PathBuf),
 }
 

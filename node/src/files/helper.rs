@@ -44,14 +44,19 @@ fn perform(op: FileOp) -> Outcome {
             Ok(format!("Wrote {} bytes to {}.", content.len(), path.display()))
         }
         FileOp::Edit { path, edits } => {
-            let file = open(&path, OpenOptions::new().read(true))?;
-            if file.metadata()?.len() > MAX_FILE_BYTES as u64 {
-                return Err(format!("it is over the limit of {} MiB; use a command", MAX_FILE_BYTES >> 20).into());
-            }
-            write(&path, &edit::apply(&io::read_to_string(file)?, &edits)?)?;
+            write(&path, &edit::apply(&read_whole(&path)?, &edits)?)?;
             Ok(format!("Made {} replacement(s) in {}.", edits.len(), path.display()))
         }
+        FileOp::Patch(patch) => Ok(patch.apply()?),
     }
+}
+
+pub(super) fn read_whole(path: &Path) -> io::Result<String> {
+    let file = open(path, OpenOptions::new().read(true))?;
+    if file.metadata()?.len() > MAX_FILE_BYTES as u64 {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB; use a command", MAX_FILE_BYTES >> 20)));
+    }
+    io::read_to_string(file)
 }
 
 fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
@@ -94,7 +99,7 @@ fn read(path: &Path, first: usize, limit: usize) -> Outcome {
 }
 
 /// Replaces the file that `path` leads to, so that a link to it stays a link.
-fn write(path: &Path, content: &str) -> io::Result<()> {
+pub(super) fn write(path: &Path, content: &str) -> io::Result<()> {
     let real = follow(path)?.real;
     let folder = real.parent().ok_or(io::ErrorKind::IsADirectory)?;
     // A rename would also replace a file that is marked read-only.

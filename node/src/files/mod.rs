@@ -4,6 +4,8 @@ mod beneath;
 mod edit;
 mod fresh;
 mod helper;
+mod parcels;
+mod patch;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -23,6 +25,7 @@ pub use edit::Edit;
 pub(crate) use fresh::refresh;
 pub use fresh::{Fresh, FreshFile};
 pub(crate) use helper::enter;
+pub use patch::Patch;
 
 /// Of text to write, and of a file to edit.
 const MAX_FILE_BYTES: usize = 32 * 1024 * 1024;
@@ -40,20 +43,36 @@ pub enum FileOp {
     Write { path: PathBuf, content: String },
     /// Makes all of the replacements or none, and writes in the same way.
     Edit { path: PathBuf, edits: Vec<Edit> },
+    /// Changes all of its files or none.
+    Patch(Patch),
+}
+
+impl FileOp {
+    /// Every file that it touches.
+    pub fn paths(&self) -> &[PathBuf] {
+        match self {
+            Self::Read { path, .. } | Self::Write { path, .. } | Self::Edit { path, .. } => std::slice::from_ref(path),
+            Self::Patch(patch) => patch.paths(),
+        }
+    }
 }
 
 impl Cell {
     /// Does `op` in a confined child. Both the result and [`Error::File`] are text for a model.
     pub async fn file(&self, mut op: FileOp) -> Result<String, Error> {
-        let (verb, path, size) = match &mut op {
-            FileOp::Read { path, .. } => ("read", path, 0),
-            FileOp::Write { path, content } => ("write", path, content.len()),
+        let (verb, mut paths, size) = match &mut op {
+            FileOp::Read { path, .. } => ("read", vec![path], 0),
+            FileOp::Write { path, content } => ("write", vec![path], content.len()),
             FileOp::Edit { path, edits } => {
-                ("edit", path, edits.iter().map(|e| e.old_text.len() + e.new_text.len()).sum())
+                ("edit", vec![path], edits.iter().map(|e| e.old_text.len() + e.new_text.len()).sum())
+            }
+            FileOp::Patch(patch) => {
+                let size = patch.text().len();
+                ("patch", patch.paths_mut().iter_mut().collect(), size)
             }
         };
-        *path = self.absolute(&path);
-        let path = path.clone();
+        paths.iter_mut().for_each(|path| **path = self.absolute(&**path));
+        let path = if let [only] = &paths[..] { only.to_path_buf() } else { self.workspace().to_owned() };
         let failure = |cause: String| Error::File(format!("Could not {verb} {}: {cause}.", path.display()));
         if size > MAX_FILE_BYTES {
             return Err(failure(format!("the text is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));

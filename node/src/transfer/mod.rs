@@ -92,7 +92,7 @@ impl Capability for Transfer {
             entry["error"] = error.code.clone().into();
         }
         if result.is_err() || !is_middle {
-            tracing::debug!("{entry}");
+            crate::service::audit(&self.host, entry);
         }
         result
     }

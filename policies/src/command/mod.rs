@@ -63,6 +63,11 @@ impl CommandPolicy {
         }
     }
 
+    /// The same policy for commands that run on a node.
+    pub fn on_node(self) -> Self {
+        Self { wants_node: false, ..self }
+    }
+
     /// Judges one shell string, to be run by non-interactive bash in the absolute folder `cwd`.
     pub fn check(&self, command: &str, cwd: &Path, resolver: &dyn Resolver) -> Verdict {
         self.check_with_env(command, &[], cwd, resolver)
@@ -146,7 +151,7 @@ impl CommandPolicy {
             return Some(Verdict::new(Decision::Deny, Rule::Security, None, "tools.exec.security is deny".into()));
         }
         if self.wants_node {
-            let reason = "tools.exec.host is \"node\", and no node can run commands; \"gateway\" runs them here";
+            let reason = "tools.exec.host is \"node\", so nothing runs on this machine; use the `exec` tool";
             return Some(Verdict::deny(Rule::ExecHost, "node", reason));
         }
         let lists = [(&self.deny, Rule::Deny, "deny"), (&self.always_ask, Rule::AlwaysAsk, "alwaysAsk")];

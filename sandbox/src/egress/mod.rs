@@ -13,11 +13,15 @@ mod target;
 mod token;
 mod upstream;
 
+use std::convert::Infallible;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::Exit;
 
@@ -83,5 +87,14 @@ impl Egress {
     /// Serves one child at `exit` until the returned handle is dropped.
     pub fn serve(&self, exit: Arc<Exit>, spec: ProxySpec) -> Proxy {
         Proxy::start(self.clone(), exit, spec)
+    }
+
+    /// Serves `route` on one connection, for a child on another machine.
+    pub async fn serve_model(&self, route: &ModelRoute, connection: impl AsyncRead + AsyncWrite + Unpin) {
+        let service = service_fn(|request| async { Ok::<_, Infallible>(route.answer(request, &self.clients).await) });
+        let mut server = hyper::server::conn::http1::Builder::new();
+        if let Err(error) = server.auto_date_header(false).serve_connection(TokioIo::new(connection), service).await {
+            tracing::debug!(%error, "a connection to a model route broke");
+        }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hyper::Method;
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Url, redirect};
+use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use super::http::BoxError;
@@ -17,7 +18,8 @@ const SILENCE_DEADLINE: Duration = Duration::from_secs(30 * 60);
 const MIN_SECRET_BYTES: usize = 8;
 
 /// A family of model APIs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum ModelApi {
     /// Messages, token counts and the model list.
     Anthropic,
@@ -29,7 +31,7 @@ pub enum ModelApi {
 
 impl ModelApi {
     /// What this family's SDKs expect a base URL to end with.
-    pub(super) fn base_path(self) -> &'static str {
+    pub fn base_path(self) -> &'static str {
         match self {
             Self::OpenAi => "/v1",
             Self::Anthropic | Self::Gemini => "",

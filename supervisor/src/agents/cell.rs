@@ -74,7 +74,7 @@ pub fn cell_spec(
     match profile {
         Profile::Owner => spec("owner", agent.workspace.clone(), agent_folder.join("home"), network),
         Profile::Guest(name) => {
-            let name = hex::encode(&Sha256::digest(name)[..12]);
+            let name = guest_folder(name);
             let folder = agent_folder.join("guests").join(&name);
             let mut guest = spec(&name, folder.join("scratch"), folder.join("home"), CellNetwork::ModelOnly);
             // What the owner opened for their own work is not a guest's to see.
@@ -82,6 +82,10 @@ pub fn cell_spec(
             guest
         }
     }
+}
+
+pub fn guest_folder(name: &str) -> String {
+    hex::encode(&Sha256::digest(name)[..12])
 }
 
 pub async fn remove_session_folders(home: &Home, session: &Session) {

@@ -3,20 +3,25 @@
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use openclaw_backends::{Api, ChildIo, ChildSpec, Endpoint, Exit, Fresh, LaunchError, Launcher, Process};
-use openclaw_node::{AgentLaunch, Cell, Error, ModelAccess, ModelApi, Upstream};
+use openclaw_node::service::wire::MODEL_ORIGIN;
+use openclaw_node::{AgentLaunch, Error, ModelAccess, ModelApi, ModelRoute, Upstream};
 use std::os::unix::process::ExitStatusExt;
 
+use crate::places::{Place, RemoteModel};
 use crate::redact;
 
 pub struct CellLauncher {
-    cell: Cell,
+    place: Place,
+    /// Whichever fits the place.
     model: Option<ModelAccess>,
+    remote_model: Option<RemoteModel>,
 }
 
 impl CellLauncher {
     /// Also returns the endpoint as the child must see it: our proxy, and no real secret.
-    pub fn new(cell: Cell, real: Option<&Endpoint>) -> anyhow::Result<(Self, Option<Endpoint>)> {
-        let Some(real) = real else { return Ok((Self { cell, model: None }, None)) };
+    pub fn new(place: Place, real: Option<&Endpoint>) -> anyhow::Result<(Self, Option<Endpoint>)> {
+        let mut launcher = Self { place, model: None, remote_model: None };
+        let Some(real) = real else { return Ok((launcher, None)) };
         let api = match real.api {
             Api::AnthropicMessages => ModelApi::Anthropic,
             Api::GoogleGenerativeAi => ModelApi::Gemini,
@@ -24,14 +29,17 @@ impl CellLauncher {
         };
         let headers = real.headers.iter().map(|(name, value)| (name.as_str(), value.expose()));
         let upstream = Upstream::new(api, &real.base_url, real.key.as_ref().map(|key| key.expose()), headers)?;
-        let model = cell.model_access(upstream)?;
-        let stand_in = Endpoint {
-            base_url: model.base_url.clone(),
-            key: Some(model.key.clone().into()),
-            headers: Default::default(),
-            ..real.clone()
+        let (base_url, key) = match &launcher.place {
+            Place::Here(cell) => {
+                let model = launcher.model.insert(cell.model_access(upstream)?);
+                (model.base_url.clone(), model.key.clone())
+            }
+            Place::Node(_) => {
+                let model = launcher.remote_model.insert(RemoteModel { api, route: ModelRoute::new(upstream)? });
+                (format!("{MODEL_ORIGIN}{}", api.base_path()), model.route.key().to_owned())
+            }
         };
-        Ok((Self { cell, model: Some(model) }, Some(stand_in)))
+        Ok((launcher, Some(Endpoint { base_url, key: Some(key.into()), headers: Default::default(), ..real.clone() })))
     }
 }
 
@@ -48,7 +56,13 @@ impl Launcher for CellLauncher {
             model: self.model.clone().filter(|_| !spec.companion),
             companion: spec.companion,
         };
-        Box::pin(self.cell.launch(launch).map(|launched| match launched {
+        let cell = match &self.place {
+            Place::Here(cell) => cell,
+            Place::Node(remote) => {
+                return Box::pin(remote.launch(launch, self.remote_model.clone().filter(|_| !spec.companion)));
+            }
+        };
+        Box::pin(cell.launch(launch).map(|launched| match launched {
             Ok(child) => Ok(ChildIo {
                 stdin: Box::new(child.stdin),
                 stdout: Box::new(child.stdout),

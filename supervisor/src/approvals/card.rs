@@ -16,6 +16,7 @@ pub struct Card {
     /// OpenClaw's word for the kind of place, and the machine's name.
     pub host: String,
     pub machine: String,
+    pub node_id: Option<String>,
     pub agent_id: Option<String>,
     pub session_key: Option<String>,
     pub run_id: Option<String>,
@@ -58,6 +59,10 @@ impl Card {
     pub fn on_this_machine() -> Self {
         let machine = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
         Self { host: "gateway".into(), machine, ..Self::default() }
+    }
+
+    pub fn on_node(id: &str, name: String) -> Self {
+        Self { host: "node".into(), machine: name, node_id: Some(id.to_owned()), ..Self::default() }
     }
 
     pub fn brief(&self) -> String {

@@ -1,30 +1,23 @@
 //! Fetches what an admitted sender attached, and puts it where their agent works.
 
-use std::io::{self, Write};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use cap_std::fs::{Dir, OpenOptions};
 use openclaw_backends::Image;
 use openclaw_channels::{Action, Attachment, Done, ErrorKind, File};
-use openclaw_node::CellNetwork;
 use openclaw_policies::display::escape_bounded;
 use serde_json::json;
 
 use super::Arrival;
-use crate::agents::cell_spec;
 use crate::app::App;
 use crate::inbox::Route;
-use crate::{clock, store};
+use crate::places::Tenant;
+use crate::store;
 
-const FOLDER: &str = ".attachments";
 const MAX_FILES: usize = 10;
-/// Of one folder. The oldest files make room.
-const MAX_KEPT_BYTES: u64 = 256 << 20;
 /// Model providers refuse larger images. The file is there all the same.
 const MAX_SHOWN_IMAGE_BYTES: usize = 3_750_000;
 const ATTEMPTS: u32 = 3;
@@ -94,45 +87,11 @@ fn image(bytes: &[u8]) -> Option<Image> {
 
 /// Returns the path from the agent's working folder.
 async fn save(app: &Arc<App>, arrival: &Arrival, index: usize, file: File) -> Result<String> {
-    let (settings, key) = (app.settings(), arrival.session.clone());
-    let agent = settings.agent(key.agent())?;
+    let (key, profile) = (arrival.session.clone(), arrival.envelope.origin.profile());
+    let mut agent = app.settings().agent(key.agent())?.clone();
     let session = app.store.run(move |tx| store::sessions::open(tx, &key)).await?;
-    let mut spec = cell_spec(&settings, agent, &arrival.envelope.origin.profile(), &session.uuid, CellNetwork::Listed);
-    spec.main_session = session.key.is_main();
-    // The prefix orders the files, and keeps a sender from choosing a name that some program obeys.
-    let plain = |c: char| if c.is_alphanumeric() || ".-".contains(c) { c } else { '_' };
-    let tail: String = file.name.chars().skip(file.name.chars().count().saturating_sub(50)).map(plain).collect();
-    let name = format!("{}{index}-{tail}", clock::now());
-    let machine = app.machine.clone();
-    tokio::task::spawn_blocking(move || {
-        write(machine.cell(spec)?.workspace(), &name, &file.bytes).context("cannot save it")?;
-        Ok(format!("{FOLDER}/{name}"))
-    })
-    .await?
-}
-
-/// The agent can plant links in its folder; `Dir` follows none that leads out of it.
-fn write(workspace: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
-    let workspace = Dir::open_ambient_dir(workspace, cap_std::ambient_authority())?;
-    let create =
-        |path: &str| workspace.open_with(Path::new(FOLDER).join(path), OpenOptions::new().write(true).create_new(true));
-    if workspace.create_dir(FOLDER).is_ok() {
-        create(".gitignore")?.write_all(b"*\n")?;
-    }
-    if !workspace.symlink_metadata(FOLDER)?.is_dir() {
-        return Err(io::Error::other(format!("{FOLDER} is not a folder")));
-    }
-    let is_ours =
-        |name: &str| name.split_once('-').is_some_and(|(time, _)| time.len() == 14 && time.parse::<u64>().is_ok());
-    let mut kept: Vec<_> =
-        workspace.read_dir(FOLDER)?.flatten().filter(|entry| entry.file_name().to_str().is_some_and(is_ours)).collect();
-    kept.sort_by_key(|entry| std::cmp::Reverse(entry.file_name()));
-    let mut total = bytes.len() as u64;
-    for entry in kept {
-        total = total.saturating_add(entry.metadata()?.len());
-        if total > MAX_KEPT_BYTES {
-            entry.remove_file()?;
-        }
-    }
-    create(name)?.write_all(bytes)
+    session.setup.apply(&mut agent, &profile);
+    let place = Tenant { app, session: &session, agent, profile, hosts: None }.open().await?;
+    let path = place.attach(index, file.name, file.bytes).await.context("cannot save it")?;
+    Ok(path.to_string_lossy().into_owned())
 }

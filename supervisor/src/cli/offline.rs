@@ -126,5 +126,7 @@ async fn as_agent(home: &Home, id: Option<String>) -> Result<(Judge, Cell)> {
         path_prepend: judge.commands.path_prepend().to_vec(),
         ..cell_spec(&settings, agent, &Profile::Owner, &format!("terminal-{}", agent.id), CellNetwork::Listed)
     };
-    Ok((judge, machine(&settings).cell(spec)?))
+    let cell = machine(&settings).cell(spec)?;
+    cell.add_variables(crate::skills::environment(&settings, agent, &Profile::Owner));
+    Ok((judge, cell))
 }

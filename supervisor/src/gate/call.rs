@@ -1,11 +1,13 @@
 //! What is put to the gate.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use openclaw_node::{Cell, ExecRequest, FileOp, Plan, Widening};
+use anyhow::Result;
+use openclaw_node::service::wire::{self, Prepared, Ticket};
+use openclaw_node::{ExecRequest, FileOp, Plan, Widening};
 use serde::{Deserialize, Serialize};
 
+use crate::places::{ForeignRun, NodeRef, Place};
 use crate::tools::{Errand, Request};
 
 /// Stored with its approval, so that it can be acted on after a restart.
@@ -15,7 +17,12 @@ pub enum Call {
     /// A CLI runs its own commands; for those, `plan` is what we run if the CLI is gone by then.
     Command {
         plan: Box<Plan>,
-        env: BTreeMap<String, String>,
+        on_node: Option<Box<OnNode>>,
+        background: bool,
+    },
+    /// A command on a node that is not one of ours.
+    ForeignCommand {
+        run: Box<ForeignRun>,
     },
     /// One of our file tools.
     File {
@@ -53,20 +60,57 @@ pub enum Call {
     },
 }
 
+/// The node that prepared a plan, and its word for that.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct OnNode {
+    pub node: NodeRef,
+    pub ticket: Ticket,
+}
+
 impl Call {
-    pub fn command(cell: &Cell, request: ExecRequest) -> Result<Self, openclaw_node::Error> {
-        let env = request.env.clone();
-        Ok(Self::Command { plan: Box::new(cell.prepare(request)?), env })
+    pub async fn command(place: &Place, request: ExecRequest) -> Result<Self> {
+        let (plan, on_node) = match place {
+            Place::Here(cell) => (cell.prepare(request)?, None),
+            Place::Node(remote) => {
+                let Prepared { plan, ticket } = remote.ask(wire::PREPARE, &request).await?;
+                let is_same = plan.command() == request.command;
+                anyhow::ensure!(is_same, "the node prepared another command than it was given");
+                (plan, Some(Box::new(OnNode { node: remote.node.clone(), ticket })))
+            }
+        };
+        Ok(Self::Command { plan: Box::new(plan), on_node, background: false })
     }
 
-    /// Makes a command's plan void if one of `programs` changes while a person thinks.
-    pub(super) fn bound_to(self, cell: &Cell, programs: Vec<PathBuf>) -> Result<Self, openclaw_node::Error> {
-        let Self::Command { plan, env } = self else { return Ok(self) };
-        let (command, workdir) = (plan.command().to_owned(), Some(plan.cwd().to_owned()));
-        Self::command(
-            cell,
-            ExecRequest { command, workdir, env, timeout: plan.timeout(), widening: plan.widening().clone(), programs },
-        )
+    /// Makes a command's plan void if one of `programs` changes while a person thinks. A node has done that itself.
+    pub(super) fn bound_to(self, programs: &[PathBuf]) -> Result<Self> {
+        let Self::Command { plan, on_node: None, background } = self else { return Ok(self) };
+        Ok(Self::Command { plan: Box::new(plan.bound_to(programs)?), on_node: None, background })
+    }
+
+    /// The node that a command is for.
+    pub fn node(&self) -> Option<&NodeRef> {
+        match self {
+            Self::Command { on_node, .. } => on_node.as_ref().map(|bound| &bound.node),
+            Self::ForeignCommand { run } => Some(&run.node),
+            _ => None,
+        }
+    }
+
+    /// Why that node wants a person's answer.
+    pub(super) fn insists(&self) -> Option<&str> {
+        match self {
+            Self::Command { on_node, .. } => on_node.as_ref()?.ticket.insists.as_deref(),
+            Self::ForeignCommand { run } => run.insists.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn cwd(&self) -> Option<String> {
+        match self {
+            Self::Command { plan, .. } => Some(plan.cwd().to_string_lossy().into_owned()),
+            Self::ForeignCommand { run } => run.cwd().map(str::to_owned),
+            _ => None,
+        }
     }
 
     /// Whether nobody but the agent can carry it out.
@@ -77,10 +121,11 @@ impl Call {
     /// OpenClaw's name for the tool.
     pub fn tool(&self) -> &str {
         match self {
-            Self::Command { .. } => "exec",
+            Self::Command { .. } | Self::ForeignCommand { .. } => "exec",
             Self::File { op: FileOp::Read { .. } } | Self::AgentRead { .. } => "read",
             Self::File { op: FileOp::Write { .. } } | Self::AgentWrite { .. } => "write",
             Self::File { op: FileOp::Edit { .. } } => "edit",
+            Self::File { op: FileOp::Patch(_) } => "apply_patch",
             Self::Tool { name, .. } | Self::Planning { name } => name,
             Self::Own { request } => &request.name,
             Self::Host { .. } => "network",
@@ -90,14 +135,15 @@ impl Call {
 
     pub(super) fn paths(&self) -> &[PathBuf] {
         match self {
-            Self::File { op: FileOp::Read { path, .. } | FileOp::Write { path, .. } | FileOp::Edit { path, .. } } => {
-                std::slice::from_ref(path)
-            }
+            Self::File { op } => op.paths(),
             Self::AgentRead { paths } | Self::AgentWrite { paths, .. } => paths,
             Self::Message { errand } => errand.file().map_or(&[], std::slice::from_ref),
-            Self::Command { .. } | Self::Tool { .. } | Self::Own { .. } | Self::Planning { .. } | Self::Host { .. } => {
-                &[]
-            }
+            Self::Command { .. }
+            | Self::ForeignCommand { .. }
+            | Self::Tool { .. }
+            | Self::Own { .. }
+            | Self::Planning { .. }
+            | Self::Host { .. } => &[],
         }
     }
 
@@ -105,6 +151,7 @@ impl Call {
     pub fn subject(&self) -> String {
         match self {
             Self::Command { plan, .. } => plan.command().to_owned(),
+            Self::ForeignCommand { run } => run.request.command.clone(),
             Self::Tool { name, detail } => format!("{name} {detail}"),
             Self::Own { request } => request.subject.clone(),
             Self::Planning { name } => name.clone(),
@@ -118,7 +165,11 @@ impl Call {
 
     /// What it gets beyond the sandbox.
     pub(super) fn opens(&self) -> Option<String> {
-        let Self::Command { plan, .. } = self else { return None };
+        let plan = match self {
+            Self::Command { plan, .. } => plan,
+            Self::ForeignCommand { .. } => return Some("everything: that node has no sandbox".to_owned()),
+            _ => return None,
+        };
         match plan.widening() {
             Widening::None => None,
             Widening::Elevated => {
@@ -133,7 +184,13 @@ impl Call {
 
     pub(super) fn preview(&self) -> Option<String> {
         let lines: Vec<_> = match self {
-            Self::Command { env, .. } => env.iter().map(|(name, value)| format!("{name}={value}")).collect(),
+            Self::Command { plan, .. } => {
+                plan.overrides().iter().map(|(name, value)| format!("{name}={value}")).collect()
+            }
+            Self::ForeignCommand { run } => {
+                run.request.env.iter().map(|(name, value)| format!("{name}={value}")).collect()
+            }
+            Self::File { op: FileOp::Patch(patch) } => vec![patch.text().to_owned()],
             Self::File { op: FileOp::Write { content: text, .. } } | Self::AgentWrite { preview: text, .. } => {
                 vec![text.clone()]
             }

@@ -6,6 +6,7 @@ use openclaw_node::{HostGate, async_trait};
 use parking_lot::Mutex;
 
 use super::{Asker, Call, Claim};
+use crate::places::NodeRef;
 use crate::store::host_grants;
 use crate::{approvals, random};
 
@@ -42,12 +43,19 @@ impl Hosts {
 #[async_trait]
 impl HostGate for Hosts {
     async fn allow(&self, host: &str, port: u16) -> Result<(), String> {
+        self.allow_on(None, host, port).await
+    }
+}
+
+impl Hosts {
+    /// `node` is where the connection would be made.
+    pub async fn allow_on(&self, node: Option<&NodeRef>, host: &str, port: u16) -> Result<(), String> {
         let target = (host.to_ascii_lowercase(), port);
         let asker = {
             let turn = self.0.lock();
             turn.refused.get(&target).cloned().map_or_else(|| Ok(turn.asker.clone()), Err)?
         };
-        let result = ask(&asker, &target.0, port).await.map_err(|refusal| refusal.0);
+        let result = ask(&asker, node, &target.0, port).await.map_err(|refusal| refusal.0);
         let mut turn = self.0.lock();
         if let Err(reason) = &result
             && turn.refused.len() < MAX_REFUSALS
@@ -58,13 +66,13 @@ impl HostGate for Hosts {
     }
 }
 
-async fn ask(asker: &Asker, host: &str, port: u16) -> Result<(), super::Refusal> {
+async fn ask(asker: &Asker, node: Option<&NodeRef>, host: &str, port: u16) -> Result<(), super::Refusal> {
     let (session, name) = (asker.session.clone(), host.to_owned());
     if asker.app.store.run(move |tx| host_grants::covers(tx, &session, &name, port)).await? {
         return Ok(());
     }
     let question = Question(asker, random::short_id());
-    let claim = Claim { call: Call::Host { host: host.to_owned(), port }, grants: Vec::new() };
+    let claim = Claim { call: Call::Host { host: host.to_owned(), port }, grants: Vec::new(), node: node.cloned() };
     let reason = "this host is not in sandbox.hosts; allowing it once holds for this conversation";
     let approval = super::ask(asker, question.1.clone(), None, &claim, reason).await?;
     super::honour(asker, approval, claim, None).await?.conclude(asker, "connected").await;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use openclaw_node::{Cell, Widening};
+use openclaw_node::{Cell, FileOp, Widening};
 use openclaw_policies::files::{self, Access, FileRules};
 use openclaw_policies::tools::{Caller, Sender, ToolPolicy};
 use openclaw_policies::{ApprovalsFile, Ask, CommandPolicy, Decision, Rule, Security, Verdict};
@@ -11,6 +11,7 @@ use tokio::task::block_in_place;
 use super::Call;
 use crate::config::{Agent, Settings};
 use crate::inbox::{Origin, Profile};
+use crate::places::View;
 use crate::tools::{Errand, Reach};
 
 /// The policies of one agent, for one person, as the settings stand now.
@@ -18,7 +19,9 @@ pub struct Judge {
     pub commands: CommandPolicy,
     pub tools: ToolPolicy,
     files: FileRules,
+    patches_stay_inside: bool,
     is_guest: bool,
+    is_on_node: bool,
     /// Those of the agents that handed the work down.
     above: Vec<Judge>,
 }
@@ -78,7 +81,15 @@ impl Judge {
             security: commands.security(),
             ask: commands.ask(),
         };
-        Self { commands, tools, files, is_guest, above: Vec::new() }
+        let patching = [&agent.entry.tools, global].into_iter().find_map(|tools| tools.exec.apply_patch.workspace_only);
+        let patches_stay_inside = patching.unwrap_or(true);
+        Self { commands, tools, files, patches_stay_inside, is_guest, is_on_node: false, above: Vec::new() }
+    }
+
+    /// The same policies, for what is done on a node.
+    pub fn on_node(self) -> Self {
+        let above = self.above.into_iter().map(Self::on_node).collect();
+        Self { commands: self.commands.on_node(), is_on_node: true, above, ..self }
     }
 
     /// Whether a call of this tool could pass at all.
@@ -86,11 +97,15 @@ impl Judge {
         self.above.iter().chain([self]).all(|judge| judge.tools.check(tool).decision != Decision::Deny)
     }
 
-    pub fn check(&self, call: &Call, cell: &Cell) -> Verdict {
-        self.above.iter().map(|above| above.check_alone(call, cell)).fold(self.check_alone(call, cell), stricter)
+    pub fn check(&self, call: &Call, view: &View) -> Verdict {
+        let own =
+            self.above.iter().map(|above| above.check_alone(call, view)).fold(self.check_alone(call, view), stricter);
+        // A grant here would not spare the next question, so none is offered.
+        let insisted = call.insists().map(|why| verdict(Decision::Ask, Rule::Ask, &format!("the node asks: {why}")));
+        insisted.into_iter().fold(own, |own, insisted| stricter(insisted, own))
     }
 
-    fn check_alone(&self, call: &Call, cell: &Cell) -> Verdict {
+    fn check_alone(&self, call: &Call, view: &View) -> Verdict {
         let specific = match call {
             Call::Planning { .. } => {
                 return verdict(Decision::Allow, Rule::Tool, "an agent's own planning touches nothing");
@@ -103,14 +118,31 @@ impl Judge {
                 return self.unlisted_tool(concern.into_iter().fold(by_name, stricter));
             }
             Call::Message { errand } => self.message(errand),
-            Call::Command { plan, env } => {
-                let env: Vec<_> = env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+            Call::ForeignCommand { .. } if self.is_guest => verdict(
+                Decision::Deny,
+                Rule::Elevated,
+                "only an owner's own conversation can use a node with no sandbox",
+            ),
+            Call::ForeignCommand { run } => {
+                let env: Vec<_> = run.request.env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+                let by_rules = |blind: &View| {
+                    self.commands.check_with_env(&run.request.command, &env, "/".as_ref(), blind.resolver)
+                };
+                let unseen =
+                    verdict(Decision::Ask, Rule::Elevated, "that node's programs and files cannot be seen from here");
+                Verdict {
+                    grants: Vec::new(),
+                    ..stricter(self.unlisted_tool(unseen), block_in_place(|| View::blind(by_rules)))
+                }
+            }
+            Call::Command { plan, .. } => {
+                let env = plan.overrides();
                 // A huge command can take most of a second, and every look-up touches the disk.
                 let command =
-                    block_in_place(|| self.commands.check_with_env(plan.command(), &env, plan.cwd(), cell.resolver()));
+                    block_in_place(|| self.commands.check_with_env(plan.command(), &env, plan.cwd(), view.resolver));
                 self.widened(command, plan.widening())
             }
-            Call::File { .. } | Call::AgentRead { .. } | Call::AgentWrite { .. } => self.file_access(call, cell),
+            Call::File { .. } | Call::AgentRead { .. } | Call::AgentWrite { .. } => self.file_access(call, view),
         };
         stricter(specific, self.tools.check(call.tool()))
     }
@@ -121,15 +153,14 @@ impl Judge {
     }
 
     /// For a call that nobody answered. Only a command inside the sandbox can pass, and only by `askFallback`.
-    pub fn fallback(&self, call: &Call, cell: &Cell) -> Verdict {
-        self.above.iter().map(|above| above.fallback_alone(call, cell)).fold(self.fallback_alone(call, cell), stricter)
+    pub fn fallback(&self, call: &Call, view: &View) -> Verdict {
+        self.above.iter().map(|above| above.fallback_alone(call, view)).fold(self.fallback_alone(call, view), stricter)
     }
 
-    fn fallback_alone(&self, call: &Call, cell: &Cell) -> Verdict {
+    fn fallback_alone(&self, call: &Call, view: &View) -> Verdict {
         match call {
-            Call::Command { plan, env } if *plan.widening() == Widening::None => {
-                let env: Vec<_> = env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
-                self.commands.fallback_with_env(plan.command(), &env, plan.cwd(), cell.resolver())
+            Call::Command { plan, .. } if *plan.widening() == Widening::None && call.insists().is_none() => {
+                self.commands.fallback_with_env(plan.command(), &plan.overrides(), plan.cwd(), view.resolver)
             }
             _ => verdict(Decision::Deny, Rule::AskFallback, "nobody answered in time"),
         }
@@ -166,12 +197,23 @@ impl Judge {
         if errand.file().is_some() { stricter(place, self.tools.check("read")) } else { place }
     }
 
-    fn file_access(&self, call: &Call, cell: &Cell) -> Verdict {
+    fn file_access(&self, call: &Call, View { folders, resolver }: &View) -> Verdict {
         let access = if call.tool() == "read" { Access::Read } else { Access::Write };
-        let (workspace, skills) = (cell.workspace().to_owned(), cell.skill_folders().to_vec());
-        let rules = FileRules { workspace, skills, ..self.files.clone() };
-        let check =
-            |path: &PathBuf| files::check(access, &cell.absolute(path), cell.workspace(), &rules, cell.resolver());
+        let mut rules =
+            FileRules { workspace: folders.workspace.clone(), skills: folders.skills.clone(), ..self.files.clone() };
+        if self.is_on_node {
+            (rules.readable, rules.writable) = (folders.read.clone(), folders.write.clone());
+        }
+        let is_held_inside =
+            !rules.workspace_only && self.patches_stay_inside && matches!(call, Call::File { op: FileOp::Patch(_) });
+        rules.workspace_only |= is_held_inside;
+        let check = |path: &PathBuf| {
+            let mut verdict = files::check(access, &folders.absolute(path), &folders.workspace, &rules, *resolver);
+            if is_held_inside {
+                verdict.reason = verdict.reason.replace("tools.fs.", "tools.exec.applyPatch.");
+            }
+            verdict
+        };
         let unnamed = || verdict(Decision::Ask, Rule::Workspace, "the call names no file");
         call.paths().iter().map(check).reduce(stricter).unwrap_or_else(unnamed)
     }

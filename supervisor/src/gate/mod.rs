@@ -12,9 +12,8 @@ pub use call::Call;
 pub use grants::Grants;
 pub use hosts::Hosts;
 pub use judge::Judge;
-use openclaw_node::Cell;
 use openclaw_policies::display::{escape, escape_bounded};
-use openclaw_policies::{Decision, Grant, Verdict};
+use openclaw_policies::{ApprovalsFile, Decision, Grant, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::app::App;
@@ -22,6 +21,7 @@ use crate::approvals::{self, Answer, Approval, Card, Ruling};
 use crate::config::Agent;
 use crate::inbox::{Origin, TurnOptions};
 use crate::lanes::Seat;
+use crate::places::{NodeRef, Place, View};
 use crate::store::inbox::InboxId;
 use crate::store::sessions::Session;
 use crate::store::{self, Tx, audit, host_grants};
@@ -48,6 +48,7 @@ pub struct Asker {
 pub struct Permit {
     call: Call,
     audit: i64,
+    by_a_person: bool,
 }
 
 /// Why not, in words for the agent.
@@ -59,6 +60,14 @@ pub struct Claim {
     call: Call,
     /// The very rules that the card showed.
     grants: Vec<Grant>,
+    /// The machine that the card named, unless that is this one.
+    node: Option<NodeRef>,
+}
+
+/// An approval that outlived the process that asked for it, with its ruling.
+pub struct Ruled {
+    approval: Approval,
+    claim: Claim,
 }
 
 /// A decision, about to be recorded.
@@ -82,6 +91,12 @@ impl Asker {
         Ok(Judge::new(&self.app.settings(), &self.agent()?, &self.app.grants.current(), &self.origin, &self.model))
     }
 
+    fn judge_on(&self, node: Option<&NodeRef>) -> Result<Judge> {
+        let Some(node) = node else { return self.judge() };
+        let grants = self.app.grants.current().on_node(&node.id);
+        Ok(Judge::new(&self.app.settings(), &self.agent()?, &grants, &self.origin, &self.model).on_node())
+    }
+
     fn record(&self, tool: &str, subject: &str, finding: Finding, approval_id: Option<String>) -> audit::Record {
         audit::Record {
             id: 0,
@@ -103,6 +118,15 @@ impl Asker {
 impl Permit {
     pub fn call(&self) -> &Call {
         &self.call
+    }
+
+    pub fn audit_id(&self) -> i64 {
+        self.audit
+    }
+
+    /// Whether someone answered for this very call, rather than a rule.
+    pub fn is_by_a_person(&self) -> bool {
+        self.by_a_person
     }
 
     /// Uses the permit up, and records how the call ended.
@@ -131,29 +155,31 @@ impl From<Verdict> for Finding {
 }
 
 /// Decides a call, by the policy or else by a person.
-pub async fn decide(asker: &Asker, cell: &Cell, call_id: Option<&str>, call: Call) -> Result<Permit, Refusal> {
+pub async fn decide(asker: &Asker, place: &Place, call_id: Option<&str>, call: Call) -> Result<Permit, Refusal> {
     // A question that was given up half-way leaves the turn without its slot.
     asker.seat.take().await;
-    let verdict = asker.judge()?.check(&call, cell);
+    let node = call.node().or(place.node()).cloned();
+    let judge = asker.judge_on(node.as_ref())?;
+    let verdict = place.consult(|view| judge.check(&call, view)).await?;
     if verdict.decision != Decision::Deny
         && let Err(reason) = hooks::before_tool(asker, &call).await
     {
-        return commit(asker, call, Finding { allowed: false, by: "hook".into(), reason }, None).await;
+        return commit(asker, call, Finding { allowed: false, by: "hook".into(), reason }, None, node).await;
     }
     if verdict.decision != Decision::Ask {
-        return commit(asker, call, verdict.into(), None).await;
+        return commit(asker, call, verdict.into(), None, node).await;
     }
     if let Some((approval, claim)) = kept_for(asker, &call).await? {
-        return honour(asker, approval, claim, Some(cell)).await;
+        return honour(asker, approval, claim, Some(place)).await;
     }
-    let claim = Claim { call: call.bound_to(cell, verdict.programs)?, grants: verdict.grants };
+    let claim = Claim { call: call.bound_to(&verdict.programs)?, grants: verdict.grants, node };
     let approval = ask(asker, random::short_id(), call_id, &claim, &verdict.reason).await?;
-    honour(asker, approval, claim, Some(cell)).await
+    honour(asker, approval, claim, Some(place)).await
 }
 
-/// Takes up an approval that outlived the process that asked for it. `None` if it was allowed but only the agent can
-/// carry it out: it is then kept for the same call later in the turn.
-pub async fn resume(asker: &Asker, cell: &Cell, approval: Approval) -> Result<Option<Permit>, Refusal> {
+/// Waits for the ruling on an approval that outlived the process that asked for it. `None` if it was allowed but only
+/// the agent can carry it out: it is then kept for the same call later in the turn.
+pub async fn resume(asker: &Asker, approval: Approval) -> Result<Option<Ruled>, Refusal> {
     let app = asker.app.clone();
     let reopen = move |tx: &Tx| {
         let claim = store::approvals::claim(tx, &approval.id)?.context("the approval was used already")?;
@@ -161,10 +187,17 @@ pub async fn resume(asker: &Asker, cell: &Cell, approval: Approval) -> Result<Op
     };
     let (claim, ruling) = asker.app.store.run(reopen).await?;
     let approval = asker.seat.vacate_during(ruling.get()).await;
-    if approval.is_allowed() && claim.call.is_agents_own() {
-        return Ok(None);
+    Ok((!(approval.is_allowed() && claim.call.is_agents_own())).then_some(Ruled { approval, claim }))
+}
+
+impl Ruled {
+    pub fn call(&self) -> &Call {
+        &self.claim.call
     }
-    honour(asker, approval, claim, Some(cell)).await.map(Some)
+
+    pub async fn honour(self, asker: &Asker, place: &Place) -> Result<Permit, Refusal> {
+        honour(asker, self.approval, self.claim, Some(place)).await
+    }
 }
 
 /// The approval that [`resume`] kept for this very call.
@@ -226,7 +259,7 @@ async fn ask(asker: &Asker, id: String, call_id: Option<&str>, claim: &Claim, re
     Ok(asker.seat.vacate_during(ruling.get()).await)
 }
 
-fn card(asker: &Asker, call_id: Option<&str>, Claim { call, grants }: &Claim, reason: &str) -> Card {
+fn card(asker: &Asker, call_id: Option<&str>, Claim { call, grants, node }: &Claim, reason: &str) -> Card {
     let shown = |text: &str| escape(&redact::text(text));
     let grants: Vec<_> = match call {
         Call::Host { host, port } => vec![shown(&format!("connections to {host}:{port}"))],
@@ -236,7 +269,7 @@ fn card(asker: &Asker, call_id: Option<&str>, Claim { call, grants }: &Claim, re
     Card {
         command: shown(&call.subject()),
         tool: shown(call.tool()),
-        cwd: if let Call::Command { plan, .. } = call { Some(shown(&plan.cwd().to_string_lossy())) } else { None },
+        cwd: call.cwd().as_deref().map(shown),
         agent_id: Some(asker.session.key.agent().to_owned()),
         session_key: Some(asker.session.key.to_string()),
         run_id: Some(asker.run_id.clone()),
@@ -247,24 +280,42 @@ fn card(asker: &Asker, call_id: Option<&str>, Claim { call, grants }: &Claim, re
         preview: call.preview().map(|text| escape_bounded(&redact::text(&text), MAX_PREVIEW_CHARS)),
         allowed_decisions: [Some(Answer::AllowOnce), always, Some(Answer::Deny)].into_iter().flatten().collect(),
         grants,
-        ..Card::on_this_machine()
+        ..node.as_ref().map_or_else(Card::on_this_machine, |node| Card::on_node(&node.id, shown(&node.name)))
     }
 }
 
 /// Acts on a ruling. The policy is asked again, as a deny rule that was added meanwhile outranks the answer.
-async fn honour(asker: &Asker, approval: Approval, claim: Claim, cell: Option<&Cell>) -> Result<Permit, Refusal> {
-    let judge = asker.judge()?;
-    let now = cell.map(|cell| judge.check(&claim.call, cell));
+async fn honour(asker: &Asker, approval: Approval, claim: Claim, place: Option<&Place>) -> Result<Permit, Refusal> {
+    let judge = asker.judge_on(claim.node.as_ref())?;
+    let is_unanswered = matches!(approval.ruling, Some(Ruling::Expired | Ruling::Unreachable));
+    let (mut now, mut fallback) = (None, None);
+    if let Some(place) = place.filter(|_| approval.is_allowed() || is_unanswered) {
+        let id_of = |node: Option<&NodeRef>| node.map(|node| node.id.clone());
+        if id_of(claim.call.node().or(place.node())) != id_of(claim.node.as_ref()) {
+            let reason = "it was approved for another machine than the session now works on".into();
+            return commit(
+                asker,
+                claim.call,
+                Finding { allowed: false, by: "executor".into(), reason },
+                Some(approval),
+                claim.node,
+            )
+            .await;
+        }
+        let check = |view: &View| {
+            (Some(judge.check(&claim.call, view)), is_unanswered.then(|| judge.fallback(&claim.call, view)))
+        };
+        (now, fallback) = place.consult(check).await?;
+    }
     let by = approval.ruled_by.clone().unwrap_or_default();
-    let finding = match (approval.ruling, now.filter(|verdict| verdict.decision == Decision::Deny), cell) {
+    let finding = match (approval.ruling, now.filter(|verdict| verdict.decision == Decision::Deny), fallback) {
         (_, Some(denied), _) => denied.into(),
         (Some(Ruling::AllowOnce | Ruling::AllowAlways), ..) => Finding { allowed: true, by, reason: approval.state() },
-        (Some(Ruling::Expired), _, Some(cell)) => {
-            let fallback = Finding::from(judge.fallback(&claim.call, cell));
+        (Some(Ruling::Expired), _, Some(fallback)) => {
+            let fallback = Finding::from(fallback);
             Finding { reason: format!("the approval expired: {}", fallback.reason), ..fallback }
         }
-        (Some(Ruling::Unreachable), _, cell) => {
-            let fallback = cell.map(|cell| judge.fallback(&claim.call, cell));
+        (Some(Ruling::Unreachable), _, fallback) => {
             let reason = "this needs an approval, and no approver could be reached; \
                           the owner can name one in commands.ownerAllowFrom";
             let allowed = fallback.filter(|verdict| verdict.decision == Decision::Allow);
@@ -273,15 +324,16 @@ async fn honour(asker: &Asker, approval: Approval, claim: Claim, cell: Option<&C
         _ => Finding { allowed: false, by, reason: format!("the approval was {}", approval.state()) },
     };
     if finding.allowed && approval.ruling == Some(Ruling::AllowAlways) && !claim.grants.is_empty() {
-        store_grants(asker, claim.grants).await;
+        store_grants(asker, claim.grants, claim.node.as_ref()).await;
     }
-    commit(asker, claim.call, finding, Some(approval)).await
+    commit(asker, claim.call, finding, Some(approval), claim.node).await
 }
 
 /// The call is allowed even if this fails: the person only gets asked again.
-async fn store_grants(asker: &Asker, grants: Vec<Grant>) {
-    let (app, agent) = (asker.app.clone(), asker.session.key.agent().to_owned());
-    let add = move |file: &mut openclaw_policies::ApprovalsFile| {
+async fn store_grants(asker: &Asker, grants: Vec<Grant>, node: Option<&NodeRef>) {
+    let (app, agent) = (asker.app.clone(), asker.session.key.agent());
+    let agent = node.map_or_else(|| agent.to_owned(), |node| ApprovalsFile::key_on_node(agent, &node.id));
+    let add = move |file: &mut ApprovalsFile| {
         for grant in &grants {
             file.add(&agent, grant, &random::uuid(), clock::now().unsigned_abs());
         }
@@ -292,10 +344,19 @@ async fn store_grants(asker: &Asker, grants: Vec<Grant>) {
     }
 }
 
-async fn commit(asker: &Asker, call: Call, finding: Finding, approval: Option<Approval>) -> Result<Permit, Refusal> {
+async fn commit(
+    asker: &Asker,
+    call: Call,
+    finding: Finding,
+    approval: Option<Approval>,
+    node: Option<NodeRef>,
+) -> Result<Permit, Refusal> {
     let refusal = (!finding.allowed).then(|| Refusal(finding.reason.clone()));
     let always = approval.as_ref().is_some_and(|approval| approval.ruling == Some(Ruling::AllowAlways));
-    let record = asker.record(call.tool(), &call.subject(), finding, approval.map(|approval| approval.id));
+    let by_a_person = approval.as_ref().is_some_and(Approval::is_allowed);
+    let reason = node.map_or(finding.reason.clone(), |node| format!("{} (on the node {})", finding.reason, node.name));
+    let record =
+        asker.record(call.tool(), &call.subject(), Finding { reason, ..finding }, approval.map(|approval| approval.id));
     let host =
         if let Call::Host { host, port } = &call { Some((asker.session.clone(), host.clone(), *port)) } else { None };
     let write = move |tx: &Tx| {
@@ -308,7 +369,7 @@ async fn commit(asker: &Asker, call: Call, finding: Finding, approval: Option<Ap
         audit::insert(tx, &record)
     };
     let audit = asker.app.store.run(write).await?;
-    refusal.map_or(Ok(Permit { call, audit }), Err)
+    refusal.map_or(Ok(Permit { call, audit, by_a_person }), Err)
 }
 
 impl std::fmt::Display for Refusal {

@@ -1,15 +1,63 @@
 //! Where a session works: a cell on this machine, or one on a node.
 
+mod background;
+mod foreign;
+mod launch;
+mod place;
+mod process;
+mod remote;
+mod runs;
+mod view;
+
 use std::sync::Arc;
 
+pub use background::end_background;
+pub use foreign::ForeignRun;
+pub use launch::RemoteModel;
+use openclaw_node::service::wire;
+pub use place::{Place, Tenant};
+pub use remote::choose;
+pub use runs::{Ran, describe, resume, run};
+use serde::{Deserialize, Serialize};
+pub use view::View;
+
 use crate::app::App;
-use crate::store::Tx;
+use crate::store::{self, Tx};
 
 #[derive(Default)]
-pub struct Places {}
+pub struct Places {
+    remotes: remote::Remotes,
+    launches: launch::Launches,
+    background: background::Background,
+}
 
-pub const TOOLS: &[&dyn crate::tools::Toolset] = &[];
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NodeRef {
+    pub id: String,
+    pub name: String,
+}
 
-pub fn start(_app: &Arc<App>, _tx: &Tx) -> anyhow::Result<()> {
+impl From<&crate::nodes::Node> for NodeRef {
+    fn from(node: &crate::nodes::Node) -> Self {
+        Self { id: node.id.clone(), name: node.name.clone() }
+    }
+}
+
+pub const TOOLS: &[&dyn crate::tools::Toolset] = &[&process::Process];
+
+pub fn start(app: &Arc<App>, tx: &Tx) -> anyhow::Result<()> {
+    app.nodes.accept_streams(wire::PIPE, launch::accept_pipe);
+    app.nodes.accept_streams(wire::HOST, remote::accept_question);
+    for run in store::places::open(tx)? {
+        let Some(turn) = run.turn else {
+            background::recover(app, tx, run)?;
+            continue;
+        };
+        // A turn that goes on fetches the result itself.
+        if store::inbox::get(tx, turn)?.is_none_or(|message| message.outcome.is_some()) {
+            let app = app.clone();
+            tx.after_commit(move || runs::abandon(&app, run));
+        }
+    }
     Ok(())
 }

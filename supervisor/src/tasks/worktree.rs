@@ -20,10 +20,7 @@ pub async fn add(child: &Asker, task: &str) -> Result<(PathBuf, String)> {
         mkdir -p {FOLDER} && echo '*' > {FOLDER}/.gitignore &&
         git -c core.hooksPath=/dev/null -c core.fsmonitor=false worktree add --quiet -b {branch} {folder}"
     );
-    let cell = Workplace::open(child).await?.cell;
-    let ran = cell
-        .run(&cell.prepare(openclaw_node::ExecRequest { command: script, timeout: DEADLINE, ..Default::default() })?)
-        .await?;
+    let ran = Workplace::open(child).await?.cell.run_own(&script, None, DEADLINE).await?;
     ensure!(ran.exit_code == Some(0), "no worktree could be made: {}", ran.output.trim());
     let remark = format!("It works in {folder}, on the branch {branch}. Both stay until they are merged or removed.");
     Ok((child.session.setup.subfolder.clone().unwrap_or_default().join(folder), remark))

@@ -5,19 +5,24 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use openclaw_backends::{ToolOutput, ToolSpec};
-use openclaw_node::{Cell, ExecRequest, RunOutput, Widening};
+use openclaw_node::service::wire;
+use openclaw_node::{ExecRequest, RunOutput, Widening};
 use openclaw_policies::ExecHost;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Done;
 use crate::gate::{Asker, Call};
+use crate::inbox::Profile;
+use crate::nodes::Node;
+use crate::places::{self, ForeignRun, Ran};
+use crate::turns::Workplace;
 
-pub fn spec() -> ToolSpec {
+pub fn spec(has_nodes: bool) -> ToolSpec {
     let paths = |what: &str| json!({"type": "array", "items": {"type": "string"}, "description": what});
-    ToolSpec {
+    let mut spec = ToolSpec {
         name: "exec".into(),
         description: "Runs a bash command in the sandbox and returns its output. Whatever it starts ends with it."
             .into(),
@@ -26,11 +31,17 @@ pub fn spec() -> ToolSpec {
             "workdir": {"type": "string"},
             "env": {"type": "object", "additionalProperties": {"type": "string"}},
             "timeoutSeconds": {"type": "integer"},
+            "background": {"type": "boolean", "description": "Return at once; follow it with `process`."},
             "readPaths": paths("Paths outside the sandbox that it must read. Asks the person."),
             "writePaths": paths("Paths outside the sandbox that it must change. Asks the person."),
             "elevated": {"type": "boolean", "description": "Run as the user, unconfined, with their credentials. Asks the person."},
         }}),
+    };
+    if has_nodes {
+        spec.schema["properties"]["node"] =
+            json!({"type": "string", "description": "A node's name or label, to run it there."});
     }
+    spec
 }
 
 /// Models often send `null` for what they leave out.
@@ -50,12 +61,10 @@ struct Arguments {
     background: Option<bool>,
 }
 
-pub fn parse(asker: &Asker, cell: &Cell, value: Value) -> Result<Call> {
+/// Also returns where the command is to run.
+pub async fn parse(asker: &Asker, workplace: &Workplace, value: Value) -> Result<(Call, Workplace)> {
     let arguments: Arguments = super::arguments(value)?;
-    let here = arguments.host != Some(ExecHost::Node) && arguments.node.is_none_or(|node| node.is_empty());
-    ensure!(here, "no node is connected; leave out `host` and `node` to run on this machine");
-    ensure!(arguments.background != Some(true), "commands cannot run in the background; raise timeoutSeconds instead");
-
+    let node = target(asker, workplace, arguments.host, arguments.node.as_deref()).await?;
     let (read, write) = (arguments.read_paths.unwrap_or_default(), arguments.write_paths.unwrap_or_default());
     let widening = match arguments.elevated {
         Some(true) => Widening::Elevated,
@@ -72,16 +81,101 @@ pub fn parse(asker: &Asker, cell: &Cell, value: Value) -> Result<Call> {
         widening,
         programs: Vec::new(),
     };
-    Ok(Call::command(cell, request)?)
+    let in_background = arguments.background == Some(true);
+    let workplace = match node {
+        None => workplace.clone(),
+        Some(node) if node.offers(wire::RUN) || node.is_ours => workplace.on_node(asker, &node.id).await?,
+        Some(node) => {
+            ensure!(!in_background, "{} cannot run a command in the background", node.name);
+            ensure!(asker.origin.profile() == Profile::Owner, "only an owner's own conversation can use {}", node.name);
+            let run = Box::new(ForeignRun::prepare(asker, &node, request).await?);
+            return Ok((Call::ForeignCommand { run }, workplace.clone()));
+        }
+    };
+    let mut call = Call::command(&workplace.cell, request).await?;
+    if let Call::Command { background, .. } = &mut call {
+        *background = in_background;
+    }
+    Ok((call, workplace))
 }
 
-/// Also returns how it ended, for the audit log.
-pub fn report(run: RunOutput) -> (Done, String) {
-    let ending = match (run.timed_out, run.exit_code, run.signal) {
+/// The node that the call or the settings send the command to. `None` is the session's own place.
+async fn target(
+    asker: &Asker,
+    workplace: &Workplace,
+    host: Option<ExecHost>,
+    node: Option<&str>,
+) -> Result<Option<Node>> {
+    let (settings, agent, nodes) = (asker.app.settings(), asker.agent()?, &asker.app.nodes);
+    let (own, global) = (&agent.entry.tools.exec, &settings.config.tools.exec);
+    let (set_host, bound) = (own.host.or(global.host), own.node.as_deref().or(global.node.as_deref()));
+    let node = node.map(str::trim).filter(|node| !node.is_empty());
+    let is_asked = node.is_some() || host == Some(ExecHost::Node);
+    if matches!(host, Some(ExecHost::Gateway | ExecHost::Sandbox)) {
+        ensure!(node.is_none(), "`node` needs `host` to be \"node\", or left out");
+        let is_held = workplace.node().is_some() || set_host == Some(ExecHost::Node);
+        ensure!(!is_held, "this agent's commands run on a node; leave out `host`");
+    }
+    let is_own = |name: &str| {
+        workplace
+            .cell
+            .node()
+            .is_some_and(|own| own.name == name || own.id == name || agent.entry.node.as_deref() == Some(name))
+    };
+    if !is_asked && set_host != Some(ExecHost::Node) || workplace.node().is_some() && node.is_none_or(is_own) {
+        return Ok(None);
+    }
+    ensure!(
+        !matches!(set_host, Some(ExecHost::Gateway | ExecHost::Sandbox)),
+        "tools.exec.host keeps commands off the nodes"
+    );
+    let is_owner = asker.origin.profile() == Profile::Owner;
+    ensure!(is_owner || !is_asked, "only an owner's own conversation can choose a node");
+    let Some(selector) = node.or(bound) else {
+        let mut able: Vec<_> = nodes.list().into_iter().filter(|node| node.offers("system.run")).collect();
+        if able.iter().any(|node| node.connected) {
+            able.retain(|node| node.connected);
+        }
+        return match &able[..] {
+            [] => bail!("no node is connected; leave out `host` and `node` to run on this machine"),
+            [_] => Ok(able.pop()),
+            _ => bail!(
+                "name one with `node`: {}",
+                able.iter().map(|node| node.name.as_str()).collect::<Vec<_>>().join(", ")
+            ),
+        };
+    };
+    let found = places::choose(&asker.app, selector).await?;
+    if let Some(bound) = bound.filter(|bound| *bound != selector) {
+        let fits =
+            found.labels.iter().any(|label| label == bound) || nodes.find(bound).is_ok_and(|node| node.id == found.id);
+        ensure!(fits, "tools.exec.node lets this agent use only {bound}");
+    }
+    Ok(Some(found))
+}
+
+pub fn ending_of(run: &RunOutput) -> String {
+    match (run.timed_out, run.exit_code, run.signal) {
         (true, ..) => "ended at its deadline (timeoutSeconds)".to_owned(),
         (_, Some(code), _) => format!("exit {code}"),
         (_, None, signal) => format!("ended by signal {}", signal.unwrap_or_default()),
+    }
+}
+
+/// Also returns how it ended, for the audit log.
+pub fn report(ran: Ran) -> (Done, String) {
+    let plain = |output, ending: String| (Done { output, blocked: Vec::new() }, ending);
+    let run = match ran {
+        Ran::Ended(run) => run,
+        Ran::InBackground(id) => {
+            return plain(
+                ToolOutput::ok(format!("It runs in the background, as sessionId {id}.")),
+                format!("in the background, as {id}"),
+            );
+        }
+        Ran::Unknown(text) => return plain(ToolOutput::error(text), "outcome unknown".to_owned()),
     };
+    let ending = ending_of(&run);
     let is_error = run.timed_out || run.exit_code != Some(0);
     let mut text = run.output.trim_end_matches('\n').to_owned();
     if text.is_empty() {

@@ -1,13 +1,14 @@
-//! `read`, `write` and `edit`, with OpenClaw's arguments.
+//! `read`, `write`, `edit` and `apply_patch`, with OpenClaw's arguments.
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use openclaw_backends::{ToolOutput, ToolSpec};
+use openclaw_node::{FileOp, Patch};
 use serde_json::{Value, json};
 
 use super::Done;
-use crate::gate::Call;
+use crate::gate::{Asker, Call};
 
-pub fn specs() -> [ToolSpec; 3] {
+pub fn specs(asker: &Asker) -> Vec<ToolSpec> {
     let spec = |name: &str, description: &str, required: &[&str], properties: Value| ToolSpec {
         name: name.into(),
         description: description.into(),
@@ -16,7 +17,7 @@ pub fn specs() -> [ToolSpec; 3] {
     let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
     let edit =
         json!({"type": "object", "required": ["oldText", "newText"], "properties": {"oldText": text, "newText": text}});
-    [
+    let mut specs = vec![
         spec(
             "read",
             "Reads a text file, from line `offset`.",
@@ -30,10 +31,28 @@ pub fn specs() -> [ToolSpec; 3] {
             &["path", "edits"],
             json!({"path": text, "edits": {"type": "array", "items": edit}}),
         ),
-    ]
+    ];
+    let about = "Changes several files at once, or none. `input` runs from `*** Begin Patch` to `*** End Patch`.";
+    specs.extend(may_patch(asker).then(|| spec("apply_patch", about, &["input"], json!({"input": text}))));
+    specs
 }
 
-pub fn parse(name: &str, mut arguments: Value) -> Result<Call> {
+fn may_patch(asker: &Asker) -> bool {
+    let (settings, Ok(agent)) = (asker.app.settings(), asker.agent()) else { return false };
+    let sections = [&agent.entry.tools, &settings.config.tools].map(|tools| &tools.exec.apply_patch);
+    let models = sections.iter().map(|section| &section.allow_models).find(|models| !models.is_empty());
+    let names = [Some(asker.model.as_str()), asker.model.split_once('/').map(|(_, model)| model)];
+    let is_ours = |listed: &String| names.iter().flatten().any(|name| name.eq_ignore_ascii_case(listed.trim()));
+    sections.iter().find_map(|section| section.enabled) != Some(false)
+        && models.is_none_or(|models| models.iter().any(is_ours))
+}
+
+pub fn parse(asker: &Asker, name: &str, mut arguments: Value) -> Result<Call> {
+    if name == "apply_patch" {
+        ensure!(may_patch(asker), "tools.exec.applyPatch turns this tool off");
+        let text = arguments["input"].as_str().context("`input` must be the text of a patch")?;
+        return Ok(Call::File { op: FileOp::Patch(Patch::parse(text.to_owned()).map_err(anyhow::Error::msg)?) });
+    }
     // The older form of `edit` makes one replacement.
     if name == "edit" && arguments.get("edits").is_none() && arguments.get("oldText").is_some() {
         arguments["edits"] = json!([arguments]);

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_channels::config::Id;
 use openclaw_channels::{Action, Chat, ChatKind};
-use openclaw_node::{Cell, read_bytes_beneath};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -17,6 +16,7 @@ use crate::chats::{Address, Link, Target, owners};
 use crate::delivery::{self, Parcel};
 use crate::gate::{Asker, Call};
 use crate::inbox::{Origin, Route};
+use crate::places::Place;
 use crate::store::{Tx, chats, outbox};
 use crate::turns::untrusted;
 
@@ -176,7 +176,7 @@ fn place(asker: &Asker, given: &mut Arguments) -> Result<(Route, bool, Reach)> {
     })
 }
 
-pub async fn perform(asker: &Asker, cell: &Cell, errand: &Errand) -> Result<(Done, String)> {
+pub async fn perform(asker: &Asker, cell: &Place, errand: &Errand) -> Result<(Done, String)> {
     let account = errand.route.account();
     let link = tokio::time::timeout(WAIT_FOR_RECEIPT, asker.app.chats.connected(&account)).await;
     let link = link.map_err(|_| anyhow!("{account} is not connected"))?;
@@ -219,12 +219,11 @@ pub async fn perform(asker: &Asker, cell: &Cell, errand: &Errand) -> Result<(Don
 }
 
 /// Only from the folder that the agent works in, so that sending reaches nothing that the agent could not read.
-async fn read(asker: &Asker, cell: &Cell, route: &Route, path: PathBuf) -> Result<(Parcel, Vec<u8>)> {
+async fn read(asker: &Asker, cell: &Place, route: &Route, path: PathBuf) -> Result<(Parcel, Vec<u8>)> {
     let (limit, setting) = asker.app.settings().file_limit(&route.account());
-    let (root, path) = (cell.workspace().to_owned(), cell.absolute(path));
     let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let mime = mime_guess::from_path(&path).first_or_octet_stream().to_string();
-    let bytes = tokio::task::spawn_blocking(move || read_bytes_beneath(&root, path, limit as usize + 1)).await?;
+    let bytes = cell.read_bytes(path, limit as usize + 1).await;
     let bytes = bytes.with_context(|| format!("cannot send {name}; only a file in your working folder can be sent"))?;
     let bytes = bytes.with_context(|| format!("there is no file {name}"))?;
     ensure!(bytes.len() as u64 <= limit, "{name} is over the limit of {limit} bytes ({setting})");

@@ -5,8 +5,7 @@ mod files;
 mod message;
 mod toolset;
 
-use std::sync::LazyLock;
-
+pub use exec::ending_of;
 pub use message::{Errand, Reach};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_node::head_and_tail;
@@ -15,11 +14,8 @@ use serde_json::Value;
 pub use toolset::{Request, Toolset};
 
 use crate::gate::{self, Asker, Call, Judge, Permit, Refusal};
-use crate::redact;
 use crate::turns::Workplace;
-
-static SPECS: LazyLock<Vec<ToolSpec>> =
-    LazyLock::new(|| [exec::spec(), message::spec()].into_iter().chain(files::specs()).collect());
+use crate::{places, redact};
 
 /// What a call came to.
 pub struct Done {
@@ -30,7 +26,9 @@ pub struct Done {
 
 pub async fn offered(asker: &Asker, judge: &Judge) -> Vec<ToolSpec> {
     let has_chats = !asker.app.settings().chats.accounts.is_empty();
-    let mut specs: Vec<_> = SPECS.iter().filter(|spec| spec.name != "message" || has_chats).cloned().collect();
+    let mut specs = vec![exec::spec(!asker.app.nodes.is_empty())];
+    specs.extend(has_chats.then(message::spec));
+    specs.extend(files::specs(asker));
     let toolsets: Vec<_> = toolset::all().collect();
     for toolset in toolsets {
         specs.extend(toolset.specs(asker).await);
@@ -47,19 +45,23 @@ pub async fn call(
     name: &str,
     arguments: Value,
 ) -> Result<Done, Refusal> {
-    let cell = &workplace.cell;
+    let mut elsewhere = None;
     let subject = arguments["command"].as_str().map_or_else(|| arguments.to_string(), str::to_owned);
     let call = match name {
-        "exec" => exec::parse(asker, cell, arguments),
+        "exec" => exec::parse(asker, workplace, arguments).await.map(|(call, target)| {
+            elsewhere = Some(target);
+            call
+        }),
         "message" => message::parse(asker, arguments),
-        "read" | "write" | "edit" => files::parse(name, arguments),
+        "read" | "write" | "edit" | "apply_patch" => files::parse(asker, name, arguments),
         _ => {
             let plan = async { toolset::find(name)?.plan(asker, workplace, name, arguments).await };
             plan.await.map(|request| Call::Own { request: Box::new(request) })
         }
     };
+    let workplace = elsewhere.as_ref().unwrap_or(workplace);
     match call {
-        Ok(call) => Ok(perform(asker, workplace, gate::decide(asker, cell, id, call).await?).await),
+        Ok(call) => Ok(perform(asker, workplace, gate::decide(asker, &workplace.cell, id, call).await?).await),
         Err(problem) => Err(gate::reject(asker, name, &subject, format!("{problem:#}")).await),
     }
 }
@@ -68,7 +70,9 @@ pub async fn call(
 pub async fn perform(asker: &Asker, workplace: &Workplace, permit: Permit) -> Done {
     let cell = &workplace.cell;
     let result = match permit.call() {
-        Call::Command { plan, .. } => cell.run(plan).await.map(exec::report).map_err(|error| error.to_string()),
+        Call::Command { .. } | Call::ForeignCommand { .. } => {
+            places::run(asker, cell, &permit).await.map(exec::report).map_err(|error| error.to_string())
+        }
         Call::File { op } => cell.file(op.clone()).await.map(files::report).map_err(|error| error.to_string()),
         Call::Message { errand } => message::perform(asker, cell, errand).await.map_err(|error| format!("{error:#}")),
         Call::Own { request } => {
@@ -77,14 +81,25 @@ pub async fn perform(asker: &Asker, workplace: &Workplace, permit: Permit) -> Do
         }
         _ => Err("only the agent itself can carry this out".to_owned()),
     };
+    let (done, ending) = finish(asker, result);
+    permit.conclude(asker, &ending).await;
+    done
+}
+
+/// What came of a command that an earlier process started.
+pub fn recovered(asker: &Asker, ran: anyhow::Result<places::Ran>) -> Done {
+    finish(asker, ran.map(exec::report).map_err(|error| error.to_string())).0
+}
+
+/// Also returns how it ended, for the audit log.
+fn finish(asker: &Asker, result: Result<(Done, String), String>) -> (Done, String) {
     let (mut done, ending) = result.unwrap_or_else(|problem| {
         let ending = format!("not done: {problem}");
         (Done { output: ToolOutput::error(problem), blocked: Vec::new() }, ending)
     });
-    permit.conclude(asker, &ending).await;
     let limit = asker.app.settings().config.limits.tool_result_chars.get();
     done.output.text = head_and_tail(&redact::text(&done.output.text), limit).into_owned();
-    done
+    (done, ending)
 }
 
 fn report(output: ToolOutput) -> (Done, String) {

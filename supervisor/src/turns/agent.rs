@@ -41,7 +41,7 @@ pub async fn attempt(
     let mut starts = 0;
     loop {
         starts += 1;
-        let attempt = match acquire(turn, choice).await? {
+        let mut attempt = match acquire(turn, choice).await? {
             Err(failure) => Attempt { result: Err(failure), has_started: false, has_advanced: false },
             Ok(acquired) => {
                 let agent = &mut warm.insert(acquired).agent;
@@ -52,13 +52,16 @@ pub async fn attempt(
                 Attempt { result, has_started: true, has_advanced: exchange.has_advanced }
             }
         };
-        let Err(failure) = &attempt.result else { return Ok(attempt) };
+        let Err(failure) = &mut attempt.result else { return Ok(attempt) };
 
         if failure.kind == FailureKind::Crashed {
             app.pool.note_crash(key);
         }
         if let Some(workplace) = turn.workplace.get() {
-            ledger.note_blocked(&workplace.cell.explain(&failure.message));
+            ledger.note_blocked(&workplace.cell.explain(&failure.message).await);
+            if let Some(node) = workplace.cell.node().filter(|_| failure.message.contains("supervisor login ")) {
+                failure.message = format!("{} --node {}", failure.message, node.name);
+            }
         }
         let was_asking =
             attempt.has_started && !app.store.run(move |tx| approvals::unredeemed(tx, id)).await?.is_empty();
@@ -133,6 +136,9 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
     spec.resume = app.store.run(move |tx| sessions::conversation(tx, &stored, &runtime, profile.name())).await?;
     (spec.cwd, spec.state_dir, spec.endpoint) =
         (workplace.cell.workspace().to_owned(), workplace.state.clone(), stand_in);
+    if let Some(login) = workplace.node_login(&choice.runtime, &choice.runtime_id) {
+        (spec.login_dir, spec.signed_in) = login;
+    }
     let token = Some(app.pool.admit(&settings.config.agents.defaults));
     let started = Agent::start(spec, Arc::new(launcher)).await;
     Ok(started.map(|agent| Warm { agent, fingerprint, workplace: Some(workplace), _token: token }))

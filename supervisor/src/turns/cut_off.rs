@@ -2,13 +2,16 @@
 
 use anyhow::Result;
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use openclaw_backends::Prompt;
 use openclaw_node::head_and_tail;
 use serde_json::{Map, json};
 
 use super::{Turn, untrusted};
-use crate::gate::{self, Refusal};
+use crate::approvals::Approval;
+use crate::gate::{self, Call, Refusal};
+use crate::places;
 use crate::store::{self, audit};
 use crate::tools::{self, Done};
 
@@ -21,7 +24,7 @@ const MAX_REQUEST_CHARS: usize = 20_000;
 pub struct Aftermath {
     /// What had been permitted before the cut.
     pub permits: Vec<audit::Record>,
-    /// What was still being asked, and what came of it.
+    /// What was still being asked or running on a node, and what came of it.
     pub decided: Vec<(String, Result<Done, Refusal>)>,
     /// What has been allowed since, and waits for the agent to call it again.
     to_repeat: Vec<String>,
@@ -32,20 +35,19 @@ pub async fn settle(turn: &Turn) -> Result<Aftermath> {
     let (asker, id) = (&turn.asker, turn.asker.turn);
     let read = move |tx: &store::Tx| {
         audit::conclude_turn(tx, id, CUT_OFF)?;
-        Ok((audit::permits_of(tx, id)?, store::approvals::unredeemed(tx, id)?))
+        Ok((store::places::awaited_by(tx, id, CUT_OFF)?, store::approvals::unredeemed(tx, id)?))
     };
-    let (permits, open) = turn.app().store.run(read).await?;
-    let workplace = turn.workplace().await?;
-    let settle_one = |approval: crate::approvals::Approval| async move {
-        let subject = approval.card.command.clone();
-        match gate::resume(asker, &workplace.cell, approval).await {
-            Ok(Some(permit)) => (subject, Some(Ok(tools::perform(asker, workplace, permit).await))),
-            Ok(None) => (subject, None),
-            Err(refusal) => (subject, Some(Err(refusal))),
-        }
+    let (on_nodes, open) = turn.app().store.run(read).await?;
+    let fetch = |run: store::places::Run| async move {
+        (run.command.clone(), Ok(tools::recovered(asker, places::resume(asker, run).await)))
     };
+    let decided = join_all(on_nodes.into_iter().map(fetch)).await;
+    let permits = turn.app().store.run(move |tx| audit::permits_of(tx, id)).await?;
+
+    let settle_one =
+        |approval: Approval| async move { (approval.card.command.clone(), take_up(turn, approval).await.transpose()) };
     let mut settling: FuturesUnordered<_> = open.into_iter().map(settle_one).collect();
-    let mut aftermath = Aftermath { permits, decided: Vec::new(), to_repeat: Vec::new() };
+    let mut aftermath = Aftermath { permits, decided, to_repeat: Vec::new() };
     while let Some((subject, result)) = settling.next().await {
         match result {
             Some(result) => aftermath.decided.push((subject, result)),
@@ -53,6 +55,18 @@ pub async fn settle(turn: &Turn) -> Result<Aftermath> {
         }
     }
     Ok(aftermath)
+}
+
+/// The place is opened only after the ruling, so that a node may be away while a person thinks.
+async fn take_up(turn: &Turn, approval: Approval) -> Result<Option<Done>, Refusal> {
+    let asker = &turn.asker;
+    let Some(ruled) = gate::resume(asker, approval).await? else { return Ok(None) };
+    let mut workplace = turn.workplace().await?.clone();
+    if let Call::Command { on_node: Some(bound), .. } = ruled.call() {
+        workplace = workplace.on_node(asker, &bound.node.id).await?;
+    }
+    let permit = ruled.honour(asker, &workplace.cell).await?;
+    Ok(Some(tools::perform(asker, &workplace, permit).await))
 }
 
 impl Aftermath {

@@ -197,7 +197,7 @@ impl<'a, 'p> Exchange<'a, 'p> {
                 self.has_advanced = true;
                 if let Some(permit) = self.running.remove(&result.tool_call_id) {
                     permit.conclude(asker, if result.is_error { "failed" } else { "done" }).await;
-                    let hints = self.turn.workplace().await?.cell.explain(&message.text());
+                    let hints = self.turn.workplace().await?.cell.explain(&message.text()).await;
                     self.ledger.note_blocked(&hints);
                 }
             }
@@ -284,7 +284,9 @@ async fn authorize(turn: &Turn, choice: &Choice, asked: &ToolCall) -> Result<Per
             match Call::command(
                 cell,
                 ExecRequest { command: command.clone(), workdir: Some(cwd), timeout, ..ExecRequest::default() },
-            ) {
+            )
+            .await
+            {
                 Ok(call) => call,
                 Err(problem) => return Err(gate::reject(asker, "exec", &command, problem.to_string()).await),
             }

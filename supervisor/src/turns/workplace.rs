@@ -1,46 +1,63 @@
 //! A session's cell, with the line from its proxy back to the gate.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use openclaw_node::{Cell, CellNetwork, CellSpec};
+use openclaw_backends::{Runtime, login_token_file};
+use openclaw_node::service::wire::Opened;
 
-use crate::agents::cell_spec;
 use crate::gate::{Asker, Hosts};
+use crate::places::{Place, Tenant};
 
 #[derive(Clone)]
 pub struct Workplace {
-    pub cell: Cell,
-    /// Where a CLI keeps its own files.
+    pub cell: Place,
+    /// Where a CLI keeps its own files, on the cell's machine.
     pub state: PathBuf,
     pub hosts: Arc<Hosts>,
 }
 
 impl Workplace {
     pub async fn open(asker: &Asker) -> Result<Self> {
-        let settings = asker.app.settings();
-        let agent = &asker.agent()?;
-        anyhow::ensure!(
-            agent.entry.node.is_none(),
-            "The agent {} is set to run on a node, and none is connected.",
-            agent.id
-        );
         let hosts = Arc::new(Hosts::new(asker.clone()));
-        let spec = CellSpec {
-            main_session: asker.session.key.is_main(),
-            path_prepend: asker.judge()?.commands.path_prepend().to_vec(),
-            ..cell_spec(
-                &settings,
-                agent,
-                &asker.origin.profile(),
-                &asker.session.uuid,
-                CellNetwork::Gated(hosts.clone()),
-            )
-        };
-        let (machine, state) = (asker.app.machine.clone(), spec.state.clone());
-        let cell = tokio::task::spawn_blocking(move || machine.cell(spec)).await??;
-        cell.add_variables(crate::skills::environment(&settings, agent, &asker.origin.profile()));
-        Ok(Self { cell, state, hosts })
+        Ok(Self::new(tenant(asker, &hosts)?.open().await?, hosts))
     }
+
+    /// This one if it is on that node, and otherwise one there, for single commands.
+    pub async fn on_node(&self, asker: &Asker, node_id: &str) -> Result<Self> {
+        if self.node() == Some(node_id) {
+            return Ok(self.clone());
+        }
+        Ok(Self::new(tenant(asker, &self.hosts)?.visit(node_id).await?, self.hosts.clone()))
+    }
+
+    fn new(cell: Place, hosts: Arc<Hosts>) -> Self {
+        Self { state: cell.folders().state, cell, hosts }
+    }
+
+    /// The id of the node that it is on.
+    pub fn node(&self) -> Option<&str> {
+        self.cell.node().map(|node| node.id.as_str())
+    }
+
+    /// Puts a file at the relative `path`, and returns its full one.
+    pub async fn save(&self, path: &Path, bytes: Vec<u8>) -> Result<PathBuf> {
+        self.cell.save(path, bytes).await
+    }
+
+    /// On a node: the folder of a backend's login there, and whether it holds one.
+    pub fn node_login(&self, runtime: &Runtime, backend: &str) -> Option<(PathBuf, bool)> {
+        let Place::Node(remote) = &self.cell else { return None };
+        let Opened { logins, signed_in, .. } = &remote.opened;
+        let folder = logins.join(backend);
+        let is_there = |token: PathBuf| signed_in.iter().any(|name| token.starts_with(logins.join(name)));
+        let signed_in = login_token_file(runtime, &folder).is_none_or(is_there);
+        Some((folder, signed_in))
+    }
+}
+
+fn tenant<'a>(asker: &'a Asker, hosts: &Arc<Hosts>) -> Result<Tenant<'a>> {
+    let (app, session, profile) = (&asker.app, &asker.session, asker.origin.profile());
+    Ok(Tenant { app, session, agent: asker.agent()?, profile, hosts: Some(hosts.clone()) })
 }

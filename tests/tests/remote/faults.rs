@@ -1,0 +1,132 @@
+//! A node on a machine of its own, over TLS, with the link and either side taken away.
+
+use std::fs;
+
+use openclaw_tests::nodes::{Network, NodeHome};
+use openclaw_tests::platforms::User::Alice;
+use openclaw_tests::stage::{ALICE, Stage, telegram};
+use openclaw_tests::{Backend, Scene, assert_has, eventually, peers, processes};
+use serde_json::{Value, json};
+
+use crate::{audit_log, call, on_node, read};
+
+/// Counts its starts, and ends when the test says so.
+const HELD: &str = "echo started >> count; until [ -e go ]; do sleep 0.05; done; rm go; echo finished-$((6 * 7))";
+
+fn over_tls() -> Value {
+    json!({"gateway": {"bind": "lan", "tls": {"enabled": true}}})
+}
+
+async fn has_started(node: &NodeHome, times: usize) {
+    eventually("the command to start", async || (read(node, "count")?.lines().count() == times).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_chat_message_is_approved_and_answered_from_another_machine_where_claude_edits_a_file() {
+    let Some(mut stage) = Stage::prepare(telegram().await, Backend::Claude, json!({})).await else { return };
+    stage.scene.configure(json!({"agents": {"entries": {"main": {"node": "lab"}}}}));
+    let stage = stage.started().await;
+    let (network, mut node) = (Network::new(), NodeHome::new(&stage.scene, "lab"));
+    let peers = peers::folder().join("node_modules/.bin");
+    node.env.push(("PATH".into(), format!("{}:{}", std::env::var("PATH").unwrap(), peers.display())));
+    let running = node.join(stage.supervisor(), &network).await;
+
+    let command = "tee made <<< from-the-$((1 + 1))nd-machine";
+    stage.say(Alice, ALICE, format!("RUN: {command}").as_str()).await;
+    let card = stage.card(ALICE, "tee made").await;
+    assert_has(&card.message.text, "lab");
+    stage.answer(Alice, ALICE, &card, "Allow once").await;
+    stage.sees(ALICE, "RESULT: from-the-2nd-machine").await;
+
+    let file = node.work.join("made");
+    let edit = call("Edit", json!({"file_path": file, "old_string": "2nd", "new_string": "edited"}));
+    stage.say(Alice, ALICE, format!("{}\n{edit}", call("Read", json!({"file_path": file}))).as_str()).await;
+    stage.sees(ALICE, "has been updated").await;
+    assert_eq!((read(&node, "made").unwrap().as_str(), stage.scene.read("made")), ("from-the-edited-machine\n", None));
+    let is_claude = |process: &processes::Process| process.command.contains("--input-format=stream-json");
+    assert!(processes::descendants(running.pid()).iter().any(is_claude));
+    assert!(!processes::descendants(stage.supervisor().id).iter().any(is_claude));
+}
+
+#[tokio::test]
+async fn a_command_runs_once_through_a_cut_link_and_the_death_of_either_side() {
+    let mut scene = Scene::new(over_tls()).await;
+    scene.configure(json!({"tools": {"exec": {"mode": "full", "host": "node"}}}));
+    let (supervisor, mut operator) = scene.run().await;
+    let (network, node) = (Network::new(), NodeHome::new(&scene, "lab"));
+    node.configure(json!({"pingSeconds": 1}));
+    let running = node.join(&supervisor, &network).await;
+    let release = || fs::write(node.work.join("go"), "").unwrap();
+    let ended = async |times| {
+        eventually("the command to end", async || {
+            (audit_log(&node).matches("run.ended").count() == times).then_some(())
+        })
+        .await
+    };
+
+    let run = operator.send("main", &on_node(HELD)).await;
+    has_started(&node, 1).await;
+    network.cut();
+    node.seen(&supervisor, |node| node["connected"] == false).await;
+    release();
+    ended(1).await;
+    network.mend();
+    assert_eq!(operator.reply(&run).await, "RESULT: finished-42");
+
+    let run = operator.send("main", &format!("! {HELD}")).await;
+    has_started(&node, 2).await;
+    supervisor.kill().await;
+    release();
+    ended(2).await;
+    // The result is in the journal, so the node may restart as well.
+    running.terminate().await;
+    let (supervisor, mut operator) = scene.run().await;
+    let running = node.resume(&supervisor).await;
+    assert_eq!(operator.reply(&run).await, "finished-42");
+
+    let run = operator.send("main", &on_node(HELD)).await;
+    has_started(&node, 3).await;
+    supervisor.terminate().await;
+    let (supervisor, mut operator) = scene.run().await;
+    release();
+    operator.reply(&run).await;
+    assert_has(scene.model.last_request().await["messages"].as_array().unwrap().last().unwrap(), "finished-42");
+
+    let marker = processes::marker();
+    let run = operator
+        .send("agent:main:last", &on_node(&format!("echo started >> count; setsid sleep {marker} & sleep {marker}")))
+        .await;
+    processes::wait_for_sleepers(&marker, 2).await;
+    let tree = processes::descendants(running.pid());
+    running.kill().await;
+    processes::wait_until_gone(&tree).await;
+    let _running = node.resume(&supervisor).await;
+    assert_has(operator.reply(&run).await, "its outcome is unknown. It was not run again");
+    assert_eq!(read(&node, "count").unwrap().lines().count(), 4);
+}
+
+#[tokio::test]
+async fn an_approval_outlives_a_restart_of_both_sides_but_not_a_change_of_what_it_was_for() {
+    let scene = Scene::new(json!({"agents": {"entries": {"main": {"node": "lab"}}}})).await;
+    let (supervisor, mut operator) = scene.run().await;
+    let node = NodeHome::new(&scene, "lab");
+    let running = node.start(&supervisor).await;
+    let run = operator.send("main", "! tee -a count <<< once").await;
+    let approval = operator.approval().await;
+    supervisor.kill().await;
+    running.kill().await;
+
+    let (supervisor, mut operator) = scene.run().await;
+    operator.answer(&approval, "allow-once").await;
+    let _running = node.start(&supervisor).await;
+    assert_eq!(operator.reply(&run).await, "once");
+    assert_eq!(read(&node, "count").unwrap(), "once\n");
+
+    scene.write_script(node.work.join("build"), "echo harmless");
+    let run = operator.send("main", "! ./build").await;
+    let approval = operator.approval().await;
+    scene.write_script(node.work.join("build"), "touch swapped");
+    operator.answer(&approval, "allow-once").await;
+    assert_has(operator.outcome(&run).await.1, "has changed since it was prepared");
+    assert_eq!(read(&node, "swapped"), None);
+}
