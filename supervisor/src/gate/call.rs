@@ -1,5 +1,6 @@
 //! What is put to the gate.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -17,6 +18,7 @@ pub enum Call {
     /// A CLI runs its own commands; for those, `plan` is what we run if the CLI is gone by then.
     Command {
         plan: Box<Plan>,
+        env: BTreeMap<String, String>,
         on_node: Option<Box<OnNode>>,
         background: bool,
     },
@@ -69,6 +71,7 @@ pub struct OnNode {
 
 impl Call {
     pub async fn command(place: &Place, request: ExecRequest) -> Result<Self> {
+        let env = request.env.clone();
         let (plan, on_node) = match place {
             Place::Here(cell) => (cell.prepare(request)?, None),
             Place::Node(remote) => {
@@ -78,13 +81,13 @@ impl Call {
                 (plan, Some(Box::new(OnNode { node: remote.node.clone(), ticket })))
             }
         };
-        Ok(Self::Command { plan: Box::new(plan), on_node, background: false })
+        Ok(Self::Command { plan: Box::new(plan), env, on_node, background: false })
     }
 
     /// Makes a command's plan void if one of `programs` changes while a person thinks. A node has done that itself.
     pub(super) fn bound_to(self, programs: &[PathBuf]) -> Result<Self> {
-        let Self::Command { plan, on_node: None, background } = self else { return Ok(self) };
-        Ok(Self::Command { plan: Box::new(plan.bound_to(programs)?), on_node: None, background })
+        let Self::Command { plan, env, on_node: None, background } = self else { return Ok(self) };
+        Ok(Self::Command { plan: Box::new(plan.bound_to(programs)?), env, on_node: None, background })
     }
 
     /// The node that a command is for.

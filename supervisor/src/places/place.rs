@@ -54,6 +54,9 @@ impl Tenant<'_> {
 
     async fn open_here(&self) -> Result<Place> {
         let (settings, agent) = (self.app.settings(), &self.agent);
+        if self.profile == Profile::Owner {
+            self.session.setup.check_unmoved()?;
+        }
         let network = self.hosts.clone().map_or(CellNetwork::Listed, |hosts| CellNetwork::Gated(hosts));
         let prepended =
             agent.entry.tools.exec.path_prepend.as_ref().or(settings.config.tools.exec.path_prepend.as_ref());

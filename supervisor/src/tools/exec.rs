@@ -38,6 +38,7 @@ pub fn spec(has_nodes: bool) -> ToolSpec {
         }}),
     };
     if has_nodes {
+        spec.schema["properties"]["host"] = json!({"type": "string", "enum": ["auto", "sandbox", "gateway", "node"]});
         spec.schema["properties"]["node"] =
             json!({"type": "string", "description": "A node's name or label, to run it there."});
     }
@@ -82,6 +83,10 @@ pub async fn parse(asker: &Asker, workplace: &Workplace, value: Value) -> Result
         programs: Vec::new(),
     };
     let in_background = arguments.background == Some(true);
+    ensure!(
+        !in_background || asker.judge()?.offers("process"),
+        "`background` needs the `process` tool, which is not allowed"
+    );
     let workplace = match node {
         None => workplace.clone(),
         Some(node) if node.offers(wire::RUN) || node.is_ours => workplace.on_node(asker, &node.id).await?,
