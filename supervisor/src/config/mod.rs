@@ -4,6 +4,7 @@ mod agents;
 mod chats;
 mod checks;
 mod document;
+pub mod edit;
 mod key_path;
 mod locate;
 pub mod reload;

@@ -7,9 +7,9 @@ use openclaw_protocol::WireError;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{KNOWN, Tokens, config_file, provider};
+use super::{KNOWN, Tokens, provider};
 use crate::agents::choice;
-use crate::config::{Agent, KeyPath, Settings};
+use crate::config::{Agent, KeyPath, Settings, edit};
 use crate::redact;
 
 #[derive(clap::Args, Deserialize)]
@@ -85,16 +85,16 @@ pub fn set(settings: &Settings, wish: &Set) -> Result<Value> {
     // A default agent with a model of its own would take no notice of the defaults.
     let is_own = named.is_some() || agent.entry.model.primary.is_some();
     let place = if is_own { agent.path.clone() } else { KeyPath::dotted("agents.defaults") };
-    config_file::edit(&settings.home, &place, |owner| {
+    edit::object(&settings.home, &place, |owner| {
         if owner.object_value("model").is_none() && fallbacks.is_none() {
-            config_file::set(owner, "model", &json!(model));
+            edit::set(owner, "model", &json!(model));
         } else {
             let chain = owner.object_value_or_set("model");
-            config_file::set(&chain, "primary", &json!(model));
-            fallbacks.iter().for_each(|names| config_file::set(&chain, "fallbacks", &json!(names)));
+            edit::set(&chain, "primary", &json!(model));
+            fallbacks.iter().for_each(|names| edit::set(&chain, "fallbacks", &json!(names)));
         }
         if let Some(alias) = &wish.alias {
-            config_file::set(&owner.object_value_or_set("models").object_value_or_set(&model), "alias", &json!(alias));
+            edit::set(&owner.object_value_or_set("models").object_value_or_set(&model), "alias", &json!(alias));
         }
         Ok(())
     })?;
@@ -119,9 +119,9 @@ pub async fn scan(settings: &Settings, tokens: &Tokens, wish: &Scan) -> Result<V
     let listed = settings.config.models.providers.get(id).map(|entry| entry.models.as_slice()).unwrap_or_default();
     let new: Vec<_> = found.models.iter().filter(|it| wish.save && !listed.iter().any(|old| old.id == it.id)).collect();
     if !new.is_empty() {
-        config_file::edit(&settings.home, &KeyPath::dotted("models.providers").child(id), |entry| {
+        edit::object(&settings.home, &KeyPath::dotted("models.providers").child(id), |entry| {
             let list = entry.array_value_or_set("models");
-            new.iter().for_each(|model| drop(list.append(config_file::input(&json!(model)))));
+            new.iter().for_each(|model| drop(list.append(edit::input(&json!(model)))));
             Ok(())
         })?;
     }

@@ -2,7 +2,6 @@
 
 pub mod catalogue;
 mod commands;
-pub mod config_file;
 mod credentials;
 mod failover;
 mod health;

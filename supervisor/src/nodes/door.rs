@@ -4,16 +4,14 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::cst::CstObject;
 use nix::net::if_::InterfaceFlags;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use openclaw_protocol::dial::Fingerprint;
 
 use crate::app::App;
-use crate::config::AuthMode;
-use crate::home::{read_optional, replace_file};
+use crate::config::{AuthMode, KeyPath, edit};
 
 /// OpenClaw's clients take no more in one code.
 const MAX_ADDRESSES: usize = 8;
@@ -61,7 +59,7 @@ fn own_addresses() -> Result<Vec<IpAddr>> {
 pub async fn open(app: &App) -> Result<()> {
     const BY_HAND: &str = "set gateway.bind to \"lan\" and gateway.tls.enabled to true yourself";
     let settings = app.settings();
-    let (file, gateway) = (&settings.home.config, &settings.config.gateway);
+    let gateway = &settings.config.gateway;
     ensure!(
         gateway.auth.mode() != AuthMode::None,
         "gateway.auth.mode \"none\" is for loopback only; use a token first"
@@ -70,33 +68,20 @@ pub async fn open(app: &App) -> Result<()> {
     if let Some(error) = config_error {
         bail!("the config has an error, so mend that first: {error}");
     }
-    let edit = || {
-        let text = read_optional(file)?.unwrap_or_else(|| "{}\n".to_owned());
-        let root = CstRootNode::parse(text.trim_start_matches('\u{feff}'), &ParseOptions::default())?;
-        let whole = root.object_value().context("it is no object")?;
-        let is_included = whole.get("$include").is_some() && whole.get("gateway").is_none();
-        let section = whole.object_value_or_set("gateway");
-        ensure!(!is_included && section.get("$include").is_none(), "the section may come from an $include");
+    let change = |section: &CstObject| {
         if gateway.address().is_loopback() {
-            set(&section, "bind", "lan".into());
+            edit::set(section, "bind", &"lan".into());
         }
-        set(&section.object_value_or_set("tls"), "enabled", true.into());
-        // A config that is a link stays one.
-        replace_file(&file.canonicalize().unwrap_or_else(|_| file.clone()), root.to_string().as_bytes())
+        edit::set(&section.object_value_or_set("tls"), "enabled", &true.into());
+        Ok(())
     };
-    edit().with_context(|| format!("cannot edit {}; {BY_HAND}", file.display()))?;
+    edit::object(&settings.home, &KeyPath::dotted("gateway"), change).context(BY_HAND)?;
 
+    // Edits may not be watched.
     let mut door = app.nodes.door.subscribe();
     kill(Pid::this(), Signal::SIGHUP)?;
     let opened = tokio::time::timeout(OPEN_TIMEOUT, async { door.wait_for(Door::is_open).await.is_ok() }).await;
     let problem = app.config_error.lock().clone().or_else(|| app.nodes.door.borrow().problem.clone());
     ensure!(opened.is_ok(), "the TLS listener did not open: {}", problem.as_deref().unwrap_or(BY_HAND));
     Ok(())
-}
-
-fn set(object: &CstObject, key: &str, value: CstInputValue) {
-    match object.get(key) {
-        Some(property) => property.set_value(value),
-        None => drop(object.append(key, value)),
-    }
 }

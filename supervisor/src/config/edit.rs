@@ -7,11 +7,11 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
-use crate::config::{KeyPath, parse_json5};
+use super::{KeyPath, parse_json5};
 use crate::home::{Home, read_optional, replace_file};
 
 /// Hands `change` the object at `path`, which is made if it is not there. A running supervisor reloads by itself.
-pub fn edit(home: &Home, path: &KeyPath, change: impl FnOnce(&CstObject) -> Result<()>) -> Result<()> {
+pub fn object(home: &Home, path: &KeyPath, change: impl FnOnce(&CstObject) -> Result<()>) -> Result<()> {
     home.create()?;
     // A config that is a link stays one.
     let file = home.config.canonicalize().unwrap_or_else(|_| home.config.clone());
