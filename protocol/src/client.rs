@@ -55,6 +55,10 @@ impl Client {
         timeout(CONNECT_TIMEOUT, Self::handshake(endpoint, pin)).await.map_err(|_| link("the handshake timed out"))?
     }
 
+    pub fn hello(&self) -> &Value {
+        &self.hello
+    }
+
     /// The gateway's `hello-ok`, any events that came ahead of it, and the socket, for a caller that serves it itself.
     pub fn into_parts(self) -> (Value, VecDeque<Event>, Socket) {
         (self.hello, self.events, self.socket)
