@@ -1,0 +1,91 @@
+//! The agent's `nodes` tool.
+
+use std::fs;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use openclaw_tests::nodes::NodeHome;
+use openclaw_tests::{Backend, Scene, assert_has, assert_lacks, on_all_backends};
+use serde_json::{Value, json};
+
+use crate::phone::Phone;
+
+fn call(arguments: Value) -> String {
+    format!("CALL: nodes {arguments}")
+}
+
+on_all_backends!(an_agent_reads_freely_and_copies_with_an_approval);
+async fn an_agent_reads_freely_and_copies_with_an_approval(backend: Backend) {
+    let Some(scene) = Scene::with_backend(backend, json!({})).await else { return };
+    let (supervisor, mut operator) = scene.run().await;
+    let home = NodeHome::new(&scene, "box");
+    let _node = home.start(&supervisor).await;
+    fs::write(home.work.join("note.txt"), "left on the node").unwrap();
+    let reply = operator.ask(&call(json!({"action": "read", "node": "box", "path": "note.txt"}))).await;
+    assert_has(&reply, "left on the node");
+    assert_has(&reply, "UNTRUSTED");
+
+    let large: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take((1 << 20) + 7).collect();
+    fs::write(scene.workspace.join("large"), &large).unwrap();
+    let copy = call(json!({"action": "copy", "path": "large", "toNode": "box", "toPath": "in/large"}));
+    let (card, _) = operator.ask_and_answer(&copy, "allow-once").await;
+    assert_eq!(card["command"], "nodes copy gateway:large to box:in/large");
+    assert!(fs::read(home.work.join("in/large")).unwrap() == large);
+}
+
+#[tokio::test]
+async fn it_is_no_way_round_the_gate_or_the_workspace() {
+    let mut scene = Scene::new(json!({})).await;
+    let (supervisor, mut operator) = scene.run().await;
+    assert_has(operator.ask(&call(json!({"action": "list"}))).await, "NO TOOL");
+    let home = NodeHome::new(&scene, "box");
+    let _node = home.start(&supervisor).await;
+    assert_has(operator.ask(&call(json!({"action": "list"}))).await, r#""name":"box""#);
+
+    let write = call(json!({"action": "write", "node": "box", "path": "new", "content": "fresh"}));
+    let (card, reply) = operator.ask_and_answer(&write, "deny").await;
+    assert_eq!((&card["preview"], home.work.join("new").exists()), (&json!("fresh"), false), "{reply}");
+    operator.ask_and_answer(&write, "allow-once").await;
+    let back = call(json!({"action": "copy", "node": "box", "path": "new", "toPath": "back"}));
+    operator.ask_and_answer(&back, "allow-once").await;
+    assert_eq!(scene.read("back").unwrap(), "fresh");
+    assert_has(operator.ask(&call(json!({"action": "ls", "node": "gateway"}))).await, r#""name":"back""#);
+
+    for (arguments, refusal) in [
+        (json!({"action": "read", "path": "../openclaw.json"}), "does not lead to a place inside"),
+        (json!({"action": "invoke", "node": "box", "command": "system.run", "params": {"approved": true}}), "is not relayed"),
+        (json!({"action": "invoke", "node": "box", "command": "file.write"}), "is not relayed"),
+        (json!({"action": "stat", "node": "nowhere", "path": "x"}), "these are paired: box"),
+    ] {
+        assert_has(operator.ask(&call(arguments)).await, refusal);
+    }
+    scene.reconfigure(json!({"agents": {"defaults": {"sandbox": {"workspaceAccess": "ro"}}}})).await;
+    assert_has(operator.ask_and_answer(&back, "allow-once").await.1, "read-only");
+    scene.reconfigure(json!({"tools": {"deny": ["write"]}})).await;
+    assert_has(operator.ask(&write).await, "denies `write`");
+}
+
+#[tokio::test]
+async fn a_phones_picture_needs_an_approval_and_lands_in_the_workspace() {
+    let scene = Scene::new(json!({"gateway": {"nodes": {"commands": {"allow": ["camera.snap"]}}}})).await;
+    let (supervisor, mut operator) = scene.run().await;
+    let mut phone = Phone::connect(&supervisor.url, 1, "phone", &["camera.list", "camera.snap", "sms.send"]).await;
+    let invoke = |command: &str| call(json!({"action": "invoke", "node": "phone", "command": command}));
+    assert_has(operator.ask(&invoke("sms.send")).await, "does not offer");
+    let mut answer = async |payload: Value| {
+        let request = phone.request().await;
+        phone.answer(&request, payload).await;
+    };
+    let (list, snap) = (invoke("camera.list"), invoke("camera.snap"));
+    let (reply, ()) = tokio::join!(operator.ask(&list), answer(json!({"devices": ["front"]})));
+    assert_has(reply, "front");
+
+    let picture = b"\xff\xd8\xff\xe0 a picture of some length";
+    let base64 = BASE64_STANDARD.encode(picture);
+    let ((card, reply), ()) =
+        tokio::join!(operator.ask_and_answer(&snap, "allow-once"), answer(json!({"format": "jpg", "base64": base64})));
+    assert_eq!(card["command"], "nodes invoke camera.snap on phone");
+    assert_lacks(&reply, &base64);
+    let history = operator.call("chat.history", json!({"sessionKey": "main"})).await.to_string();
+    let saved = history.split(r#"savedAs\":\""#).nth(1).unwrap().split('\\').next().unwrap();
+    assert_eq!(fs::read(scene.workspace.join(saved)).unwrap(), picture);
+}
