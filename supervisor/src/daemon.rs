@@ -28,10 +28,8 @@ type Start = fn(&Arc<App>, &Tx) -> Result<()>;
 const PARTS: &[Start] = &[
     crate::nodes::start,
     crate::places::start,
-    crate::browser::start,
     crate::editors::start,
     crate::mcp::start,
-    crate::models::start,
     crate::schedule::start,
     crate::hooks::start,
 ];

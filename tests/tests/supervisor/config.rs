@@ -95,7 +95,6 @@ async fn both_generations_load_and_what_is_ignored_is_named() {
     assert_eq!(
         settings,
         [
-            "agents.defaults.model.fallbacks",
             "agents.defaults.memorySearch",
             "models.providers.spare.apiKey",
             "gateway.tls"
