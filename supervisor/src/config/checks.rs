@@ -60,12 +60,6 @@ impl Report<'_> {
                 self.require(gateway.address().is_loopback(), "gateway.auth.mode", problem)?;
             }
         }
-        if gateway.tls.enabled {
-            self.warn(
-                &KeyPath::dotted("gateway.tls"),
-                "not supported, so the gateway stays on loopback; put a TLS proxy in front",
-            );
-        }
         if gateway.roles.is_some() {
             let remark = "not supported, so a trusted proxy's users stay out; use gateway.auth.identityScopes instead";
             self.warn(&KeyPath::dotted("gateway.roles"), remark);

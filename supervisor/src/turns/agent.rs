@@ -161,7 +161,7 @@ fn loop_options(asker: &Asker, agent: &config::Agent) -> LoopOptions {
     let remembers = defaults.compaction.memory_flush.enabled != Some(false)
         && is_at_home
         && asker.origin.as_delegate().is_none()
-        && asker.origin.profile() == crate::inbox::Profile::Owner;
+        && crate::memory::is_private(asker);
     let today = || match defaults.user_timezone {
         Some(zone) => chrono::Utc::now().with_timezone(&zone).date_naive(),
         None => chrono::Local::now().date_naive(),

@@ -1,0 +1,170 @@
+//! The five wire formats, against a provider that refuses what the real ones refuse.
+
+use openclaw_tests::{assert_has, assert_lacks};
+use serde_json::{Value, json};
+
+use crate::strict::{Answer, Api, Provider, Step, events, fails, says};
+
+const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+
+fn working() -> Answer {
+    let write = |path: &str| ("write".to_owned(), json!({"path": path, "content": "é 漢字 😀"}));
+    Answer { thought: "Hmm, two files…".into(), text: "Writing.".into(), calls: vec![write("a.txt"), write("b.txt")] }
+}
+
+#[tokio::test]
+async fn each_format_streams_thinks_calls_tools_and_counts_a_byte_at_a_time() {
+    let provider = Provider::start().await;
+    provider.stand().trickles = true;
+    let scene = provider.scene(Api::Anthropic, json!({})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    // For each: where the level goes, what it becomes, and what must come back with the calls.
+    let expected = [
+        ("/output_config/effort", json!("high"), "\"signature\":\"signed-"),
+        ("/reasoning_effort", json!("high"), "\"reasoning_content\":\"Hmm, two files…\""),
+        ("/reasoning/effort", json!("high"), "\"encrypted_content\":\"sealed\""),
+        ("/generationConfig/thinkingConfig/thinkingLevel", json!("HIGH"), "\"thoughtSignature\":\"c2lnbmVk\""),
+        ("/think", json!(true), "\"thinking\":\"Hmm, two files…\""),
+    ];
+    assert_has(operator.ask_in_vain("/think hard").await, "use off, minimal");
+    assert_eq!(operator.ask("/think HIGH").await, "Thinking: high.");
+    for (api, (pointer, level, signature)) in Api::ALL.into_iter().zip(expected) {
+        operator.ask(&format!("/new {}", api.model())).await;
+        provider.script([Step::Answer(working()), says("Fertig – 完了 😀")]);
+        let (run, attachments) = (api.model(), json!([{"mimeType": "image/png", "content": PIXEL}]));
+        operator.call("chat.send", json!({"message": "look", "idempotencyKey": run, "attachments": attachments})).await;
+        assert_eq!(operator.reply(&run).await, "Fertig – 完了 😀");
+        for name in ["a.txt", "b.txt"] {
+            assert_eq!(scene.read(name).as_deref(), Some("é 漢字 😀"), "{api:?}");
+            std::fs::remove_file(scene.workspace.join(name)).unwrap();
+        }
+
+        let [first, second] = &provider.take()[..] else { panic!("{api:?}: expected two calls") };
+        assert_eq!(first.body.pointer(pointer), Some(&level), "{api:?}");
+        assert_has(&first.raw, PIXEL);
+        assert_has(&second.raw, signature);
+        let ended = operator.call("agent.wait", json!({"runId": run})).await;
+        let (sent, cached) = (first.tokens() + second.tokens(), if api == Api::Ollama { 0 } else { 200 });
+        let usage = json!({"input": sent - cached, "output": 14, "cacheRead": cached, "cacheWrite": 0, "totalTokens": sent + 14});
+        assert_eq!(ended["result"]["meta"]["agentMeta"]["usage"], usage, "{api:?}");
+
+        // The next turn, which is read back from the store, begins with the very same bytes.
+        operator.ask("and now?").await;
+        let unmarked = |raw: &str| raw.replace(r#","cache_control":{"type":"ephemeral"}"#, "");
+        let third = provider.last();
+        assert!(unmarked(&third.raw).starts_with(unmarked(&second.raw).strip_suffix("]}").unwrap()), "{api:?}");
+        assert_eq!(third.raw.matches("cache_control").count(), if api == Api::Anthropic { 2 } else { 0 });
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_is_cut_short_anywhere_runs_nothing() {
+    let provider = Provider::start().await;
+    let mut scene = provider.scene(Api::Anthropic, json!({})).await;
+    let agent = |api: Api| (format!("{api:?}"), json!({"model": {"primary": api.model(), "fallbacks": ["mock/m1"]}}));
+    scene.configure(json!({"agents": {"defaults": {"workspace": null}, "entries": Api::ALL.into_iter().map(agent).collect::<Value>()}}));
+    let (_supervisor, mut operator) = scene.run().await;
+    for api in Api::ALL {
+        let (events, before_the_end) = events(api, &working(), None);
+        let mut start = 0;
+        for event in &events[..=before_the_end] {
+            for length in [start, start + event.len() / 2] {
+                provider.script([Step::Cut(working(), length)]);
+                let reply = operator.ask_in(&format!("agent:{api:?}:main").to_lowercase(), "go").await;
+                assert_eq!(
+                    reply,
+                    format!("ECHO: go\n\nNote: {} failed, so mock/m1 answered.", api.model()),
+                    "at {length}"
+                );
+                assert_eq!(operator.call("models.reset", Value::Null).await.as_object().unwrap().len(), 1);
+            }
+            start += event.len();
+        }
+        assert_eq!(provider.take().len(), 2 * (before_the_end + 1));
+    }
+    assert_eq!(scene.cli(&["audit", "--json"]).await.json(), json!([]));
+}
+
+#[tokio::test]
+async fn one_conversation_passes_through_every_format_whatever_is_in_it() {
+    let provider = Provider::start().await;
+    let scene = provider.scene(Api::Anthropic, json!({})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    operator.ask("remember the okapi").await;
+
+    // What CLIs, other providers and crashes leave behind.
+    let long_id = format!("functions.browser:{}", "0".repeat(60));
+    let call = |id: &str, name, arguments| json!({"role": "assistant", "content": [{"type": "toolCall", "id": id, "name": name, "arguments": arguments}]});
+    let result =
+        |id: &str, content| json!({"role": "toolResult", "toolCallId": id, "toolName": "x", "content": content});
+    let picture = json!([{"type": "text", "text": ""}, {"type": "image", "mimeType": "image/png", "data": PIXEL}]);
+    let mut shot = result(&long_id, picture);
+    shot["toolName"] = "browser".into();
+    let store = rusqlite::Connection::open(scene.state.join("state.db")).unwrap();
+    for message in [
+        call(&long_id, "browser", json!({})),
+        shot,
+        result("orphan", json!("no call")),
+        call("0", "no such tool!", json!("{\"broken")),
+        json!({"role": "assistant", "content": [{"type": "thinking", "thinking": "unsigned"}, {"type": "text", "text": " "}]}),
+        call("0", "read", json!({"path": "a"})),
+    ] {
+        let sql = "INSERT INTO transcript (session, epoch, turn, profile, at, body) SELECT id, epoch, 1, 'owner', 0, ? FROM sessions";
+        store.execute(sql, [message.to_string()]).unwrap();
+    }
+
+    for api in Api::ALL.into_iter().chain(Api::ALL) {
+        operator.ask(&format!("/model {}", api.model())).await;
+        provider.script([Step::Answer(working())]);
+        assert_eq!(operator.ask("go on").await, "fine", "{api:?}");
+        let request = provider.last().raw;
+        assert_has(&request, "remember the okapi");
+        assert_has(&request, PIXEL);
+    }
+}
+
+#[tokio::test]
+async fn thoughts_that_a_new_system_prompt_has_made_stale_are_dropped_once() {
+    let provider = Provider::start().await;
+    let scene = provider.scene(Api::Anthropic, json!({})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    provider.script([Step::Answer(working())]);
+    operator.ask("one").await;
+    assert_has(provider.last().raw, "signed-");
+
+    scene.write(scene.workspace.join("SOUL.md"), "Be cheerful.");
+    assert_eq!(operator.ask("two").await, "fine");
+    assert_eq!(provider.take().len(), 2);
+    operator.ask("three").await;
+    let [only] = &provider.take()[..] else { panic!("the stale thoughts were sent again") };
+    assert_lacks(&only.raw, "signed-");
+}
+
+#[tokio::test]
+async fn each_providers_own_errors_are_told_apart() {
+    let provider = Provider::start().await;
+    let scene = provider.scene(Api::Completions, json!({})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    let error = |status, error: Value| Step::Http(status, json!({"error": error}), None);
+    let delay = json!([{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "3600s"}]);
+    let quota = "You exceeded your current quota, please check your plan and billing details.";
+    let cases = [
+        (error(429, json!({"message": quota, "code": "insufficient_quota"})), "out of credit"),
+        (error(429, json!({"message": quota, "status": "RESOURCE_EXHAUSTED", "details": delay})), "pause of 1h"),
+        (fails(400, "Your credit balance is too low to access the Anthropic API."), "out of credit"),
+        (
+            error(400, json!({"message": "API key not valid.", "details": [{"reason": "API_KEY_INVALID"}]})),
+            "refused the key",
+        ),
+        (error(404, json!("model 'qwen9' not found")), "does not know this model"),
+        (fails(400, "The input token count (9) exceeds the maximum number of tokens allowed (8)."), "/new"),
+        (fails(400, "temperature is out of range"), "call failed. (HTTP 400: temperature"),
+    ];
+    for (step, words) in cases {
+        provider.script([step]);
+        operator.ask("/new").await;
+        assert_has(operator.ask_in_vain("go").await, words);
+        assert_eq!(provider.take().len(), 1, "{words}");
+        operator.call("models.reset", Value::Null).await;
+    }
+}
