@@ -11,8 +11,11 @@ use crate::redact;
 /// `OPENCLAW_LOG_LEVEL` sets the level. Libraries only ever warn, as their debug lines hold whole frames.
 pub fn init() {
     let level = std::env::var("OPENCLAW_LOG_LEVEL").ok().and_then(|level| level.parse().ok());
-    let filter =
-        Targets::new().with_target("openclaw", level.unwrap_or(LevelFilter::INFO)).with_default(LevelFilter::WARN);
+    let filter = Targets::new()
+        .with_target("openclaw", level.unwrap_or(LevelFilter::INFO))
+        // These warn of every refusal that we send, and quote the peer.
+        .with_targets(["agent_client_protocol", "rmcp"].map(|library| (library, LevelFilter::ERROR)))
+        .with_default(LevelFilter::WARN);
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| Masked);
     tracing_subscriber::registry().with(lines).with(filter).init();
 }

@@ -85,12 +85,7 @@ pub fn prepare(app: &App, parent: &Parent, order: &Order) -> Result<Child> {
         None => choice::for_agent(&settings, &app.machine, agent),
     };
     let choice = choice.map_err(|problem| anyhow!(problem))?;
-    let kind =
-        if matches!(choice.runtime, Runtime::Claude(_) | Runtime::Codex(_) | Runtime::Plain(_) | Runtime::Embedded) {
-            Kind::Subagent
-        } else {
-            Kind::Acp
-        };
+    let kind = if matches!(choice.runtime, Runtime::Acp(_)) { Kind::Acp } else { Kind::Subagent };
 
     let session = SessionKey::parse(&format!("{SUBAGENT}{}", random::uuid()), &agent.id)?;
     let mut task =
