@@ -136,10 +136,14 @@ pub fn carry_out(app: &Arc<App>, tx: &Tx, session: &mut Session, envelope: &mut 
         "/commands" => "/help",
         name => name,
     };
-    let Some(found) = find(name) else { return Ok(None) };
-    let reply = (found.run)(&mut command, rest);
+    let reply = match find(name) {
+        Some(found) => Some((found.run)(&mut command, rest)),
+        None if name.starts_with('/') => crate::skills::by_name(&mut command, name, rest).transpose(),
+        None => None,
+    };
+    let Some(reply) = reply else { return Ok(None) };
     if reply.is_ok() {
-        crate::hooks::command(app, tx, command.session, command.origin, found.name);
+        crate::hooks::command(app, tx, command.session, command.origin, &name[1..]);
     }
     match reply {
         Ok(Reply::Text(text)) => Ok(Some(Outcome::ok(text))),
