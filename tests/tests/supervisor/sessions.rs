@@ -119,10 +119,10 @@ async fn a_photo_a_long_paste_or_an_absurd_tool_call_costs_no_memory() {
     let photo = json!([{"mimeType": "image/jpeg", "content": "QUJD".repeat(100_000)}]);
     operator.call("chat.send", json!({"message": "look", "idempotencyKey": "photo", "attachments": photo})).await;
     operator.reply("photo").await;
-    for shown in [true, true, true, false] {
+    for _ in 0..4 {
         operator.ask("next").await;
         let request = scene.model.last_request().await.to_string();
-        assert_eq!((request.contains("remember the zebra"), request.contains("QUJDQUJD")), (true, shown));
+        assert_eq!((request.contains("remember the zebra"), request.contains("QUJDQUJD")), (true, true));
     }
     assert_eq!(operator.history("main", "user").await[1].len(), 400_007, "the transcript stays whole");
 }

@@ -1,7 +1,7 @@
 use openclaw_tests::platforms::User;
 use openclaw_tests::processes::{marker, wait_for_sleepers};
 use openclaw_tests::stage::{ALICE, Stage, telegram};
-use openclaw_tests::{Backend, Scene, assert_has, assert_lacks};
+use openclaw_tests::{Backend, Operator, Scene, assert_has, assert_lacks};
 use serde_json::{Value, json};
 
 use crate::{WAIT, all_is_quiet, lines, results, spawn, task_is, tasks, unasked};
@@ -135,16 +135,24 @@ async fn a_worktree_keeps_a_childs_changes_on_a_branch_of_its_own() {
     assert_eq!(lines(&scene, "file"), ["old", "new"]);
 }
 
+/// The scripted model does not repeat untrusted text.
+async fn shown(operator: &mut Operator, session: &str, call: &str) -> String {
+    operator.ask_in(session, call).await;
+    operator.history(session, "toolResult").await.pop().unwrap()
+}
+
 #[tokio::test]
 async fn sessions_list_read_and_write_to_each_other_within_their_visibility() {
     let mut scene = Scene::new(unasked(json!({}))).await;
     let (_supervisor, mut operator) = scene.run().await;
     operator.ask_in("notes", "the key is under the mat").await;
-    assert_has(operator.ask("CALL: sessions_list {}").await, "agent:main:notes");
+    assert_has(shown(&mut operator, "main", "CALL: sessions_list {}").await, "agent:main:notes");
     let read = r#"CALL: sessions_history {"sessionKey":"notes"}"#;
-    assert_has(operator.ask(read).await, "under the mat");
+    assert_has(shown(&mut operator, "main", read).await, "under the mat");
     assert_has(operator.ask_in("other", read).await, "no session");
-    assert_lacks(operator.ask_in("other", "CALL: sessions_list {}").await, "notes");
+    let listed = shown(&mut operator, "other", "CALL: sessions_list {}").await;
+    assert_has(&listed, "agent:main:other");
+    assert_lacks(&listed, "notes");
 
     // As a command, this would reset the session.
     operator.ask(r#"CALL: sessions_send {"sessionKey":"notes","message":"/new"}"#).await;
