@@ -76,7 +76,10 @@ pub fn stop(app: &Arc<App>, tx: &Tx, key: &SessionKey, only: Option<&Received>) 
     tasks::stopped(app, tx, key, only)?;
     if only.is_none() {
         let (app, key) = (app.clone(), key.clone());
-        tx.after_commit(move || app.pool.evict(&key));
+        tx.after_commit(move || {
+            app.pool.evict(&key);
+            crate::places::end_background(&app, &key);
+        });
     }
     Ok(stopped)
 }

@@ -69,10 +69,10 @@ impl Toolset for Subagents {
         specs
     }
 
-    async fn plan(&self, asker: &Asker, _: &Workplace, name: &str, arguments: Value) -> Result<Request> {
+    async fn plan(&self, asker: &Asker, workplace: &Workplace, name: &str, arguments: Value) -> Result<Request> {
         let detail = match name {
             "sessions_spawn" => {
-                let Child { task, .. } = prepare(asker, &tools::arguments(arguments.clone())?).await?;
+                let Child { task, .. } = prepare(asker, workplace, &tools::arguments(arguments.clone())?)?;
                 format!("{}: {}", task.session.agent(), task.title)
             }
             "subagents" => {
@@ -84,10 +84,10 @@ impl Toolset for Subagents {
         Ok(Request::new(name, arguments, detail))
     }
 
-    async fn perform(&self, asker: &Asker, _: &Workplace, request: &Request) -> Result<ToolOutput> {
+    async fn perform(&self, asker: &Asker, workplace: &Workplace, request: &Request) -> Result<ToolOutput> {
         let arguments = request.arguments.clone();
         Ok(ToolOutput::ok(match request.name.as_str() {
-            "sessions_spawn" => start(asker, tools::arguments(arguments)?).await?,
+            "sessions_spawn" => start(asker, workplace, tools::arguments(arguments)?).await?,
             "subagents" => manage(asker, tools::arguments(arguments)?).await?,
             _ => agents(asker)?,
         }))
@@ -106,8 +106,10 @@ pub(super) fn owner(asker: &Asker) -> Owner {
     Owner { session: asker.session.key.clone(), origin: asker.origin.clone(), turn: Some(asker.turn) }
 }
 
-async fn prepare(asker: &Asker, order: &Order) -> Result<Child> {
-    let agent = asker.agent()?;
+fn prepare(asker: &Asker, workplace: &Workplace, order: &Order) -> Result<Child> {
+    let mut agent = asker.agent()?;
+    // A label could lead the child to another machine than this turn's.
+    agent.entry.node = workplace.node().map(str::to_owned);
     let parent = Parent { origin: asker.origin.clone(), owner: Some(owner(asker)), agent: Some(agent) };
     let mut child = spawn::prepare(&asker.app, &parent, order)?;
     let is_guest = asker.origin.profile() != Profile::Owner;
@@ -138,8 +140,8 @@ pub(super) fn check_room(asker: &Asker, tx: &Tx) -> Result<()> {
     Ok(())
 }
 
-async fn start(asker: &Asker, order: Order) -> Result<String> {
-    let child = prepare(asker, &order).await?;
+async fn start(asker: &Asker, workplace: &Workplace, order: Order) -> Result<String> {
+    let child = prepare(asker, workplace, &order)?;
     let (parent, after) = (asker.clone(), order.after.unwrap_or_default());
     let open = move |tx: &Tx| {
         check_room(&parent, tx)?;

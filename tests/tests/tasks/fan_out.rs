@@ -12,7 +12,8 @@ const CHILDREN: [&str; 3] = ["codex", "acp", "remote"];
 async fn scene() -> Option<Scene> {
     let codex = peers::program("codex")?;
     let mut scene = Scene::with_backend(Backend::Claude, unasked(json!({}))).await?;
-    let provider = |api: &str| json!({"baseUrl": format!("{}/v1", scene.model.url), "api": api, "apiKey": Scene::MODEL_KEY});
+    let provider =
+        |api: &str| json!({"baseUrl": format!("{}/v1", scene.model.url), "api": api, "apiKey": Scene::MODEL_KEY});
     let scripted = json!({"protocol": "acp", "command": concat!(env!("CARGO_MANIFEST_DIR"), "/servers/acp-agent.mjs")});
     scene.configure(json!({
         "models": {"providers": {"responses": provider("openai-responses"), "chat": provider("openai-completions")}},
@@ -46,7 +47,11 @@ async fn each_result_came_once(scene: &Scene, node: &NodeHome, operator: &mut Op
     for name in CHILDREN {
         let task = task_is(operator, name, "succeeded").await;
         assert_eq!(task["kind"], if name == "acp" { "acp" } else { "subagent" });
-        assert_eq!(heard.iter().filter(|message| message.contains(task["id"].as_str().unwrap())).count(), 1, "{heard:#?}");
+        assert_eq!(
+            heard.iter().filter(|message| message.contains(task["id"].as_str().unwrap())).count(),
+            1,
+            "{heard:#?}"
+        );
     }
     assert_eq!(lines(scene, "ran"), ["codex", "acp"]);
     assert_eq!(std::fs::read_to_string(node.work.join("ran")).unwrap(), "remote\n");
@@ -90,5 +95,8 @@ async fn after_a_kill_in_the_middle_no_command_ran_twice_and_no_result_comes_twi
     assert_has(&heard, "answer-of-codex");
     assert_has(&heard, "answer-of-remote");
     let cut_off = task_is(&mut operator, "acp", "succeeded").await;
-    assert_has(operator.history(cut_off["childSessionKey"].as_str().unwrap(), "user").await.concat(), "outcome is unknown");
+    assert_has(
+        operator.history(cut_off["childSessionKey"].as_str().unwrap(), "user").await.concat(),
+        "outcome is unknown",
+    );
 }
