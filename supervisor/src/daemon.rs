@@ -57,6 +57,7 @@ pub async fn run(home: Home, port: Option<u16>) -> Result<()> {
     app.events.emit(Topic::Shutdown, || json!({"reason": "the supervisor is stopping"}));
     crate::hooks::shutdown(&app).await;
     let wind_down = async {
+        app.nodes.hang_up();
         app.stop_tasks().await;
         app.pool.shutdown().await;
         app.store.run(|_| Ok(())).await

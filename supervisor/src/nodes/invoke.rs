@@ -57,7 +57,7 @@ impl Invocation {
 }
 
 impl Nodes {
-    /// Dropping the future cancels the command, except at shutdown, when links have closed first.
+    /// Dropping the future cancels the command, unless the link has closed, as it has at shutdown.
     pub async fn invoke(&self, id: &str, invocation: Invocation) -> Result<Value, InvokeError> {
         let Invocation { command, params, timeout, key, progress } = invocation;
         let refuse = |problem: String| Err(InvokeError::NotDispatched(problem));

@@ -8,6 +8,7 @@ pub mod invites;
 mod invoke;
 pub mod pairing;
 mod registry;
+mod tool;
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ pub use registry::{Attached, Node, Nodes};
 use crate::app::App;
 use crate::store::{self, Tx};
 
-pub const TOOLS: &[&dyn crate::tools::Toolset] = &[];
+pub const TOOLS: &[&dyn crate::tools::Toolset] = &[&tool::NodesTool];
 
 pub fn start(app: &Arc<App>, tx: &Tx) -> anyhow::Result<()> {
     app.nodes.load(app.settings_changes(), store::nodes::list(tx)?);

@@ -177,6 +177,13 @@ impl Nodes {
         Some(Attached { app: app.clone(), connection })
     }
 
+    /// Closes every link, so that the tasks that a shutdown drops cancel nothing on the nodes.
+    pub fn hang_up(&self) {
+        let connections: Vec<_> =
+            self.entries.lock().values_mut().filter_map(|entry| entry.connection.take()).collect();
+        connections.iter().for_each(|connection| connection.close("the supervisor is stopping"));
+    }
+
     pub(super) fn load(&self, settings: watch::Receiver<Arc<Settings>>, records: Vec<Record>) {
         let _ = self.settings.set(settings);
         records.into_iter().for_each(|record| self.put(record));

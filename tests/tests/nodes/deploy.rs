@@ -18,7 +18,8 @@ async fn their_configs_and_the_manuals_invitation_make_a_fleet() {
         ("OPENCLAW_GATEWAY_PORT".into(), scene.port.to_string()),
     ];
     let _supervisor = scene.start().await;
-    let invite = ["nodes", "invite", "--reusable", "--ephemeral", "--label", "fleet", "--host", "localhost", "--code-only"];
+    let invite =
+        ["nodes", "invite", "--reusable", "--ephemeral", "--label", "fleet", "--host", "localhost", "--code-only"];
     let mut home = NodeHome::new(&scene, "pod");
     home.env = vec![
         ("OPENCLAW_NODE_CONFIG".into(), format!("{MANIFESTS}/node.json5")),
@@ -90,7 +91,9 @@ async fn a_real_api_server_takes_them_without_a_warning() {
 
     // The same check does find fault.
     let nodes = std::fs::read_to_string(format!("{MANIFESTS}/nodes.yaml")).unwrap();
-    for (right, wrong, complaint) in [("replicas", "replica", "unknown field"), ("Escalation: false", "Escalation: true", "PodSecurity")] {
+    for (right, wrong, complaint) in
+        [("replicas", "replica", "unknown field"), ("Escalation: false", "Escalation: true", "PodSecurity")]
+    {
         let file = scene.write("wrong.yaml", nodes.replace(right, wrong));
         let arguments = ["--namespace", "openclaw", "--filename", file.to_str().unwrap()];
         assert_has(kubectl(&[&strictly[..], &arguments].concat()).await.failure(), complaint);

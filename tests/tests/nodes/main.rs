@@ -2,12 +2,14 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step of a test is a failed test")]
 
+mod deploy;
 mod files;
 mod fleets;
 mod invoking;
 mod joining;
 mod openclaw;
 mod phone;
+mod tool;
 
 use openclaw_protocol::WireError;
 use openclaw_tests::Operator;

@@ -52,7 +52,10 @@ async fn it_is_no_way_round_the_gate_or_the_workspace() {
 
     for (arguments, refusal) in [
         (json!({"action": "read", "path": "../openclaw.json"}), "does not lead to a place inside"),
-        (json!({"action": "invoke", "node": "box", "command": "system.run", "params": {"approved": true}}), "is not relayed"),
+        (
+            json!({"action": "invoke", "node": "box", "command": "system.run", "params": {"approved": true}}),
+            "is not relayed",
+        ),
         (json!({"action": "invoke", "node": "box", "command": "file.write"}), "is not relayed"),
         (json!({"action": "stat", "node": "nowhere", "path": "x"}), "these are paired: box"),
     ] {

@@ -43,7 +43,10 @@ impl Machine {
             let node = asker.app.nodes.find(selector).map_err(|problem| anyhow!(problem))?;
             return Ok(Self::Node(asker.app.clone(), Box::new(node)));
         }
-        ensure!(workplace.node().is_none(), "this agent works on a node, and has no folder on the supervisor's machine");
+        ensure!(
+            workplace.node().is_none(),
+            "this agent works on a node, and has no folder on the supervisor's machine"
+        );
         let home = &asker.app.settings().home;
         let roots = Roots { folders: vec![workplace.cell.workspace().canonicalize()?], user_home: home.user.clone() };
         let is_writable = asker.agent()?.sandbox.workspace_access(asker.session.key.is_main()) != WorkspaceAccess::Ro;
@@ -61,7 +64,11 @@ impl Machine {
     /// On the agent's own node, a relative path starts in its workspace.
     pub fn file(self, workplace: &Workplace, path: &str) -> File {
         let is_at_home = workplace.node() == Some(&self.id()) && !Path::new(path).starts_with("~");
-        let path = if is_at_home { workplace.cell.workspace().join(path).to_string_lossy().into_owned() } else { path.to_owned() };
+        let path = if is_at_home {
+            workplace.cell.workspace().join(path).to_string_lossy().into_owned()
+        } else {
+            path.to_owned()
+        };
         File { machine: self, path }
     }
 
@@ -81,7 +88,8 @@ impl File {
             }
             Machine::Own { roots, uploads, .. } => {
                 let (roots, uploads) = (roots.clone(), uploads.clone());
-                return Ok(tokio::task::spawn_blocking(move || transfer::perform(&roots, &uploads, command, &params)).await??);
+                return Ok(tokio::task::spawn_blocking(move || transfer::perform(&roots, &uploads, command, &params))
+                    .await??);
             }
         };
         let mut attempts = if command != transfer::WRITING || params["more"] == true { ATTEMPTS } else { 1 };
@@ -89,7 +97,10 @@ impl File {
             attempts -= 1;
             match app.nodes.invoke(&node.id, Invocation::new(command, params.clone(), TIMEOUT)).await {
                 Err(InvokeError::LinkLost) if attempts > 0 => {
-                    app.nodes.wait_connected(&node.id, Instant::now() + RECONNECT_PATIENCE).await.context(InvokeError::LinkLost)?;
+                    app.nodes
+                        .wait_connected(&node.id, Instant::now() + RECONNECT_PATIENCE)
+                        .await
+                        .context(InvokeError::LinkLost)?;
                 }
                 // OpenClaw's own host reports a failure as a result.
                 Ok(answer) if answer["ok"] == false => bail!("{}", answer["message"]),
@@ -107,7 +118,9 @@ impl File {
     pub async fn copy_to(&self, target: &File) -> Result<Value> {
         if !self.machine.takes_pieces() || !target.machine.takes_pieces() {
             let mut whole = self.call("file.fetch", json!({})).await?;
-            return target.write(json!({"contentBase64": take_content(&mut whole)?, "expectedSha256": whole["sha256"]})).await;
+            return target
+                .write(json!({"contentBase64": take_content(&mut whole)?, "expectedSha256": whole["sha256"]}))
+                .await;
         }
         let source = self.call("file.stat", json!({"sha256": true})).await?;
         let (size, upload) = (source["size"].as_u64().context("the node told no size")?, random::uuid());

@@ -72,9 +72,10 @@ impl Toolset for NodesTool {
         let actions = ["list", "describe", "ls", "stat", "read", "write", "copy", "invoke"];
         vec![ToolSpec {
             name: NAME.into(),
-            description: "Paired machines and phones: their files, and the commands that describe lists. node and toNode \
+            description:
+                "Paired machines and phones: their files, and the commands that describe lists. node and toNode \
                 default to your own workspace. To run a program, use exec with node."
-                .into(),
+                    .into(),
             schema: json!({"type": "object", "required": ["action"], "properties": {"action": {"type": "string", "enum": actions},
                 "node": text, "path": text, "pageToken": text, "content": text, "toNode": text, "toPath": text,
                 "command": text, "params": {"type": "object"}, "timeoutMs": {"type": "integer"}}}),
@@ -94,19 +95,33 @@ impl Toolset for NodesTool {
             }
             Action::Invoke => {
                 let (machine, command) = (machine?, needed(&it.command, "command")?);
-                ensure!(allow::is_relayed(command), "{command} is not relayed; use the exec or browser tool, or a file action");
-                ensure!(machine.node().is_some_and(|node| node.offers(command)), "{machine} does not offer {command:?}");
+                ensure!(
+                    allow::is_relayed(command),
+                    "{command} is not relayed; use the exec or browser tool, or a file action"
+                );
+                ensure!(
+                    machine.node().is_some_and(|node| node.offers(command)),
+                    "{machine} does not offer {command:?}"
+                );
                 it.node = Some(machine.id());
-                let concern = (!allow::is_harmless(command)).then_some("it acts on that device, or reads its user's data");
-                (format!("invoke {command} on {machine}"), concern, it.params.as_ref().map(|params| json!(params).to_string()))
+                let concern =
+                    (!allow::is_harmless(command)).then_some("it acts on that device, or reads its user's data");
+                (
+                    format!("invoke {command} on {machine}"),
+                    concern,
+                    it.params.as_ref().map(|params| json!(params).to_string()),
+                )
             }
             Action::Ls | Action::Stat | Action::Read | Action::Write | Action::Copy => {
-                let path = if it.action == Action::Ls { it.path.as_deref().unwrap_or(".") } else { needed(&it.path, "path")? };
+                let path =
+                    if it.action == Action::Ls { it.path.as_deref().unwrap_or(".") } else { needed(&it.path, "path")? };
                 let file = machine?.file(workplace, path);
                 (it.node, it.path) = (Some(file.machine.id()), Some(file.path.clone()));
                 let replaces = Some("it creates or replaces a file there");
                 match it.action {
-                    Action::Write => (format!("write {file}"), replaces, Some(needed(&it.content, "content")?.to_owned())),
+                    Action::Write => {
+                        (format!("write {file}"), replaces, Some(needed(&it.content, "content")?.to_owned()))
+                    }
                     Action::Copy => {
                         let to = Machine::find(asker, workplace, it.to_node.as_deref())?;
                         let to = to.file(workplace, needed(&it.to_path, "toPath")?);
@@ -144,7 +159,8 @@ impl Toolset for NodesTool {
                     file()?.copy_to(&File { machine, path: needed(&it.to_path, "toPath")?.to_owned() }).await?
                 }
                 Action::Invoke => {
-                    let timeout = Duration::from_millis(it.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS));
+                    let timeout =
+                        Duration::from_millis(it.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS));
                     let (command, params) = (needed(&it.command, "command")?, it.params.clone().unwrap_or_default());
                     let invocation = Invocation::new(command, params.into(), timeout).keyed(crate::random::uuid());
                     let answer = asker.app.nodes.invoke(&machine()?.id(), invocation).await?;
@@ -154,7 +170,10 @@ impl Toolset for NodesTool {
             Ok(results::plain(answer))
         };
         // A node chooses the words of its errors too.
-        Ok(done.await.unwrap_or_else(|error| ToolOutput { is_error: true, ..results::plain(json!({"error": format!("{error:#}")})) }))
+        Ok(done.await.unwrap_or_else(|error| ToolOutput {
+            is_error: true,
+            ..results::plain(json!({"error": format!("{error:#}")}))
+        }))
     }
 }
 

@@ -64,7 +64,13 @@ fn find_media<'a>(value: &'a mut Value, found: &mut Vec<&'a mut Value>) {
 }
 
 /// Returns where the file is now. A picture is also shown.
-async fn keep(workplace: &Workplace, index: usize, name: String, bytes: Vec<u8>, images: &mut Vec<Image>) -> Result<Value> {
+async fn keep(
+    workplace: &Workplace,
+    index: usize,
+    name: String,
+    bytes: Vec<u8>,
+    images: &mut Vec<Image>,
+) -> Result<Value> {
     let kinds: [(&[u8], _); 2] = [(b"\x89PNG\r\n", "image/png"), (b"\xff\xd8\xff", "image/jpeg")];
     let kind = kinds.into_iter().find(|(magic, _)| bytes.starts_with(magic));
     if let Some((_, mime_type)) = kind.filter(|_| bytes.len() <= MAX_IMAGE_BYTES && images.len() < MAX_IMAGES) {
