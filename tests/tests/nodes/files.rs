@@ -107,7 +107,6 @@ async fn nothing_outside_the_roots_can_be_reached() {
         "~/secret",
         "dangling",
         "loop",
-        "nul\0",
         "/",
         "~/.openclaw-node/device-key",
         "~/.openclaw-node/node.json5",
@@ -122,6 +121,7 @@ async fn nothing_outside_the_roots_can_be_reached() {
         assert_eq!(cause(call(command, "hard").await), "HARDLINK_TARGET_DENIED");
         assert_eq!(cause(call(command, "fifo").await), "UNSUPPORTED_FILE_TYPE");
     }
+    assert_eq!(cause(call("file.write", "nul\0").await), "INVALID_PATH");
     assert_eq!(fs::read_to_string(&secret).unwrap(), "secret");
     assert!(!home.state.join("node.json5").exists());
 

@@ -13,6 +13,13 @@ fn call(arguments: Value) -> String {
     format!("CALL: nodes {arguments}")
 }
 
+/// The tool result that the embedded loop last sent to the model.
+async fn told(scene: &Scene) -> String {
+    let request = scene.model.last_request().await;
+    let result = request["messages"].as_array().unwrap().iter().rfind(|message| message["role"] == "tool").unwrap();
+    result["content"].as_str().unwrap().to_owned()
+}
+
 on_all_backends!(an_agent_reads_freely_and_copies_with_an_approval);
 async fn an_agent_reads_freely_and_copies_with_an_approval(backend: Backend) {
     let Some(scene) = Scene::with_backend(backend, json!({})).await else { return };
@@ -20,9 +27,8 @@ async fn an_agent_reads_freely_and_copies_with_an_approval(backend: Backend) {
     let home = NodeHome::new(&scene, "box");
     let _node = home.start(&supervisor).await;
     fs::write(home.work.join("note.txt"), "left on the node").unwrap();
-    let reply = operator.ask(&call(json!({"action": "read", "node": "box", "path": "note.txt"}))).await;
-    assert_has(&reply, "left on the node");
-    assert_has(&reply, "UNTRUSTED");
+    operator.ask(&call(json!({"action": "read", "node": "box", "path": "note.txt"}))).await;
+    scene.model.hears("left on the node").await;
 
     let large: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take((1 << 20) + 7).collect();
     fs::write(scene.workspace.join("large"), &large).unwrap();
@@ -39,7 +45,8 @@ async fn it_is_no_way_round_the_gate_or_the_workspace() {
     assert_has(operator.ask(&call(json!({"action": "list"}))).await, "NO TOOL");
     let home = NodeHome::new(&scene, "box");
     let _node = home.start(&supervisor).await;
-    assert_has(operator.ask(&call(json!({"action": "list"}))).await, r#""name":"box""#);
+    operator.ask(&call(json!({"action": "list"}))).await;
+    assert_has(told(&scene).await, r#""name":"box""#);
 
     let write = call(json!({"action": "write", "node": "box", "path": "new", "content": "fresh"}));
     let (card, reply) = operator.ask_and_answer(&write, "deny").await;
@@ -48,7 +55,8 @@ async fn it_is_no_way_round_the_gate_or_the_workspace() {
     let back = call(json!({"action": "copy", "node": "box", "path": "new", "toPath": "back"}));
     operator.ask_and_answer(&back, "allow-once").await;
     assert_eq!(scene.read("back").unwrap(), "fresh");
-    assert_has(operator.ask(&call(json!({"action": "ls", "node": "gateway"}))).await, r#""name":"back""#);
+    operator.ask(&call(json!({"action": "ls", "node": "gateway"}))).await;
+    assert_has(told(&scene).await, r#""name":"back""#);
 
     for (arguments, refusal) in [
         (json!({"action": "read", "path": "../openclaw.json"}), "does not lead to a place inside"),
@@ -59,10 +67,12 @@ async fn it_is_no_way_round_the_gate_or_the_workspace() {
         (json!({"action": "invoke", "node": "box", "command": "file.write"}), "is not relayed"),
         (json!({"action": "stat", "node": "nowhere", "path": "x"}), "these are paired: box"),
     ] {
-        assert_has(operator.ask(&call(arguments)).await, refusal);
+        operator.ask(&call(arguments)).await;
+        assert_has(told(&scene).await, refusal);
     }
     scene.reconfigure(json!({"agents": {"defaults": {"sandbox": {"workspaceAccess": "ro"}}}})).await;
-    assert_has(operator.ask_and_answer(&back, "allow-once").await.1, "read-only");
+    operator.ask_and_answer(&back, "allow-once").await;
+    assert_has(told(&scene).await, "read-only");
     scene.reconfigure(json!({"tools": {"deny": ["write"]}})).await;
     assert_has(operator.ask(&write).await, "denies `write`");
 }
@@ -79,16 +89,16 @@ async fn a_phones_picture_needs_an_approval_and_lands_in_the_workspace() {
         phone.answer(&request, payload).await;
     };
     let (list, snap) = (invoke("camera.list"), invoke("camera.snap"));
-    let (reply, ()) = tokio::join!(operator.ask(&list), answer(json!({"devices": ["front"]})));
-    assert_has(reply, "front");
+    tokio::join!(operator.ask(&list), answer(json!({"devices": ["front"]})));
+    assert_eq!(told(&scene).await, "<<<BEGIN_UNTRUSTED>>>\n{\"devices\":[\"front\"]}\n<<<END_UNTRUSTED>>>");
 
     let picture = b"\xff\xd8\xff\xe0 a picture of some length";
     let base64 = BASE64_STANDARD.encode(picture);
-    let ((card, reply), ()) =
+    let ((card, _), ()) =
         tokio::join!(operator.ask_and_answer(&snap, "allow-once"), answer(json!({"format": "jpg", "base64": base64})));
     assert_eq!(card["command"], "nodes invoke camera.snap on phone");
-    assert_lacks(&reply, &base64);
-    let history = operator.call("chat.history", json!({"sessionKey": "main"})).await.to_string();
-    let saved = history.split(r#"savedAs\":\""#).nth(1).unwrap().split('\\').next().unwrap();
+    let result = told(&scene).await;
+    assert_lacks(&result, &base64);
+    let saved = result.split(r#""savedAs":""#).nth(1).unwrap().split('"').next().unwrap();
     assert_eq!(fs::read(scene.workspace.join(saved)).unwrap(), picture);
 }
