@@ -46,6 +46,7 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     openclaw_node::enter();
+    web::enter();
     let arguments = cli::Arguments::parse();
     logging::init();
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
