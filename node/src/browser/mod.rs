@@ -15,7 +15,9 @@ mod perform;
 mod pipe;
 mod pool;
 mod profiles;
+mod remote;
 mod request;
+mod service;
 mod settings;
 mod snapshot;
 mod tabs;
@@ -23,7 +25,9 @@ mod traffic;
 
 pub use chromium::Setup;
 pub use pool::Browsers;
+pub use remote::{CALL, Order, follow};
 pub use request::{Action, File, Outcome, Request};
+pub use service::Service;
 pub use settings::BrowserSettings;
 
 /// The start of something that a page chose.

@@ -45,8 +45,8 @@ impl Browsers {
         request: &Request,
         gate: Option<Arc<dyn HostGate>>,
     ) -> Outcome {
-        if matches!(request.action, Action::Evaluate { .. }) && !setup.settings.evaluate_enabled {
-            return Outcome::failure("`evaluate` is turned off by `browser.evaluateEnabled`");
+        if let Err(refusal) = setup.settings.allows(&request.action) {
+            return Outcome::failure(refusal);
         }
         let folder = profiles::folder(&self.state, session);
         let slot = self.slot(&folder);
@@ -146,6 +146,9 @@ impl Slot {
                 () = pipe.closed() => {}
             }
             let mut browser = self.browser.lock().await;
+            if browser.is_none() {
+                return;
+            }
             let is_over = self.last_used().is_none_or(|used| !pipe.is_closed() && used.elapsed() >= idle);
             if let Some(over) = browser.take_if(|_| is_over) {
                 over.stop().await;

@@ -200,6 +200,9 @@ impl Request {
         }
         let word = |key: &str| arguments.get(key).and_then(Value::as_str).map(str::to_lowercase);
         let action = word("action").filter(|action| action != "act").or_else(|| word("kind"));
+        if let Some(text) = arguments.get("text").cloned() {
+            arguments.entry("promptText").or_insert(text);
+        }
         let action = action.ok_or("name an `action`")?.replace("clickcoords", "click");
         arguments.insert("action".to_owned(), action.into());
         let mut request: Self =

@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 use openclaw_policies::tools::{HostList, SsrfPolicy};
 use serde::Deserialize;
 
+use super::Action;
 use crate::Machine;
 use crate::paths::{absolute, is_program};
 
+const TURNED_OFF: &str = "the browser is turned off by `browser.enabled`";
 const NAMES: [&str; 6] =
     ["chromium", "google-chrome-stable", "google-chrome", "chromium-browser", "brave-browser", "microsoft-edge"];
 const MAC_APPS: [&str; 4] = ["Google Chrome", "Chromium", "Brave Browser", "Microsoft Edge"];
@@ -45,11 +47,21 @@ impl Default for BrowserSettings {
 }
 
 impl BrowserSettings {
+    pub fn allows(&self, action: &Action) -> Result<(), &'static str> {
+        match action {
+            _ if !self.enabled => Err(TURNED_OFF),
+            Action::Evaluate { .. } if !self.evaluate_enabled => {
+                Err("`evaluate` is turned off by `browser.evaluateEnabled`")
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The browser to start, or why there is none.
     pub fn program(&self, machine: &Machine) -> Result<PathBuf, String> {
         let home = &machine.0.user_home;
         if !self.enabled {
-            return Err("the browser is turned off by `browser.enabled`".to_owned());
+            return Err(TURNED_OFF.to_owned());
         }
         if let Some(named) = &self.executable_path {
             let on_path = named.to_str().filter(|name| !name.contains('/')).and_then(|name| machine.find_program(name));

@@ -32,7 +32,8 @@ use crate::transfer::Transfer;
 const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 fn capabilities(host: &Arc<Host>) -> Result<Vec<Arc<dyn Capability>>> {
-    Ok(vec![Arc::new(Service::new(host.clone())?), Arc::new(Transfer::new(host.clone()))])
+    let browser = crate::browser::Service::new(host.clone());
+    Ok(vec![Arc::new(Service::new(host.clone())?), Arc::new(Transfer::new(host.clone())), Arc::new(browser)])
 }
 
 /// Serves until a signal says to stop, or the gateway will not have this node.

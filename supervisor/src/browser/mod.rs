@@ -1,20 +1,98 @@
 //! The `browser` tool, here or on a node.
 
-use std::sync::Arc;
+mod routing;
+mod tool;
+
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use openclaw_node::HostGate;
+use openclaw_node::browser::{self, Order, Outcome, Request, Setup};
+use openclaw_policies::Decision;
+use openclaw_policies::hosts::HostRules;
+pub use routing::NodeRouting;
 
 use crate::app::App;
-use crate::store::Tx;
+use crate::config::Settings;
+use crate::gate::{Asker, Hosts};
+use crate::places::NodeRef;
 
+pub const TOOLS: &[&dyn crate::tools::Toolset] = &[&tool::Browser];
+
+/// Those of this machine.
 #[derive(Default)]
-pub struct Browsers {}
+pub struct Browsers(OnceLock<browser::Browsers>);
 
-/// `gateway.nodes.browser`.
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
-#[serde(default)]
-pub struct NodeRouting {}
+impl Browsers {
+    /// Lets them write their cookies.
+    pub async fn shutdown(&self) {
+        if let Some(browsers) = self.0.get() {
+            browsers.stop_all().await;
+        }
+    }
+}
 
-pub const TOOLS: &[&dyn crate::tools::Toolset] = &[];
-
-pub fn start(_app: &Arc<App>, _tx: &Tx) -> anyhow::Result<()> {
+pub fn start(_app: &Arc<App>, _tx: &crate::store::Tx) -> Result<()> {
     Ok(())
+}
+
+async fn call_here(asker: &Asker, hosts: Arc<Hosts>, request: &Request) -> Result<Outcome> {
+    let (app, settings) = (&asker.app, asker.app.settings());
+    let browsers = app.browser.0.get_or_init(|| {
+        app.spawn(follow_settings(app.clone(), settings.clone()));
+        browser::Browsers::new(app.machine.clone(), &settings.home.state)
+    });
+    let setup =
+        Setup { settings: settings.config.browser.clone(), sandbox: asker.agent()?.sandbox, narrowing: <_>::default() };
+    Ok(browsers.call(&asker.session.uuid, setup, request, Some(hosts)).await)
+}
+
+/// Open pages go on making requests, so none may outlive the rules that it began under.
+async fn follow_settings(app: Arc<App>, mut before: Arc<Settings>) {
+    let rules = |settings: &Settings| {
+        let hosts: Vec<_> = settings.agents.values().map(|agent| agent.sandbox.hosts.clone()).collect();
+        (settings.config.browser.clone(), hosts)
+    };
+    let mut changes = app.settings_changes();
+    while let Ok(now) = changes.wait_for(|now| rules(now) != rules(&before)).await.map(|now| now.clone()) {
+        before = now;
+        app.browser.shutdown().await;
+    }
+}
+
+async fn call_node(asker: &Asker, hosts: Arc<Hosts>, node: NodeRef, request: Request) -> Result<Outcome> {
+    let (settings, session) = (asker.app.settings(), &asker.session);
+    let own = &settings.config.browser;
+    let order = Order {
+        session: session.uuid.clone(),
+        session_key: session.key.to_string(),
+        request,
+        narrowing: own.ssrf_policy.clone(),
+    };
+    let connection = asker.app.nodes.connection(&node.id).context("the node is not connected, so nothing was done")?;
+    let stream = connection.open(browser::CALL, serde_json::json!(order))?;
+    let listed = own.hosts.iter().chain(own.ssrf_policy.allowed_hostnames.iter());
+    let listed = listed.filter_map(|entry| entry.parse().ok()).chain(asker.agent()?.sandbox.host_rules()).collect();
+    let outcome = browser::follow(stream, &Unlisted { listed, hosts, node }).await;
+    outcome.context("the node did not say how this ended, and it may have been done; take a snapshot to see")
+}
+
+/// A node asks about the public hosts that it does not list. A person is asked about those that we do not list either.
+struct Unlisted {
+    listed: HostRules,
+    hosts: Arc<Hosts>,
+    node: NodeRef,
+}
+
+#[async_trait]
+impl HostGate for Unlisted {
+    async fn allow(&self, host: &str, port: u16) -> Result<(), String> {
+        let verdict = self.listed.check_name(host, port);
+        match verdict.decision {
+            Decision::Allow => Ok(()),
+            Decision::Ask => self.hosts.allow_on(Some(&self.node), host, port).await,
+            Decision::Deny => Err(verdict.reason),
+        }
+    }
 }
