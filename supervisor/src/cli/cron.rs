@@ -33,7 +33,7 @@ enum Action {
     /// Add a job, and show its next runs
     Add {
         #[command(flatten)]
-        job: Brief,
+        job: Box<Brief>,
         /// Leave it switched off
         #[arg(long)]
         disabled: bool,
@@ -42,7 +42,7 @@ enum Action {
     Edit {
         id: String,
         #[command(flatten)]
-        changes: Brief,
+        changes: Box<Brief>,
         #[arg(long, conflicts_with = "disable")]
         enable: bool,
         #[arg(long)]
@@ -86,7 +86,7 @@ enum Action {
 
 pub async fn run(context: Context, arguments: Arguments) -> Result<ExitCode> {
     let out = context.out;
-    let patch = |mut brief: Brief, enabled| {
+    let patch = |mut brief: Box<Brief>, enabled| {
         brief.enabled = enabled;
         brief.into_patch().map_err(|problem| anyhow!(problem))
     };
@@ -191,10 +191,10 @@ async fn run_now(mut client: Client, id: &str, wait: bool, out: Output) -> Resul
     }
     let run = json!({"id": id, "runId": started["runId"]});
     let entry = loop {
-        match client.call("cron.runs", run.clone()).await?["entries"][0].take() {
-            Value::Null => drop(client.call("agent.wait", run.clone()).await?),
-            entry => break entry,
+        if let Some(entry) = client.call("cron.runs", run.clone()).await?["entries"].get(0) {
+            break entry.clone();
         }
+        client.call("agent.wait", run.clone()).await?;
     };
     out.show(&entry, || text(entry.get("summary").unwrap_or(&entry["error"])));
     Ok(if entry["status"] == "ok" { ExitCode::SUCCESS } else { ExitCode::FAILURE })

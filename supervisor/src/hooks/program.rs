@@ -58,8 +58,10 @@ async fn launch(app: &Arc<App>, name: &str, hook: &Hook, command: &str, event: &
         }
     }
     let program = path.to_string_lossy().into_owned();
+    // The one part of the state folder that a hook may read, and that no agent can reach.
+    let read = Some(settings.home.state.join("hooks")).filter(|folder| folder.is_dir()).into_iter().collect();
     Ok(cell
-        .launch(AgentLaunch { program, args: hook.args.clone(), env: hook.env.clone(), ..AgentLaunch::default() })
+        .launch(AgentLaunch { program, args: hook.args.clone(), env: hook.env.clone(), read, ..AgentLaunch::default() })
         .await?)
 }
 

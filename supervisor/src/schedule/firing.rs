@@ -57,7 +57,7 @@ fn take_up(app: &Arc<App>, tx: &Tx, mut job: Job, now: Millis) -> Result<()> {
     let (latest, is_once) = (instants.latest(first, now), job.spec.schedule.is_once());
     job.state.next_run_at_ms = instants.after(now);
 
-    let was_missed = latest < app.started_at || now - latest > GRACE;
+    let was_missed = super::is_before_start(app, latest) || now - latest > GRACE;
     let skips = job.spec.missed.map_or(settings.config.cron.skip_missed_jobs && !is_once, |rule| rule == Missed::Skip);
     let max_late = job.spec.max_late_ms.unwrap_or(if is_once { Millis::MAX } else { DEFAULT_MAX_LATE });
     if was_missed && (skips || now - latest > max_late) {

@@ -69,9 +69,10 @@ pub fn draft(settings: &Settings, tx: &Tx, editor: &Editor, old: Option<&Job>, p
     job.spec.agent_id = settings.agent(&job.spec.agent_id)?.id.clone();
     if let Some(old) = old {
         editor.narrow(&mut job.maker);
-        if job.recipients().iter().any(|it| it.mode == Mode::Webhook && !old.recipients().contains(it)) {
-            job.maker.agent_chose_urls |= editor.session.is_some();
-        }
+        let webhooks = job.recipients().into_iter().filter(|to| to.mode == Mode::Webhook);
+        let (kept, new): (Vec<_>, Vec<_>) = webhooks.partition(|to| old.recipients().contains(to));
+        job.maker.agent_chose_urls =
+            job.maker.agent_chose_urls && !kept.is_empty() || editor.session.is_some() && !new.is_empty();
     }
     check(settings, &job)?;
     editor.check_session(settings, tx, &job)?;

@@ -19,6 +19,7 @@ pub mod work;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 pub use brief::Brief;
@@ -35,15 +36,21 @@ use tokio::sync::Notify;
 pub use work::{Purpose, WakeMode, Work, settled};
 
 use crate::app::App;
-use crate::clock::Millis;
+use crate::clock::{self, Millis};
 use crate::store::{self, Tx};
 
-#[derive(Default)]
 pub struct Schedule {
+    began: Instant,
     /// Something may now be due sooner than the timer thinks.
     bell: Notify,
     /// When the failure of a heartbeat or hook was last told, by its name.
     complaints: Mutex<HashMap<String, Millis>>,
+}
+
+impl Default for Schedule {
+    fn default() -> Self {
+        Self { began: Instant::now(), bell: Notify::new(), complaints: Mutex::default() }
+    }
 }
 
 pub const TOOLS: &[&dyn crate::tools::Toolset] = &[&tool::Cron];
@@ -53,6 +60,11 @@ pub fn start(app: &Arc<App>, tx: &Tx) -> Result<()> {
     let app = app.clone();
     tx.after_commit(move || app.spawn(timer::run(app.clone())));
     Ok(())
+}
+
+/// Whether `at` lies before this process began, also if the clock has been set back since.
+fn is_before_start(app: &App, at: Millis) -> bool {
+    at < app.started_at.min(clock::now() - clock::after(0, app.schedule.began.elapsed()))
 }
 
 fn ring(app: &Arc<App>, tx: &Tx) {

@@ -46,7 +46,7 @@ impl Editor {
         let Some(Session { key, setup, .. }) = &self.session else {
             return Maker { origin: self.origin.clone(), setup: Setup::default(), agent_chose_urls: false };
         };
-        let setup = Setup { workspace: setup.workspace.clone(), node: setup.node.clone(), ..Setup::default() };
+        let setup = Setup { mcp_servers: Default::default(), thinking: None, ..setup.clone() };
         let origin = self.origin.delegate("cron".into(), Some(key.agent()), None).into();
         Maker { origin, setup, agent_chose_urls: true }
     }

@@ -66,7 +66,7 @@ pub fn finish(
     }
 
     // What passed while we were down follows the rule for missed runs, and a restart is not the job's fault.
-    let spans_restart = firing.started_at < app.started_at;
+    let spans_restart = super::is_before_start(app, firing.started_at);
     let is_once = job.spec.schedule.is_once();
     if !spans_restart && !is_once {
         skip_until(app, tx, &mut job, now, "the run before was still going")?;

@@ -107,7 +107,7 @@ impl Action {
         let mut given: Map<String, Value> = tools::arguments(arguments)?;
         // Models fill in what they mean to leave out.
         given.retain(|key, value| !value.is_null() && *value != "" && key != "includeDisabled" && key != "runMode");
-        let mut take = |keys: &[&str]| keys.iter().filter_map(|key| given.remove(*key)).last();
+        let mut take = |keys: &[&str]| keys.iter().filter_map(|key| given.remove(*key)).reduce(|_, later| later);
         let (action, id, whole) = (take(&["action"]), take(&["jobId", "id"]), take(&["job", "patch"]));
         let id = || {
             id.as_ref().and_then(Value::as_str).map(str::to_owned).context("give the job's `id`, which `list` shows")

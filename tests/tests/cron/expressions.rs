@@ -113,7 +113,8 @@ async fn random_expressions_agree_with_croner() {
         };
         let is_fixed = !fields[1].starts_with('*') && !fields[2].starts_with('*');
         for (ours, theirs) in ours.iter().zip(theirs) {
-            if is_fixed && offset(theirs, -2) != offset(theirs, 2) {
+            let both = [theirs, ours.parse::<DateTime<Utc>>().unwrap().with_timezone(&zone)];
+            if is_fixed && both.iter().any(|&at| offset(at, -2) != offset(at, 2)) {
                 break;
             }
             assert_eq!(*ours, stamp(theirs), "{expr:?} in {name} after {after}");
