@@ -78,10 +78,10 @@ impl Index {
             Some(least) => it.relevance(vector_weight) >= least.max(f32::MIN_POSITIVE),
             None => it.cosine.is_some_and(|cosine| cosine >= EVIDENCE) || it.keywords * scale / best >= EVIDENCE,
         };
-        let today = day(question.today);
+        let (today, cosine) = (day(question.today), question.vector.as_ref().map(Vector::cosine));
         let candidates = rows().map(|(row, share)| Candidate {
             row,
-            cosine: question.vector.as_ref().zip(row.vector.as_ref()).map(|(asked, own)| asked.cosine(own)),
+            cosine: cosine.as_ref().zip(row.vector.as_ref()).map(|(cosine, own)| cosine(own)),
             keywords: share / scale,
             freshness: (half_life_days.zip(row.day))
                 .map_or(1.0, |(half_life, day)| (-(today.saturating_sub(day).max(0) as f32) / half_life).exp2()),

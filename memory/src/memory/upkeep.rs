@@ -14,7 +14,7 @@ use crate::{Error, Kind};
 /// An editor saves in several steps, and an agent writes several notes.
 const SETTLE: Duration = Duration::from_millis(1500);
 /// So few are listed before each search, which then sees a note that the watcher has yet to report.
-const FEW_ENTRIES: usize = 500;
+const FEW_ENTRIES: usize = 200;
 const BYTES_PER_COMMIT: usize = 4 << 20;
 /// Within the limits of every API.
 const CHUNKS_PER_REQUEST: u32 = 16;

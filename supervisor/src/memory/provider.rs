@@ -6,7 +6,7 @@ use openclaw_memory::embed::{Api, Endpoint};
 
 use super::local;
 use crate::config::{Agent, KeyPath, Settings};
-use crate::redact;
+use crate::{models, redact};
 
 /// Name, wire format, address, default model, and the variable that holds its key.
 #[rustfmt::skip]
@@ -50,7 +50,11 @@ pub fn choose(settings: &Settings, agent: &Agent, search: &SearchSettings) -> Re
 }
 
 fn remote(settings: &Settings, name: &str, search: &SearchSettings) -> Result<Endpoint, String> {
-    let (known, defined) = (KNOWN.iter().find(|known| known.0 == name), settings.config.models.providers.get(name));
+    let (known, provider) = (KNOWN.iter().find(|known| known.0 == name), models::provider(settings, name));
+    let defined = provider.iter().flatten().map(|provider| &provider.settings).next();
+    if search.remote.base_url.is_none() {
+        provider.as_ref()?;
+    }
     let api = match (known, defined.map(|provider| provider.api.unwrap_or_default())) {
         (Some(known), _) => known.1,
         (_, Some(Wire::Ollama)) => Api::Ollama,
@@ -74,9 +78,6 @@ fn remote(settings: &Settings, name: &str, search: &SearchSettings) -> Result<En
     let (mut key, mut headers) = (search.remote.api_key.clone(), search.remote.headers.clone());
     // A provider's key goes to that provider's address and no other.
     if Some(&base_url) == usual.as_ref() {
-        if let Some(why) = settings.unusable(&KeyPath::dotted("models.providers").child(name)) {
-            return Err(why.to_owned());
-        }
         let configured = defined.and_then(|provider| provider.api_key.as_ref()).map(|key| key.expose().to_owned());
         let inherited = configured.or_else(|| settings.variable(known?.4)).inspect(|key| redact::remember(key));
         key = key.or(inherited.as_deref().map(Into::into));

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use tokio::runtime::Handle;
+
 use super::discover::Discovery;
 use super::gating::Rules;
 use super::shelf::{self, Shelved};
@@ -36,10 +38,12 @@ impl Catalogue {
         let reach = shelf::hash(reach.collect::<Vec<_>>());
 
         let can_read = judge.offers("read") || judge.offers("exec");
+        let has_tool = |name: &String| Handle::current().block_on(asker.has_tool(&judge, name));
         let listed = shelved.iter().filter(|(skill, _)| {
             can_read
                 && skill.manifest.is_for_models
                 && rules.standing(skill, &asker.app.machine, &judge).reasons.is_empty()
+                && skill.manifest.requires.tools.iter().all(has_tool)
         });
         let listed: Vec<_> =
             listed.map(|(skill, Shelved { folder, .. })| (&**folder, &*skill.manifest.description)).collect();

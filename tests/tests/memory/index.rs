@@ -65,7 +65,7 @@ async fn keywords_answer_natural_questions() {
 #[tokio::test]
 async fn a_large_collection_is_followed_by_the_watcher() {
     let scene = Scene::new(json!({})).await;
-    for at in 0..600 {
+    for at in 0..300 {
         note(&scene, &format!("memory/{at}.md"), format!("common note {at}"));
     }
     let (_supervisor, mut operator) = scene.run().await;
@@ -73,7 +73,7 @@ async fn a_large_collection_is_followed_by_the_watcher() {
     fs::rename(scene.workspace.join("memory"), scene.workspace.join("old")).unwrap();
     fs::create_dir(scene.workspace.join("memory")).unwrap();
     fs::rename(scene.workspace.join("old"), scene.workspace.join("memory/old")).unwrap();
-    eventually("the move", async || (paths(&mut operator, "599").await == ["memory/old/599.md"]).then_some(())).await;
+    eventually("the move", async || (paths(&mut operator, "299").await == ["memory/old/299.md"]).then_some(())).await;
     note(&scene, "memory/old/new/one.md", "a pelican");
     eventually("the new note", async || paths(&mut operator, "pelican").await.pop()).await;
 }
