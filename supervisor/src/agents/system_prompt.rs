@@ -3,19 +3,23 @@
 use std::fmt::Write;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use anyhow::{Result, anyhow};
 use openclaw_node::{head_and_tail, read_beneath};
+use tokio::runtime::Handle;
 
 use crate::config::{Agent, ContextInjection};
 use crate::gate::Asker;
 use crate::inbox::Profile;
 use crate::skills::Catalogue;
-use crate::turns::untrusted;
+use crate::turns::{Workplace, untrusted};
 use crate::{hooks, memory};
 
 const FILE_CHARS: usize = 20_000;
 const USER_FILE_CHARS: usize = 4000;
 const TOTAL_CHARS: usize = 60_000;
 const MAX_FILE_BYTES: usize = 2 << 20;
+
+const PROJECT_FILES: &[&str] = &["AGENTS.md", "CLAUDE.md"];
 
 /// Who may see a file.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +34,7 @@ enum Audience {
 
 /// In order. Of the names in one row, those with the same text count once.
 const FILES: [(&[&str], Audience); 7] = [
-    (&["AGENTS.md", "CLAUDE.md"], Audience::Anyone),
+    (PROJECT_FILES, Audience::Anyone),
     (&["SOUL.md"], Audience::Conversations),
     (&["TOOLS.md"], Audience::Owner),
     (&["IDENTITY.md"], Audience::Conversations),
@@ -104,15 +108,17 @@ pub fn build(asker: &Asker, agent: &Agent) -> String {
             rows.push(vec![name]);
         }
     }
+    let is_away = is_owner && agent.entry.node.is_some();
+    let node = is_away.then(|| Handle::current().block_on(Workplace::open(asker)));
     let mut budget = defaults.bootstrap_total_max_chars.unwrap_or(TOTAL_CHARS);
     for names in rows {
         let mut previous = None;
         for name in names {
-            let text = match read_beneath(&agent.workspace, name, MAX_FILE_BYTES) {
+            let text = match read(agent, node.as_ref(), name) {
                 Ok(text) => {
                     text.map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().to_owned())
                 }
-                Err(error) => Some(format!("[not included: {error}]")),
+                Err(error) => Some(format!("[not included: {error:#}]")),
             };
             let Some(text) = text.filter(|text| !text.is_empty() && previous.as_ref() != Some(text)) else { continue };
             let cap =
@@ -125,4 +131,15 @@ pub fn build(asker: &Asker, agent: &Agent) -> String {
         }
     }
     prompt
+}
+
+/// On a node, the project's instructions are those there, if it has any. Who the agent is stays on this machine.
+fn read(agent: &Agent, node: Option<&Result<Workplace>>, name: &str) -> Result<Option<String>> {
+    if let Some(node) = node.filter(|_| PROJECT_FILES.contains(&name)) {
+        let place = &node.as_ref().map_err(|error| anyhow!("{error:#}"))?.cell;
+        if let Some(bytes) = Handle::current().block_on(place.read_bytes(name, MAX_FILE_BYTES))? {
+            return Ok(Some(String::from_utf8_lossy(&bytes).into_owned()));
+        }
+    }
+    Ok(read_beneath(&agent.workspace, name, MAX_FILE_BYTES)?)
 }

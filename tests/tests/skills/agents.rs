@@ -1,3 +1,4 @@
+use openclaw_tests::nodes::NodeHome;
 use openclaw_tests::{Backend, Scene, assert_has, assert_lacks};
 use serde_json::json;
 
@@ -57,6 +58,8 @@ async fn the_catalogue_is_stable_and_bounded_and_a_person_can_call_a_skill() {
     assert_eq!(operator.ask("/skill sea-tides Brest at noon").await, "ECHO: Brest at noon");
     assert_has(scene.model.last_request().await, &format!("Run {}/sea-tides/moon.", shelf.display()));
     assert_eq!(operator.ask("/skill Manual").await, "ECHO: Turn the crank.");
+    assert_eq!(operator.ask("/sea_tides").await, format!("ECHO: Run {}/sea-tides/moon.", shelf.display()));
+    assert_eq!(operator.ask("/etc/hosts is gone").await, "ECHO: /etc/hosts is gone");
     assert_has(operator.ask_in_vain("/skill inner").await, "There is no skill \"inner\"");
     assert_has(operator.ask_in_vain("/skill gated").await, "it needs the program no-such");
     let listed = operator.ask("/skill").await;
@@ -82,4 +85,27 @@ async fn the_catalogue_is_stable_and_bounded_and_a_person_can_call_a_skill() {
         assert_has(copy, "skill-cache");
         assert_has(operator.ask(&format!("RUN: cat {copy}/moon")).await, phase);
     }
+}
+
+#[tokio::test]
+async fn an_agent_on_a_node_gets_the_instructions_there_and_others_hear_of_nodes_once_there_is_one() {
+    let scene = Scene::new(json!({"agents": {"entries": {"main": {}, "away": {"node": "lab"}}}})).await;
+    let (supervisor, mut operator) = scene.run().await;
+    operator.ask("hello").await;
+    assert_lacks(scene.model.last_request().await, "- nodes: ");
+
+    let node = NodeHome::new(&scene, "lab");
+    let _running = node.start(&supervisor).await;
+    operator.ask("hello").await;
+    for skill in ["delegating", "nodes", "scheduling"] {
+        assert_has(scene.model.last_request().await, &format!("- {skill}: "));
+    }
+
+    scene.write(node.work.join("AGENTS.md"), "Use tabs on the node.");
+    scene.write(scene.state.join("workspace-away/SOUL.md"), "Be kind everywhere.");
+    operator.ask_in("agent:away:main", "hello").await;
+    let request = scene.model.last_request().await;
+    assert_has(&request, "Use tabs on the node.");
+    assert_has(&request, "Be kind everywhere.");
+    assert_lacks(&request, "SKILL.md");
 }
