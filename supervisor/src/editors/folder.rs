@@ -7,9 +7,12 @@ use openclaw_node::CellNetwork;
 
 use crate::agents::cell_spec;
 use crate::app::App;
-use crate::config::{Agent, Settings};
+use crate::config::Settings;
 use crate::inbox::{Profile, refusal};
 use crate::store::sessions::Session;
+
+/// The folder of the cells that are made only to be checked.
+const TRIAL: &str = "trial";
 
 /// Sets the workspace from the editor's folder and the session's machine. A folder that is not on this machine is
 /// taken to be on the node, and one that is on this machine not to be.
@@ -28,14 +31,14 @@ pub fn place(app: &App, session: &mut Session) -> Result<()> {
     let refused = |why: String| refusal(format!("{} cannot be a workspace: {why}", folder.display()));
     ensure!(!is_ours(&settings, &agent.workspace), refused("it lies in the supervisor's state folder".into()));
     // Making the cell is how the sandbox says what it would refuse.
-    let spec = cell_spec(&settings, &agent, &Profile::Owner, &session.uuid, CellNetwork::ModelOnly);
+    let spec = cell_spec(&settings, &agent, &Profile::Owner, TRIAL, CellNetwork::ModelOnly);
     app.machine.cell(spec).map(drop).map_err(|error| refused(error.to_string()))
 }
 
 /// The sandbox lets a workspace lie in the state folder, as the default one does.
 fn is_ours(settings: &Settings, real: &Path) -> bool {
     let is_in = |folder: &Path| real.starts_with(folder.canonicalize().as_deref().unwrap_or(folder));
-    is_in(&settings.home.state) && !settings.agents.values().any(|agent: &Agent| is_in(&agent.workspace))
+    is_in(&settings.home.state) && !settings.agents.values().any(|agent| is_in(&agent.workspace))
 }
 
 /// For a person who would expect the session to work in `folder`.

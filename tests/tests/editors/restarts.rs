@@ -104,3 +104,35 @@ async fn it_works_against_a_supervisor_that_is_named() {
     assert_eq!(elsewhere["workspace"], json!(there.workspace));
     assert_has(&elsewhere["notice"], "not on the machine");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn both_commands_work_from_another_machine_over_pinned_tls() {
+    let network = openclaw_tests::nodes::Network::new();
+    let there = Scene::new(json!({"gateway": {"bind": "lan", "tls": {"enabled": true}}})).await;
+    let (_supervisor, mut operator) = there.run().await;
+    let pin = operator.call("node.invite.create", json!({"host": network.near})).await["tlsFingerprint"].take();
+    let remote =
+        json!({"url": format!("wss://{}:{}", network.near, there.port), "token": TOKEN, "tlsFingerprint": pin});
+    let mut here = Scene::new(json!({"gateway": {"mode": "remote", "remote": remote, "auth": null}})).await;
+    let far = network.command(openclaw_tests::peers::supervisor().to_str().unwrap());
+    let far = [far.as_std().get_program()].into_iter().chain(far.as_std().get_args());
+    let far: Vec<_> = far.map(|word| word.to_str().unwrap()).collect();
+
+    let (folder, command) = (project(&here), [&far[..], &["acp"]].concat());
+    let Some(mut editor) = Driver::start(&here, "acp-editor.mjs", "@agentclientprotocol/sdk", &command) else { return };
+    editor.call("initialize", json!({"protocolVersion": 1})).await;
+    assert_has(editor.refusal("session/new", json!({"cwd": folder, "mcpServers": []})).await, "pair");
+    let request = operator.event("device.pair.requested", |_| true).await;
+    operator.call("device.pair.approve", json!({"requestId": request["requestId"]})).await;
+    let session = editor.new_session(&folder).await;
+    assert_eq!(editor.say(&session, "hello").await, "ECHO: hello");
+
+    let command = [&far[..], &["mcp"]].concat();
+    let Some(mut client) = crate::mcp::client(&here, &command) else { return };
+    assert_has(client.tool_error("agents_list", json!({})).await, "needs its MCP token");
+    here.env.push(("OPENCLAW_MCP_TOKEN".into(), there.cli(&["mcp", "token"]).await.ok().trim().into()));
+    let Some(mut client) = crate::mcp::client(&here, &command) else { return };
+    assert_eq!(client.tool("agent_run", json!({"message": "hello"})).await["reply"], "ECHO: hello");
+    assert!(!here.state.join("supervisor.lock").exists());
+}

@@ -34,7 +34,8 @@ pub const NOT_FOUND: &str = "SESSION_NOT_FOUND";
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Before this, starting another would get in the way of whoever is restarting it.
 const RESTART_TIME: Duration = Duration::from_secs(20);
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const MIN_PAUSE: Duration = Duration::from_millis(100);
+const MAX_PAUSE: Duration = Duration::from_secs(3);
 const MAX_JOBS: usize = 256;
 /// A job during which the connection drops this often is itself the cause.
 const MAX_DROPS: u32 = 3;
@@ -116,6 +117,8 @@ struct Bridge {
     answered: VecDeque<String>,
     questions: Questions,
     jobs: VecDeque<Job>,
+    /// Cancels and answers that outlasted our patience. They go first on the next connection.
+    owed: Vec<Job>,
     /// How often the connection has dropped during the first job.
     drops: u32,
 }
@@ -135,6 +138,7 @@ pub async fn run(
         answered: VecDeque::new(),
         questions: Questions::default(),
         jobs: VecDeque::new(),
+        owed: Vec::new(),
         drops: 0,
     };
     let mut client: Option<Client> = None;
@@ -154,7 +158,7 @@ pub async fn run(
         if client.is_none() && connecting.is_none() && (lost_at.is_some() || !bridge.jobs.is_empty()) {
             let is_needed = !bridge.jobs.is_empty() || !bridge.prompts.is_empty();
             let may_start = is_needed && lost_at.is_none_or(|at| at.elapsed() > RESTART_TIME);
-            let (connect, pause) = (&connect, lost_at.map(|_| RETRY_PAUSE));
+            let (connect, pause) = (&connect, lost_at.map(|at| (at.elapsed() / 4).clamp(MIN_PAUSE, MAX_PAUSE)));
             connecting = Some(Box::pin(async move {
                 tokio::time::sleep(pause.unwrap_or_default()).await;
                 connect(may_start).await
@@ -257,6 +261,7 @@ impl Bridge {
 
     /// Events were missed while there was no connection. A prompt's run id makes it harmless to send it again.
     fn catch_up(&mut self) {
+        self.owed.drain(..).rev().for_each(|job| self.jobs.push_front(job));
         if self.threads.is_empty() {
             return;
         }
@@ -271,8 +276,10 @@ impl Bridge {
         tracing::warn!("{why}");
         self.questions = Questions::default();
         for job in std::mem::take(&mut self.jobs) {
-            if let Job::Request(_, mut reply) = job {
-                reply.fail(why);
+            match job {
+                Job::Request(_, mut reply) => reply.fail(why),
+                Job::Abort(_) | Job::Answer { .. } => self.owed.push(job),
+                _ => {}
             }
         }
         for run in self.prompts.keys().cloned().collect::<Vec<_>>() {
