@@ -166,7 +166,8 @@ async fn an_editors_mcp_servers_reach_the_agent_and_their_secrets_nobody() {
     let servers = json!([{"name": "my tools", "command": server.canonicalize().unwrap(), "args": ["stdio"],
         "env": [{"name": "API_TOKEN", "value": secret}]}]);
     let session = editor.call("session/new", json!({"cwd": folder, "mcpServers": servers})).await["sessionId"].take();
-    assert_has(editor.say(&session, r#"CALL: my-tools__echo {"message":"marmot"}"#).await, "marmot");
+    let updates = editor.turn(&session, r#"CALL: my-tools__echo {"message":"marmot"}"#).await;
+    assert_has(of_kind(&updates, "tool_call_update")[0], "Echo: marmot");
 
     supervisor.kill().await;
     let (_supervisor, mut operator) = scene.run().await;
