@@ -36,6 +36,8 @@ const SETTINGS: &[&str] = &[
     "features.goals=false",
     "features.sleep_tool=false",
     "features.unbounded_connection_retries=false",
+    // Editors show the plan.
+    "tools.update_plan.enabled=true",
     // There is no terminal to ask on.
     "tools.experimental_request_user_input.enabled=false",
 ];

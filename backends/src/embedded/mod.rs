@@ -133,6 +133,10 @@ impl Run<'_> {
             } else if wire::blames_signatures(&failure) && self.context.forget_signatures() {
                 self.save_context().await;
                 continue;
+            } else if wire::blames_images(&failure) && self.context.forget_images() {
+                self.save_context().await;
+                self.events.send(TurnEvent::Note(format!("The model went on without the images. {failure}"))).await;
+                continue;
             }
             return Err(failure);
         }

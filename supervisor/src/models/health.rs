@@ -49,7 +49,7 @@ pub fn is_lasting(kind: FailureKind) -> bool {
 impl Rest {
     /// The provider itself asked for it.
     pub fn is_binding(&self) -> bool {
-        self.failure.retry_after.is_some()
+        self.failure.retry_after.is_some() && !is_lasting(self.failure.kind)
     }
 
     /// Whether the next call is likely to work.
@@ -92,7 +92,9 @@ impl Health {
     pub fn failed(&self, subject: &Subject, failure: &Failure) -> bool {
         let mut rests = self.0.lock();
         let earlier = rests.remove(subject).filter(|rest| is_lasting(rest.failure.kind) == is_lasting(failure.kind));
-        let failures = earlier.map_or(0, |rest| rest.failures).saturating_add(1);
+        // Calls that were under way together count as one, or a single hiccup would open the circuit.
+        let is_same = earlier.as_ref().is_some_and(|rest| rest.is_short() && rest.until > clock::now());
+        let failures = earlier.map_or(0, |rest| rest.failures).saturating_add((!is_same).into());
         let doubled =
             |(first, most): (Duration, Duration), times| first.saturating_mul(2_u32.saturating_pow(times)).min(most);
         let span = match failure.retry_after {

@@ -32,7 +32,3 @@ pub struct AuthSettings {
     /// By provider: the ids of the profiles to use, in order.
     order: BTreeMap<String, Vec<String>>,
 }
-
-pub fn start(_app: &std::sync::Arc<crate::app::App>, _tx: &crate::store::Tx) -> anyhow::Result<()> {
-    Ok(())
-}

@@ -109,6 +109,10 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
         return Ok(Ok(warm));
     }
 
+    // The prompt takes files from there.
+    if agent.entry.node.is_some() {
+        turn.workplace().await?;
+    }
     let (asker, cwd) = (turn.asker.clone(), agent.workspace.clone());
     let mut spec = AgentSpec {
         runtime: choice.runtime.clone(),

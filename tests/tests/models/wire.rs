@@ -141,6 +141,21 @@ async fn thoughts_that_a_new_system_prompt_has_made_stale_are_dropped_once() {
 }
 
 #[tokio::test]
+async fn an_image_that_the_provider_refuses_does_not_spoil_the_conversation() {
+    let provider = Provider::start().await;
+    let scene = provider.scene(Api::Completions, json!({})).await;
+    provider.improvise(
+        |seen| if seen.raw.contains(PIXEL) { fails(400, "unknown variant `image_url`") } else { says("fine") },
+    );
+    let (_supervisor, mut operator) = scene.run().await;
+    let attachments = json!([{"mimeType": "image/png", "content": PIXEL}]);
+    operator.call("chat.send", json!({"message": "look", "idempotencyKey": "a", "attachments": attachments})).await;
+    assert_has(operator.reply("a").await, "fine\n\nNote: The model went on without the images.");
+    assert_eq!(operator.ask("and now?").await, "fine");
+    assert_eq!(provider.take().len(), 3);
+}
+
+#[tokio::test]
 async fn each_providers_own_errors_are_told_apart() {
     let provider = Provider::start().await;
     let scene = provider.scene(Api::Completions, json!({})).await;

@@ -91,7 +91,7 @@ fn prune(message: &mut Message) {
     while drop_image(message) {}
 }
 
-fn drop_image(message: &mut Message) -> bool {
+pub(super) fn drop_image(message: &mut Message) -> bool {
     let image = message.content_mut().iter_mut().find(|block| matches!(block, Block::Image(_)));
     image.map(|block| *block = Block::Text { text: "[an image, no longer shown]".into() }).is_some()
 }

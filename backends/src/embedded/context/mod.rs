@@ -126,6 +126,16 @@ impl Context {
         had_any
     }
 
+    /// False if there were none.
+    pub fn forget_images(&mut self) -> bool {
+        let had_any = self.messages.iter().flat_map(Message::images).next().is_some();
+        if had_any {
+            self.messages.iter_mut().for_each(|message| while compact::drop_image(message) {});
+            detach(&mut self.messages);
+        }
+        had_any
+    }
+
     pub fn is_full(&self) -> bool {
         self.used() > self.room || self.messages.len() > MAX_MESSAGES || has_too_many_images(&self.messages, 1)
     }
