@@ -33,10 +33,6 @@ impl Browsers {
     }
 }
 
-pub fn start(_app: &Arc<App>, _tx: &crate::store::Tx) -> Result<()> {
-    Ok(())
-}
-
 async fn call_here(asker: &Asker, hosts: Arc<Hosts>, request: &Request) -> Result<Outcome> {
     let (app, settings) = (&asker.app, asker.app.settings());
     let browsers = app.browser.0.get_or_init(|| {

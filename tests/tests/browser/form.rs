@@ -24,13 +24,12 @@ pub async fn shop() -> Site {
 
 /// Says `text` in the chat, and returns what its last tool said.
 async fn turn(stage: &Stage, reader: &mut Operator, text: &str) -> Value {
-    let results = async |reader: &mut Operator| {
-        let replies = reader.history("main", "assistant").await;
-        replies.into_iter().filter(|reply| reply.starts_with("RESULT")).collect::<Vec<_>>()
+    let replies = async |reader: &mut Operator| {
+        reader.history("main", "assistant").await.into_iter().filter(|reply| !reply.is_empty()).collect::<Vec<_>>()
     };
-    let before = results(reader).await.len();
+    let before = replies(reader).await.len();
     stage.say(User::Alice, ALICE, text).await;
-    let reply = eventually("the reply", async || results(reader).await.get(before).cloned()).await;
+    let reply = eventually("the reply", async || replies(reader).await.get(before).cloned()).await;
     heard(reader, "main", &reply).await
 }
 

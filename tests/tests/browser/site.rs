@@ -72,7 +72,7 @@ pub fn resolve_to_loopback(scene: &openclaw_tests::Scene, names: &str) {
 /// What the last tool of a turn said: the data in its untrusted block, with the words after it as `rest`. The scripted
 /// model leaves such blocks out of its `reply`.
 pub async fn heard(operator: &mut Operator, session: &str, reply: &str) -> Value {
-    let result = operator.history(session, "toolResult").await.pop().filter(|_| reply.starts_with("RESULT"));
+    let result = operator.history(session, "toolResult").await.pop().filter(|_| !reply.contains("NO TOOL"));
     let said = result.as_deref().unwrap_or(reply);
     let parts = said.split_once("<<<BEGIN_UNTRUSTED>>>").and_then(|(_, end)| end.split_once("<<<END_UNTRUSTED>>>"));
     let (data, rest) = parts.unwrap_or(("{}", said));

@@ -82,23 +82,17 @@ async fn a_person_is_asked_about_the_hosts_of_pages_and_about_no_others() {
     let site = site().await;
     let config = json!({"browser": {"ssrfPolicy": {"blockedHostnames": ["*.ads.test"]}}});
     let Some(mut scene) = Driver::scene(&site, config).await else { return };
-    resolve_to_loopback(&scene, "news.test cdn.test spam.test relay.test x.ads.test");
+    resolve_to_loopback(&scene, "news.test cdn.test spam.test home.test x.ads.test");
     let at = |name: &str| format!("{name}:{}", site.port);
     scene.configure(json!({"agents": {"defaults": {"sandbox": {"hosts": [at("x.ads.test")]}}}}));
+    // Which calls home Chromium makes depends on its build, so this one is sure to make one.
+    let (home, program) = (at("home.test"), chromium().unwrap());
+    let caller = format!("curl -s http://{home}/ 3>&- 4>&- &\nexec {} \"$@\"", program.display());
+    scene.configure(json!({"browser": {"executablePath": scene.write_script("caller", &caller)}}));
     let mut driver = Driver::start(scene).await;
 
     let go = script(json!({"action": "navigate", "url": format!("http://{}/", at("news.test"))}));
     assert_eq!(play_and_answer(&mut driver.operator, &go, &at("news.test"), "allow-once").await["title"], "Open");
-
-    // Chromium makes this connection as it makes its own calls, with no request that we hear of.
-    let relay = format!(
-        "() => {{
-            window.peer = new RTCPeerConnection({{iceServers: [{{urls: 'turn:{}?transport=tcp', username: 'a', credential: 'b'}}]}});
-            peer.createDataChannel('out'); peer.setLocalDescription();
-        }}",
-        at("relay.test")
-    );
-    driver.evaluate(&relay).await;
 
     // The person takes longer than the call may.
     let reach = |name| json!({"action": "evaluate", "fn": format!("reach('{}')", at(name)), "timeoutMs": 8000});
@@ -117,8 +111,8 @@ async fn a_person_is_asked_about_the_hosts_of_pages_and_about_no_others() {
     assert_has(&reply["blocked"], "blockedHostnames");
     assert!(site.seen().iter().all(|seen| !seen.contains("spam.test/") || seen.starts_with("news.test/redirect")));
 
-    let refused = format!("{}: no page was allowed to ask", at("relay.test"));
-    eventually("the relay's refusal", async || driver.scene.log().contains(&refused).then_some(())).await;
+    let refused = format!("{}: no page was allowed to ask", at("home.test"));
+    eventually("the refusal of the call home", async || driver.scene.log().contains(&refused).then_some(())).await;
     let database = rusqlite::Connection::open(driver.scene.state.join("state.db")).unwrap();
     let cards: u32 = database.query_row("SELECT count(*) FROM approvals", [], |row| row.get(0)).unwrap();
     assert_eq!((cards, driver.operator.call("exec.approval.list", Value::Null).await), (3, json!([])));
