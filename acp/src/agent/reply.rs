@@ -16,7 +16,7 @@ use super::schema::{
 };
 
 /// Only the first answer is sent. Dropped without one, it fails the request.
-pub struct Reply(Option<v1::Responder>);
+pub struct Reply(Option<Box<v1::Responder>>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,7 +31,7 @@ pub struct Listed {
 
 impl Reply {
     pub(super) fn new(responder: v1::Responder) -> Self {
-        Self(Some(responder))
+        Self(Some(Box::new(responder)))
     }
 
     /// Whichever version was asked for, the answer is 1.
