@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Call, Methods, NoParams, channels};
 use crate::agents::choice;
 use crate::clock;
+use crate::schedule::heartbeat;
 use crate::store::sessions::{self, Filter};
 use crate::store::{Tx, approvals, inbox, tasks};
 
@@ -28,8 +29,10 @@ fn health(call: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
         Ok(json!({"path": path.to_string_lossy(), "count": count, "recent": []}))
     };
     let default = &settings.default_agent().id;
+    let every = |id: &str| heartbeat::of(&settings, id).map(|beat| beat.every());
     let agents = settings.agents.keys().map(|id| {
-        Ok(json!({"agentId": id, "isDefault": id == default, "heartbeat": {"enabled": false}, "sessions": summary(Some(id))?}))
+        let heartbeat = json!({"enabled": every(id).is_some(), "everyMs": every(id)});
+        Ok(json!({"agentId": id, "isDefault": id == default, "heartbeat": heartbeat, "sessions": summary(Some(id))?}))
     });
     let mut channels = serde_json::Map::new();
     for account in channels::accounts(&call.app, tx)? {
@@ -39,11 +42,10 @@ fn health(call: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
         channels.entry(name("channel")).or_insert(summary.clone())["accounts"][name("accountId")] = summary.clone();
     }
     let order: Vec<_> = channels.keys().collect();
-    Ok(
-        json!({"ok": true, "ts": started, "channels": channels, "channelOrder": order, "channelLabels": {}, "heartbeatSeconds": 0,
+    Ok(json!({"ok": true, "ts": started, "channels": channels, "channelOrder": order, "channelLabels": {},
+        "heartbeatSeconds": every(default).unwrap_or(0) / 1000,
         "defaultAgentId": default, "agents": agents.collect::<Result<Vec<_>>>()?, "sessions": summary(None)?,
-        "durationMs": clock::now() - started}),
-    )
+        "durationMs": clock::now() - started}))
 }
 
 fn status(call: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
