@@ -87,7 +87,7 @@ pub fn count_made_by(tx: &Tx, agent: &str) -> Result<i64> {
 
 /// Changes whenever a job is added, edited or removed.
 pub fn revision(tx: &Tx) -> Result<String> {
-    let sql = "SELECT count(*) || '-' || ifnull(max(job ->> 'updatedAtMs'), 0) FROM cron_jobs";
+    let sql = "SELECT count(*) || '-' || ifnull(max(updated_at), 0) FROM cron_jobs";
     Ok(tx.one(sql, [], |row| row.get(0))?.unwrap_or_default())
 }
 
@@ -97,10 +97,10 @@ pub fn list(tx: &Tx, filter: &JobFilter, limit: u32, offset: u32) -> Result<(Vec
         AND (?2 IS NULL OR instr(lower(id || ' ' || (job ->> '$.spec.name')), lower(?2)))
         AND (?3 IS NULL OR ?3 IN ('all', job ->> '$.spec.schedule.kind'))
         AND (?4 IS NULL OR ?4 IN ('all', ifnull(job ->> '$.state.lastRunStatus', 'unknown')))
-        AND ?5 IN ('all', iif(job ->> '$.spec.enabled', 'enabled', 'disabled'))";
+        AND ?5 IN ('all', iif(enabled, 'enabled', 'disabled'))";
     let column = match filter.sort_by {
-        Order::NextRunAtMs => "job ->> '$.state.nextRunAtMs'",
-        Order::UpdatedAtMs => "job ->> 'updatedAtMs'",
+        Order::NextRunAtMs => "next_at",
+        Order::UpdatedAtMs => "updated_at",
         Order::Name => "lower(job ->> '$.spec.name')",
     };
     let direction = if filter.sort_dir.as_deref() == Some("desc") { "DESC" } else { "ASC" };

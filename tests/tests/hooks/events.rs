@@ -15,12 +15,12 @@ fn hooks(entries: Value) -> Value {
 async fn programs_hear_events_confined_and_never_hold_anything_up() {
     let mut stage = Stage::prepare(telegram().await, Backend::Embedded, json!({})).await.unwrap();
     let (scene, marker) = (&mut stage.scene, processes::marker());
-    let log = scene.write_script(scene.state.join("hooks/log"), "cat >> \"$1\"");
+    let log = scene.write_script(scene.state.join("hooks/log"), "cat >> \"$LOG\"");
     let nosy = scene.write_script("nosy", &format!("cat {}", scene.config_file().display()));
     let hang = scene.write_script("hang", &format!("sleep {marker}"));
     scene.configure(hooks(json!({
-        "all": {"command": log, "args": ["all"], "events": ["command", "session", "agent", "gateway", "message"]},
-        "some": {"command": log, "args": ["some"], "events": ["command:new"]},
+        "all": {"command": log, "env": {"LOG": "all"}, "events": ["command", "session", "agent", "gateway", "message"]},
+        "some": {"command": log, "env": {"LOG": "some"}, "events": ["command:new"]},
         "nosy": {"command": nosy, "events": ["gateway:startup"]},
         "hang": {"command": hang, "events": ["message:received"], "timeoutSeconds": 600},
         "missing": {"command": "no-such-program", "events": ["agent:before-turn"]},

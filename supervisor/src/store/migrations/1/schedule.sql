@@ -4,8 +4,12 @@ CREATE TABLE cron_jobs (
     agent TEXT NOT NULL,
     due_at INTEGER,  -- NULL while it is off or running
     planned_at INTEGER,  -- the clock's reading when `due_at` was worked out
+    enabled INTEGER AS (job ->> '$.spec.enabled') STORED,
+    next_at INTEGER AS (job ->> '$.state.nextRunAtMs') STORED,
+    updated_at INTEGER AS (job ->> 'updatedAtMs') STORED,
     job TEXT NOT NULL
 ) STRICT;
+CREATE INDEX cron_jobs_in_order ON cron_jobs (next_at, id, enabled);
 CREATE INDEX cron_jobs_due ON cron_jobs (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX cron_jobs_planned ON cron_jobs (planned_at) WHERE due_at IS NOT NULL;
 
