@@ -95,11 +95,9 @@ fn start(home: Home, code: Option<&str>, impatient: bool, pair_only: bool, optio
     let code = code.map(JoinCode::decode).transpose()?;
     openclaw_sandbox::prepare_daemon().context("cannot protect this process")?;
     let host = Host::open(home)?;
-    let mut dialer = Dialer { impatient, ..dialer(&host, code, &options)? };
-    if impatient {
-        // A new code may carry new labels, so it counts even for a node that is paired.
-        dialer.pairing.device_token = None;
-    }
+    // `join` starts afresh even on a node that is paired: the code may carry new labels, or another certificate.
+    let earlier = if impatient { None } else { Pairing::read(&host.state)? };
+    let mut dialer = Dialer { impatient, ..dialer(&host, earlier, code, &options)? };
     // One thread is plenty to wait with, and keeps an idle node small.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let done = runtime.block_on(async {
@@ -114,8 +112,7 @@ fn start(home: Home, code: Option<&str>, impatient: bool, pair_only: bool, optio
     done
 }
 
-fn dialer(host: &Host, code: Option<JoinCode>, options: &Options) -> Result<Dialer> {
-    let earlier = Pairing::read(&host.state)?;
+fn dialer(host: &Host, earlier: Option<Pairing>, code: Option<JoinCode>, options: &Options) -> Result<Dialer> {
     let urls = options.url.clone().map(|url| vec![url]).or(code.as_ref().map(JoinCode::addresses));
     let urls = urls.or(earlier.as_ref().map(|earlier| earlier.urls.clone())).context(
         "this node is not paired. Run `openclaw-supervisor nodes invite` on the supervisor's machine, and here the command that it prints",

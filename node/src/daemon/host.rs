@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, anyhow, bail};
 use openclaw_protocol::identity::DeviceKey;
@@ -35,7 +36,7 @@ pub(super) struct Home {
     pub state: PathBuf,
     pub config: PathBuf,
     /// It was asked for by name or has been read before, so its absence must not read as "no limits".
-    config_is_required: bool,
+    config_is_required: AtomicBool,
 }
 
 impl Host {
@@ -95,12 +96,13 @@ impl Home {
         let config = named("OPENCLAW_NODE_CONFIG")?;
         let is_named = config.is_some();
         let config = config.unwrap_or_else(|| state.join("node.json5"));
-        Ok(Self { config_is_required: is_named || config.exists(), config, state, user })
+        Ok(Self { config_is_required: is_named.into(), config, state, user })
     }
 
     /// Refuses a root through which a supervisor could reach the node's own key or rules, or the user's keys.
     pub fn load_config(&self) -> Result<NodeConfig> {
-        let (config, warnings) = NodeConfig::load(&self.config, self.config_is_required, &self.user)?;
+        let required = self.config_is_required.fetch_or(self.config.exists(), Ordering::Relaxed);
+        let (config, warnings) = NodeConfig::load(&self.config, required, &self.user)?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let others = [".ssh", ".gnupg", ".openclaw-supervisor"].map(|name| self.user.join(name));
         for path in self.own_files().into_iter().chain(others).chain(std::env::current_exe()) {

@@ -25,8 +25,8 @@ const WINDOW: usize = 256 << 10;
 const TURN: usize = 32 << 10;
 const MAX_STREAMS: usize = 1024;
 const MAX_HEADER_BYTES: usize = 1 << 20;
-/// Only a peer that sends and never reads gets this many frames to wait.
-const MAX_UNSENT_FRAMES: usize = 1 << 18;
+/// More than all streams' turns together, so only a peer that sends and never reads gets this much to wait.
+const MAX_UNSENT_BYTES: usize = 128 << 20;
 
 /// The two sides number their streams apart.
 #[derive(Clone, Copy)]
@@ -54,6 +54,7 @@ struct State {
     streams: HashMap<Id, Channel>,
     next_id: Id,
     unsent: VecDeque<Unsent>,
+    unsent_bytes: usize,
     sender: Option<Waker>,
     is_closed: bool,
 }
@@ -87,8 +88,8 @@ enum Ending {
 
 impl Mux {
     pub fn new(side: Side) -> Self {
-        let (streams, unsent) = Default::default();
-        Self(Arc::new(Mutex::new(State { streams, next_id: side as Id, unsent, sender: None, is_closed: false })))
+        let (streams, unsent, unsent_bytes, sender, is_closed) = Default::default();
+        Self(Arc::new(Mutex::new(State { streams, next_id: side as Id, unsent, unsent_bytes, sender, is_closed })))
     }
 
     /// Costs no round trip: the stream takes writes at once, and a refusal shows on the first read.
@@ -115,7 +116,7 @@ impl Mux {
     pub fn receive(&self, bytes: &[u8]) -> Result<Option<Incoming>, Violation> {
         let (id, frame) = Frame::decode(bytes)?;
         let mut state = self.0.lock();
-        if state.unsent.len() > MAX_UNSENT_FRAMES {
+        if state.unsent_bytes > MAX_UNSENT_BYTES {
             return Err(Violation("the peer does not read"));
         }
         let Frame::Open(greeting) = frame else {
@@ -142,6 +143,7 @@ impl Mux {
                 state.sender = Some(cx.waker().clone());
                 return Poll::Pending;
             };
+            state.unsent_bytes -= frame::cost(&frame);
             if let Some(channel) = writer.and_then(|id| state.streams.get_mut(&id)) {
                 channel.unsent = channel.unsent.saturating_sub(frame::cost(&frame));
                 wake(&mut channel.writer);
@@ -179,6 +181,7 @@ impl State {
         if let Some(channel) = writer.and_then(|id| self.streams.get_mut(&id)) {
             channel.unsent += frame::cost(&frame);
         }
+        self.unsent_bytes += frame::cost(&frame);
         self.unsent.push_back(Unsent { frame, writer });
         wake(&mut self.sender);
     }

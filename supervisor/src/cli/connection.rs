@@ -105,8 +105,7 @@ fn from_config(home: &Home, gateway: &Gateway, port: Option<u16>) -> Result<(Str
         let url = remote.url.clone().context("gateway.mode is \"remote\", so gateway.remote.url must be set")?;
         return Ok((url, exposed(remote.token.as_ref().or(remote.password.as_ref()))));
     }
-    let address =
-        Some(gateway.address()).filter(|address| !address.is_unspecified()).unwrap_or(Ipv4Addr::LOCALHOST.into());
+    let address = Some(gateway.address()).filter(IpAddr::is_loopback).unwrap_or(Ipv4Addr::LOCALHOST.into());
     let generated = read_optional(&home.token_file())?.map(|token| token.trim().to_owned());
     Ok((
         format!("ws://{}", SocketAddr::new(address, port.unwrap_or(gateway.port()))),

@@ -1,12 +1,13 @@
 //! Accepts connections, plain or TLS on the same port, where the config says at the moment.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use axum::Router;
 use axum::extract::Request;
+use futures_util::future::OptionFuture;
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -58,10 +59,18 @@ pub async fn accept_all(app: Arc<App>, mut listener: TcpListener, router: Router
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let (mut changes, mut terms) = (app.settings_changes(), Terms::default());
     let mut announced: Option<(DiscoverySettings, Door, Option<Beacon>)> = None;
+    let mut inner = None;
     loop {
         let settings = changes.borrow_and_update().clone();
+        if !needs_inner(settings.config.gateway.address()) {
+            inner = None;
+        }
         let door;
         (listener, door) = follow(&app, &settings, listener, &mut terms).await;
+        if let Some(address) = door.address.filter(|address| needs_inner(address.ip()) && inner.is_none()) {
+            let bound = bind_to(SocketAddr::new(Ipv4Addr::LOCALHOST.into(), address.port())).await;
+            inner = bound.inspect_err(|error| tracing::error!("on loopback: {error:#}")).ok();
+        }
         let discovery = &settings.config.discovery;
         if announced.as_ref().is_none_or(|(told, of, _)| (told, of) != (discovery, &door)) {
             drop(announced.take());
@@ -72,7 +81,11 @@ pub async fn accept_all(app: Arc<App>, mut listener: TcpListener, router: Router
 
         let accepting = async {
             while let Ok(place) = places.clone().acquire_owned().await {
-                match listener.accept().await {
+                let accepted = tokio::select! {
+                    accepted = listener.accept() => accepted,
+                    Some(accepted) = OptionFuture::from(inner.as_ref().map(TcpListener::accept)) => accepted,
+                };
+                match accepted {
                     Ok((stream, address)) => app.spawn(greet(stream, address, place, terms.clone(), router.clone())),
                     Err(error) => {
                         tracing::warn!("cannot accept a connection: {error}");
@@ -87,6 +100,11 @@ pub async fn accept_all(app: Arc<App>, mut listener: TcpListener, router: Router
             () = accepting => return,
         }
     }
+}
+
+/// One outside address leaves out loopback, over which the machine's own command line comes.
+fn needs_inner(address: IpAddr) -> bool {
+    !address.is_loopback() && !address.is_unspecified()
 }
 
 /// Takes up the address and certificate of `settings`. The port stays, as sandboxes were told to keep away from it.
@@ -122,7 +140,7 @@ async fn follow(app: &App, settings: &Settings, mut listener: TcpListener, terms
 }
 
 async fn greet(stream: TcpStream, address: SocketAddr, place: OwnedSemaphorePermit, terms: Terms, router: Router) {
-    let is_own = address.ip().is_loopback() || stream.local_addr().is_ok_and(|ours| ours.ip() == address.ip());
+    let is_own = address.ip().to_canonical().is_loopback();
     let mut first = [0];
     if timeout(GREETING_TIMEOUT, stream.peek(&mut first)).await.is_err() {
         return;

@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use connection::{Connection, NODE_METHODS};
 pub use discovery::DiscoverySettings;
 pub use invoke::{Invocation, InvokeError};
-pub use registry::{Attached, Node, Nodes};
+pub use registry::{Node, Nodes};
 
 use crate::app::App;
 use crate::store::{self, Tx};

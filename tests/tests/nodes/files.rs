@@ -129,9 +129,13 @@ async fn nothing_outside_the_roots_can_be_reached() {
     node.signal(Signal::SIGHUP);
     home.says("config reloaded").await;
     assert_eq!(cause(call("file.write", "plain").await), "POLICY_DENIED");
+    fs::remove_file(home.state.join("node.json5")).unwrap();
+    node.signal(Signal::SIGHUP);
+    home.says("cannot read").await;
+    assert_eq!(cause(call("file.write", "plain").await), "POLICY_DENIED");
     home.configure(json!({"roots": ["~"]}));
     node.signal(Signal::SIGHUP);
-    home.says("the last good settings stay").await;
+    home.says("must stay out of a supervisor's reach").await;
     assert_eq!(cause(call("file.read", "~/secret").await), "OUTSIDE_ROOTS");
 }
 
