@@ -84,10 +84,11 @@ async fn openclaws_node_joins_with_our_code_and_answers() {
 #[ignore = "slow tier"]
 async fn our_node_pairs_with_openclaws_gateway_and_answers() {
     let scene = Scene::new(json!({})).await;
-    let config = json!({"gateway": {"mode": "local", "port": scene.port, "auth": {"token": TOKEN}}});
+    let config =
+        json!({"gateway": {"mode": "local", "bind": "loopback", "port": scene.port, "auth": {"token": TOKEN}}});
     let Some(mut gateway) = OpenClaw::start(&scene, config, &["gateway", "run"]) else { return };
     let (url, mut connect) = (format!("ws://127.0.0.1:{}", scene.port), connect_request(&["operator.admin"]));
-    (connect.client.id, connect.client.mode) = ("cli".into(), "cli".into());
+    (connect.client.id, connect.client.mode, connect.client.version) = ("cli".into(), "cli".into(), "1".into());
     let endpoint = Endpoint { url: url.clone(), connect, device: None };
     let mut operator =
         Operator(gateway.until("it listened", async || Client::connect(endpoint.clone()).await.ok()).await);
