@@ -93,18 +93,18 @@ pub(super) fn read(request: UntypedMessage) -> Result<Ask, Error> {
 
 /// Dropping it answers that the request was cancelled.
 pub struct Reply {
-    responder: Option<Responder>,
+    responder: Option<Box<Responder>>,
     is_permission: bool,
 }
 
 impl Reply {
     pub(super) fn new(ask: &Ask, responder: Responder) -> Self {
-        Self { responder: Some(responder), is_permission: matches!(ask, Ask::Permission(..)) }
+        Self { responder: Some(Box::new(responder)), is_permission: matches!(ask, Ask::Permission(..)) }
     }
 
     /// Resolves if the agent takes its request back.
     pub fn withdrawn(&self) -> impl Future<Output = ()> + Send + use<> {
-        let cancellation = self.responder.as_ref().map(Responder::cancellation);
+        let cancellation = self.responder.as_deref().map(Responder::cancellation);
         async move {
             if let Some(cancellation) = cancellation {
                 cancellation.cancelled().await;

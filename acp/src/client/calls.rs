@@ -14,8 +14,10 @@ use agent_client_protocol::{Error, ErrorCode, JsonRpcMessage, UntypedMessage};
 use serde_json::{Map, Value};
 
 pub enum Call<'a> {
-    /// Offers files and terminals. Answered with [`Abilities`].
-    Initialize,
+    /// Offers terminals. Answered with [`Abilities`].
+    Initialize {
+        offers_files: bool,
+    },
     /// This and the next two are answered with [`Opened`].
     New(&'a Setup),
     /// The agent replays the conversation as updates first.
@@ -46,8 +48,8 @@ pub enum Part {
 impl Call<'_> {
     pub(super) fn message(self) -> Result<UntypedMessage, Error> {
         match self {
-            Self::Initialize => {
-                let files = FileSystemCapabilities::new().read_text_file(true).write_text_file(true);
+            Self::Initialize { offers_files } => {
+                let files = FileSystemCapabilities::new().read_text_file(offers_files).write_text_file(offers_files);
                 InitializeRequest::new(ProtocolVersion::V1)
                     .client_capabilities(ClientCapabilities::new().fs(files).terminal(true))
                     .client_info(Implementation::new("openclaw-supervisor", env!("CARGO_PKG_VERSION")))
@@ -118,9 +120,6 @@ pub struct Abilities {
 impl Abilities {
     /// The error completes "it".
     pub fn read(answer: Value) -> Result<Self, String> {
-        if answer["protocolVersion"] != 1 {
-            return Err(format!("speaks ACP version {}, and only 1 is supported", answer["protocolVersion"]));
-        }
         let answer: InitializeResponse = serde_json::from_value(answer).map_err(unreadable)?;
         let able = answer.agent_capabilities;
         let resumes = able.session_capabilities.resume.is_some();

@@ -11,6 +11,7 @@ mod turn;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use openclaw_acp::client::{Abilities, Call, Connection, Event, Fault, Opened, Selector, Setup};
 pub use presets::Preset;
@@ -23,7 +24,7 @@ use crate::failure::{excerpt, model_failure, resume_lost};
 use crate::{AgentSpec, CliSettings, Failure, FailureKind, Launcher, SystemPromptWhen, ToolSpec};
 
 /// Adapters start a second program behind their own, and `npx` may have to fetch both.
-const START_DEADLINE: std::time::Duration = std::time::Duration::from_secs(120);
+const START_DEADLINE: Duration = Duration::from_secs(120);
 /// What agents call the mode in which they ask first.
 const ASKING_MODES: [&str; 4] = ["default", "manual", "approve", "always-ask"];
 /// Parts of the names of modes in which they do not.
@@ -94,7 +95,9 @@ impl Acp {
         if !spec.tools.is_empty() {
             self.relay = Some(Relay::start(self.launcher.clone(), &spec.state_dir, spec.tools.clone()).await?);
         }
-        let answer = self.call(Call::Initialize).await?.map_err(|fault| self.failure(&fault))?;
+        // gemini cannot tell a missing file from our other errors, and so could create none. It asks before each use.
+        let offers_files = self.preset != Some(Preset::Gemini);
+        let answer = self.call(Call::Initialize { offers_files }).await?.map_err(|fault| self.failure(&fault))?;
         let able = Abilities::read(answer).map_err(|did| self.child.reject(&did))?;
         let can_resume = able.resumes || able.loads;
         let earlier = spec.resume.as_deref().filter(|_| can_resume);

@@ -60,8 +60,8 @@ impl Preset {
     pub(crate) fn run_by(settings: &CliSettings) -> Option<Self> {
         let program = settings.command.as_deref().and_then(|command| command.rsplit('/').next());
         let packaged = |preset: &Self| {
-            let parts = settings.args.iter().flat_map(|arg| arg.split(['/', '@']));
-            parts.into_iter().any(|part| part == if *preset == Self::Gemini { "gemini-cli" } else { preset.id() })
+            let mut parts = settings.args.iter().flat_map(|arg| arg.split(['/', '@']));
+            parts.any(|part| part == if *preset == Self::Gemini { "gemini-cli" } else { preset.id() })
         };
         program.and_then(Self::named).or_else(|| Self::ALL.into_iter().find(packaged))
     }

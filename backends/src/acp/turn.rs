@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
@@ -10,7 +11,7 @@ use futures_util::{FutureExt, StreamExt};
 use openclaw_acp::client::{Call, Ended, Event, Fault, Part, Stop, Update};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Acp;
@@ -28,6 +29,9 @@ const FRAME_LIMIT: usize = 1_000_000;
 const CALL_LIMIT: usize = 10_000;
 const BYTE_LIMIT: usize = 512 << 20;
 const FILES_AT_ONCE: usize = 4;
+/// Output that waited in the pipe comes in a burst, which a pause this long ends.
+const BACKLOG_PAUSE: Duration = Duration::from_millis(20);
+const BACKLOG_DEADLINE: Duration = Duration::from_secs(2);
 
 pub(super) struct Run<'a> {
     pub acp: &'a mut Acp,
@@ -49,7 +53,7 @@ pub(super) struct Run<'a> {
 
 impl Acp {
     pub async fn turn(&mut self, turn: Turn, events: &Events) -> Result<TurnEnd, Failure> {
-        self.discard_idle_talk()?;
+        timeout(BACKLOG_DEADLINE, self.discard_idle_talk()).await.unwrap_or(Ok(()))?;
         let parts = self.parts(&turn);
         self.connection.call(Call::Prompt(&self.session, parts));
         let mut run = Run {
@@ -77,15 +81,17 @@ impl Acp {
     }
 
     /// What came between two turns belongs to neither.
-    fn discard_idle_talk(&mut self) -> Result<(), Failure> {
+    async fn discard_idle_talk(&mut self) -> Result<(), Failure> {
         while self.relay.as_mut().is_some_and(|relay| relay.calls.try_recv().is_ok()) {}
-        while let Some(frame) = self.child.frame().now_or_never() {
+        let mut waiting = self.child.frame().now_or_never();
+        while let Some(frame) = waiting {
             self.connection.receive(&frame?);
             while let Some(event) = self.next_event()? {
                 if let Event::Update { update: Update::Mode(mode), .. } = event {
                     self.check_mode(&mode)?;
                 }
             }
+            waiting = timeout(BACKLOG_PAUSE, self.child.frame()).await.ok();
         }
         Ok(())
     }

@@ -5,11 +5,12 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use rmcp::ServiceExt;
 use rmcp::model::{CallToolResult, JsonObject};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Context;
 use super::acp::Remote;
 use super::connection::{self, Given};
+use super::output::{table, text};
 use crate::editors::local;
 use crate::editors::mcp::{Server, Tools, relay, token_file};
 use crate::home::replace_file;
@@ -27,6 +28,8 @@ pub struct Arguments {
 enum Action {
     /// Serve on stdin and stdout (the default)
     Serve,
+    /// List the servers in mcp.servers, with their state and tools
+    List,
     /// Print the credential for /mcp, which cannot approve anything. It is made on first use
     Token {
         /// Replace it, which locks out whoever holds the old one
@@ -45,6 +48,15 @@ pub async fn run(context: Context, Arguments { action, remote }: Arguments) -> R
         Action::Serve => {
             drop(Server(Relay { context, remote }).serve(rmcp::transport::stdio()).await?.waiting().await?)
         }
+        Action::List => {
+            let is_elsewhere = remote.url().is_some_and(|url| std::env::var("OPENCLAW_GATEWAY_URL") != Ok(url));
+            anyhow::ensure!(
+                !is_elsewhere,
+                "`mcp list` takes no --url; set OPENCLAW_GATEWAY_URL and OPENCLAW_GATEWAY_TOKEN"
+            );
+            let listing = context.connect().await?.call("mcp.list", Value::Null).await?;
+            context.out.show(&listing, || servers(&listing["servers"]));
+        }
         Action::Token { rotate } => {
             let path = token_file(&context.home);
             if rotate {
@@ -56,6 +68,14 @@ pub async fn run(context: Context, Arguments { action, remote }: Arguments) -> R
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn servers(servers: &Value) -> String {
+    let row = |server: &Value| ["name", "state", "tools"].map(|field| text(&server[field]));
+    let failed = servers.as_array().into_iter().flatten().filter(|server| !server["error"].is_null());
+    let errors: String =
+        failed.map(|server| format!("\n\n{}: {}", text(&server["name"]), text(&server["error"]))).collect();
+    table(servers, "There are no servers in mcp.servers.", ["SERVER", "STATE", "TOOLS"], row) + &errors
 }
 
 /// All is looked up for each call, so a changed port or token needs no restart of the editor.

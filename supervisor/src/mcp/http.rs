@@ -1,0 +1,38 @@
+//! Servers that are reached over HTTP, from the supervisor itself.
+
+use anyhow::{Context, Result};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, redirect};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use url::Url;
+
+use super::link::MAX_MESSAGE_BYTES;
+use super::settings::Entry;
+use crate::redact;
+
+pub(super) fn streamable(entry: &Entry) -> Result<StreamableHttpClientTransport<Client>> {
+    let (client, url) = client(entry)?;
+    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+        .max_sse_event_size(MAX_MESSAGE_BYTES)
+        .max_json_response_size(MAX_MESSAGE_BYTES);
+    Ok(StreamableHttpClientTransport::with_client(client, config))
+}
+
+/// It follows no redirect, which would carry the headers elsewhere.
+pub(super) fn client(entry: &Entry) -> Result<(Client, Url)> {
+    let url = entry.url().context("it has no url")?;
+    let mut headers = HeaderMap::new();
+    for (name, value) in &entry.headers {
+        let value = value.expose().trim();
+        // A server that rejects a token may quote it without its scheme.
+        value.strip_prefix("Bearer ").into_iter().for_each(redact::remember);
+        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+        let (name, mut value) = header.with_context(|| format!("its header {name:?} is not valid in HTTP"))?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    let builder = Client::builder().default_headers(headers).redirect(redirect::Policy::none());
+    let builder = if url.scheme() == "http" { builder.no_proxy().tls_certs_only([]) } else { builder };
+    Ok((builder.build()?, url))
+}

@@ -1,0 +1,219 @@
+//! A live connection to a server, over any transport.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Error, Result, anyhow};
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, Implementation,
+    JsonRpcMessage, RequestId,
+};
+use rmcp::service::{
+    ClientInitializeError, NotificationContext, PeerRequestOptions, RunningService, RxJsonRpcMessage, TxJsonRpcMessage,
+};
+use rmcp::transport::Transport as Carrier;
+use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
+use serde_json::{Map, Value, json};
+use tokio::sync::Notify;
+use tokio::time::timeout;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::catalog::{self, Listed};
+use super::process::Process;
+use super::settings::{Entry, Transport};
+use super::{Spec, http, sse};
+use crate::app::App;
+use crate::redact;
+
+pub(super) const MAX_MESSAGE_BYTES: usize = 32 << 20;
+const PING_DEADLINE: Duration = Duration::from_secs(5);
+const MAX_PAGES: usize = 50;
+const MAX_ERROR_CHARS: usize = 3000;
+/// Reports of progress put a call's deadline off, up to this many times its length.
+const PROGRESS_FACTOR: u32 = 10;
+
+/// Dropping it ends the connection, and the server if we started it.
+pub(super) struct Link {
+    service: RunningService<RoleClient, Listener>,
+    process: Option<Process>,
+}
+
+/// It offers the server nothing: no model, no roots and no questions to a person.
+#[derive(Default)]
+struct Listener {
+    tools_changed: Notify,
+    closed: CancellationToken,
+}
+
+impl ClientHandler for Listener {
+    fn get_info(&self) -> ClientConfig {
+        let name = Implementation::new("openclaw-supervisor", env!("CARGO_PKG_VERSION"));
+        ClientConfig::new(ClientCapabilities::default(), name)
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.tools_changed.notify_one();
+    }
+}
+
+/// The SDK drops a transport when the connection has ended, and tells only the owner of the whole service.
+struct Watched<T>(T, #[expect(dead_code, reason = "held for its drop")] DropGuard);
+
+impl<T: Carrier<RoleClient>> Carrier<RoleClient> for Watched<T> {
+    type Error = T::Error;
+
+    fn send(
+        &mut self,
+        item: TxJsonRpcMessage<RoleClient>,
+    ) -> impl Future<Output = Result<(), Self::Error>> + Send + 'static {
+        self.0.send(item)
+    }
+
+    /// An error without an id would leave its call waiting. Some servers answer so for a session that they have lost.
+    async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleClient>> {
+        self.0.receive().await.filter(|message| !matches!(message, JsonRpcMessage::Error(error) if error.id.is_none()))
+    }
+
+    fn close(&mut self) -> impl Future<Output = Result<(), Self::Error>> + Send {
+        self.0.close()
+    }
+}
+
+async fn greet(carrier: impl Carrier<RoleClient> + 'static) -> Result<RunningService<RoleClient, Listener>> {
+    let listener = Listener::default();
+    let carrier = Watched(carrier, listener.closed.clone().drop_guard());
+    Box::pin(listener.serve(carrier)).await.map_err(|error| match error {
+        ClientInitializeError::TransportError { error, .. } => Error::from_boxed(error.error),
+        ClientInitializeError::ConnectionClosed(_) => anyhow!("it closed the connection before it was ready"),
+        error => error.into(),
+    })
+}
+
+impl Link {
+    pub async fn open(app: &Arc<App>, spec: &Spec) -> Result<(Self, Vec<Listed>)> {
+        let (entry, mut process) = (&spec.entry, None);
+        let connect = async {
+            let service = match entry.transport() {
+                Some(Transport::Stdio) => {
+                    let (started, pipes) = Process::start(app, spec).await?;
+                    let started = process.insert(started);
+                    tokio::select! {
+                        service = greet(pipes) => service?,
+                        error = started.flooded() => return Err(error),
+                    }
+                }
+                Some(Transport::StreamableHttp) => greet(http::streamable(entry)?).await?,
+                Some(Transport::Sse) => greet(sse::connect(entry).await?).await?,
+                // The protocol's own way to tell the two apart.
+                None => match greet(http::streamable(entry)?).await {
+                    Ok(service) => service,
+                    Err(error) => greet(sse::connect(entry).await.map_err(|_| error)?).await?,
+                },
+            };
+            let link = Self { service, process: None };
+            let tools = link.list(spec).await?;
+            Ok((link, tools))
+        };
+        let limit = entry.connection_timeout();
+        let late = |_| anyhow!("it was not ready within {} (connectionTimeoutMs)", humantime::format_duration(limit));
+        let connected = timeout(limit, connect).await.map_err(late).flatten();
+        match (connected, process) {
+            (Ok((link, tools)), process) => Ok((Self { process, ..link }, tools)),
+            (Err(error), Some(process)) => Err(process.explain(error).await),
+            (Err(error), None) => Err(error),
+        }
+    }
+
+    pub fn peer(&self) -> Peer<RoleClient> {
+        self.service.peer().clone()
+    }
+
+    pub async fn list(&self, spec: &Spec) -> Result<Vec<Listed>> {
+        if self.service.peer_info().is_some_and(|server| server.capabilities.tools.is_none()) {
+            return Ok(Vec::new());
+        }
+        Ok(catalog::read(spec, self.service.peer().list_all_tools_with_max_pages(MAX_PAGES).await?.items))
+    }
+
+    /// Any answer will do, even that it knows no such request.
+    pub async fn ping(&self) -> Result<()> {
+        let ping = self.service.peer().send_request(ClientRequest::PingRequest(Default::default()));
+        match timeout(PING_DEADLINE, ping).await {
+            Ok(Ok(_) | Err(ServiceError::McpError(_))) => Ok(()),
+            _ => Err(anyhow!("it no longer answers")),
+        }
+    }
+
+    pub async fn tools_changed(&self) {
+        self.service.service().tools_changed.notified().await;
+    }
+
+    pub async fn ended(&self) -> Error {
+        let closed = async {
+            self.service.service().closed.cancelled().await;
+            anyhow!("it closed the connection")
+        };
+        let Some(process) = &self.process else { return closed.await };
+        let error = tokio::select! {
+            error = closed => error,
+            error = process.flooded() => error,
+        };
+        process.explain(error).await
+    }
+}
+
+/// Tells the server if a call is given up, as by `/stop`.
+struct OpenCall(Peer<RoleClient>, Option<RequestId>);
+
+impl Drop for OpenCall {
+    fn drop(&mut self) {
+        if let Some(Ok(notice)) = self.1.take().map(|id| serde_json::from_value(json!({"requestId": id}))) {
+            let peer = self.0.clone();
+            tokio::spawn(async move { timeout(Duration::from_secs(5), peer.notify_cancelled(notice)).await });
+        }
+    }
+}
+
+/// The result as the protocol has it.
+pub(super) async fn call(
+    peer: &Peer<RoleClient>,
+    entry: &Entry,
+    tool: &str,
+    arguments: Map<String, Value>,
+) -> Result<Value> {
+    let limit = entry.request_timeout();
+    let late = || anyhow!("it gave no answer within {} (requestTimeoutMs)", humantime::format_duration(limit));
+    let request = CallToolRequest::new(CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments));
+    let options = PeerRequestOptions::with_timeout(limit).reset_timeout_on_progress();
+    let answer = async {
+        let handle = peer.send_cancellable_request(ClientRequest::CallToolRequest(request), options).await?;
+        let mut open = OpenCall(peer.clone(), Some(handle.id.clone()));
+        let answer = handle.await_response().await;
+        open.1 = None;
+        answer
+    };
+    match timeout(limit * PROGRESS_FACTOR, answer).await.map_err(|_| late())? {
+        Ok(result) => Ok(serde_json::to_value(result)?),
+        Err(ServiceError::Timeout { .. }) => Err(late()),
+        Err(ServiceError::McpError(error)) => Err(anyhow!("{}", error.message)),
+        Err(ServiceError::TransportClosed) => Err(anyhow!("it stopped during the call, which may have taken effect")),
+        Err(ServiceError::TransportSend(error)) => Err(Error::from_boxed(error.error)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Without secrets, which an address can hold too.
+pub(super) fn describe(entry: &Entry, error: &Error) -> String {
+    let mut text = String::new();
+    for cause in error.chain().map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = if text.is_empty() { cause } else { format!("{text}: {cause}") };
+        }
+    }
+    if let Some(url) = entry.url() {
+        let tail = &url[url::Position::BeforePath..url::Position::AfterQuery];
+        let origin = url.origin().ascii_serialization();
+        text = text.replace(url.as_str(), &origin).replace(&format!("{origin}{tail}"), &origin);
+    }
+    openclaw_node::head_and_tail(&redact::text(&text), MAX_ERROR_CHARS).into_owned()
+}

@@ -1,0 +1,70 @@
+//! `@modelcontextprotocol/server-everything`, on each transport.
+
+use std::path::Path;
+use std::process::Stdio;
+
+use openclaw_tests::{Backend, PATIENCE, Scene, assert_has, eventually, on_all_backends, peers};
+use serde_json::json;
+use tokio::process::{Child, Command};
+
+use crate::{call, names};
+
+on_all_backends!(an_agent_calls_an_outside_tool_through_the_gate);
+async fn an_agent_calls_an_outside_tool_through_the_gate(backend: Backend) {
+    let Some(server) = peers::program("mcp-server-everything") else { return };
+    let entry = json!({"command": server, "connectionTimeoutMs": PATIENCE.as_millis()});
+    let config = json!({"mcp": {"servers": {"all": entry}}, "tools": {"alsoAllow": ["all__get-tiny-image"]}});
+    let Some(scene) = Scene::with_backend(backend, config).await else { return };
+    let (_supervisor, mut operator) = scene.run().await;
+
+    let (card, _) = operator.ask_and_answer(r#"CALL: all__get-sum {"a": 19, "b": 23}"#, "allow-once").await;
+    assert_eq!(card["command"], r#"all__get-sum {"a":19,"b":23}"#);
+    let request = scene.model.last_request().await;
+    assert_has(request, r#"<<<BEGIN_UNTRUSTED>>>\n{\"mcpServer\":\"all\",\"result\":\"The sum of 19 and 23 is 42.\"}"#);
+    assert_has(operator.ask_and_answer(r#"CALL: all__echo {"message": "x"}"#, "deny").await.1, "Denied");
+    operator.ask("CALL: all__get-tiny-image {}").await;
+    assert_has(scene.model.last_request().await, "iVBORw0KGgo");
+}
+
+async fn listen(server: &Path, transport: &str, port: u16) -> Child {
+    let mut command = Command::new(server);
+    command.arg(transport).env("PORT", port.to_string()).stdout(Stdio::null()).stderr(Stdio::null());
+    let child = command.kill_on_drop(true).spawn().unwrap();
+    eventually("the server to listen", async || std::net::TcpStream::connect(("127.0.0.1", port)).ok()).await;
+    child
+}
+
+#[tokio::test]
+async fn both_http_transports_work_and_outlast_a_restart_of_the_server() {
+    let Some(server) = peers::program("mcp-server-everything") else { return };
+    let ports = [("streamableHttp", Scene::free_port()), ("sse", Scene::free_port())];
+    let entry = |port: u16, path: &str, transport: Option<&str>| {
+        json!({"url": format!("http://127.0.0.1:{port}/{path}"), "transport": transport, "toolFilter": {"include": ["ech*"]},
+            "connectionTimeoutMs": PATIENCE.as_millis()})
+    };
+    let servers = json!({
+        "new": entry(ports[0].1, "mcp", Some("streamable-http")),
+        "old": entry(ports[1].1, "sse", Some("sse")),
+        "guessed": entry(ports[1].1, "sse", None),
+        "gone": entry(Scene::free_port(), "key-in-the-path/mcp", None),
+    });
+    let scene = Scene::new(json!({"mcp": {"servers": servers}, "tools": {"alsoAllow": ["bundle-mcp"]}})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    for round in ["first", "second"] {
+        let mut running =
+            [listen(&server, ports[0].0, ports[0].1).await, listen(&server, ports[1].0, ports[1].1).await];
+        assert_eq!(names(&scene, &mut operator).await, ["new__echo", "old__echo", "guessed__echo"]);
+        for name in ["new", "old", "guessed"] {
+            let echo = format!("{name}__echo {}", json!({"message": round}));
+            let echoes =
+                async || call(&scene, &mut operator, &echo).await.contains(&format!("Echo: {round}")).then_some(());
+            eventually("an echo", echoes).await;
+        }
+        for child in &mut running {
+            child.kill().await.unwrap();
+        }
+    }
+    assert_has(call(&scene, &mut operator, r#"new__echo {"message": "x"}"#).await, "The server failed");
+    assert_has(scene.log(), "the MCP server gone failed");
+    openclaw_tests::assert_lacks(scene.log(), "key-in-the-path");
+}
