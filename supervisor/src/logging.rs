@@ -13,8 +13,8 @@ pub fn init() {
     let level = std::env::var("OPENCLAW_LOG_LEVEL").ok().and_then(|level| level.parse().ok());
     let filter = Targets::new()
         .with_target("openclaw", level.unwrap_or(LevelFilter::INFO))
-        // These warn of every refusal that we send, and quote the peer.
-        .with_targets(["agent_client_protocol", "rmcp"].map(|library| (library, LevelFilter::ERROR)))
+        // These warn of every refusal that we send, and their errors quote URLs, which can hold keys.
+        .with_targets(["agent_client_protocol", "rmcp"].map(|library| (library, LevelFilter::OFF)))
         .with_default(LevelFilter::WARN);
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| Masked);
     tracing_subscriber::registry().with(lines).with(filter).init();
