@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use openclaw_node::{ExecRequest, RunOutput, Widening};
+use openclaw_policies::{Ask, Security};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -35,14 +36,23 @@ impl ForeignRun {
             node.name
         );
         ensure!(!node.platform.starts_with("win"), "{} runs Windows, whose commands cannot be judged", node.name);
+        // As OpenClaw's gateway wraps it. A login shell's script is read only if `rawCommand` repeats it.
+        let flag =
+            if node.platform == "darwin" || node.platform.to_lowercase().starts_with("macos") { "-c" } else { "-lc" };
         let node = NodeRef::from(node);
         let key = &asker.session.key;
-        let mut params = shared_params(&request, &["/bin/sh", "-lc", &request.command]);
+        let mut params = shared_params(&request, &["/bin/sh", flag, &request.command]);
         params.extend(given([
+            ("rawCommand", json!(request.command)),
             ("cwd", json!(request.workdir)),
             ("agentId", json!(key.agent())),
             ("sessionKey", json!(key.to_string())),
         ]));
+        // Unless it is told that nobody will be asked, the node refuses what it could not bind to an approval.
+        let policy = asker.judge()?.commands;
+        if policy.security() == Security::Full && policy.ask() != Ask::Always {
+            params.extend(given([("security", json!(Security::Full)), ("ask", json!(Ask::Off))]));
+        }
         let prepared = remote::invoke(&asker.app, &node, "system.run.prepare", params.into(), 2).await?;
         let plan = prepared["plan"].as_object().context("the node prepared no plan")?.clone();
         // The node may name its shell by another path. The script is what a person is shown.

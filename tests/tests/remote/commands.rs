@@ -51,7 +51,7 @@ async fn the_stricter_of_the_two_policies_holds() {
     assert!(node.work.join("made").is_dir());
     for (arguments, refusal) in [
         (json!({"command": "id", "elevated": true}), "`elevated: true`"),
-        (json!({"command": "ls", "readPaths": [node.home]}), "beyond the node's `roots`"),
+        (json!({"command": "ls", "readPaths": [node.home.join("log")]}), "beyond the node's `roots`"),
         (json!({"command": "ls", "host": "gateway"}), "run on a node"),
         (json!({"command": "ls", "node": "other"}), "only lab"),
     ] {

@@ -60,20 +60,22 @@ async fn once_started<T>(mut probe: impl AsyncFnMut() -> Option<T>) -> T {
 #[tokio::test]
 #[ignore = "slow tier"]
 async fn we_run_an_approved_command_on_its_node_host() {
-    let scene = Scene::new(json!({"tools": {"exec": {"deny": ["rm"]}}})).await;
+    let mut scene = Scene::new(json!({"tools": {"exec": {"deny": ["rm"]}}})).await;
     let (_supervisor, mut operator) = scene.run().await;
     let (home, port) = (scene.root.join("theirs"), scene.port.to_string());
     let arguments = ["node", "run", "--host", "127.0.0.1", "--port", &port, "--display-name", "theirs"];
-    let Some(_host) = OpenClaw::start(&home, json!({"tools": {"exec": {"ask": "always"}}}), &arguments) else { return };
+    let Some(_host) = OpenClaw::start(&home, json!({}), &arguments) else { return };
     once_started(async || (operator.call("node.list", json!({})).await["nodes"][0]["connected"] == true).then_some(()))
         .await;
 
-    let (card, reply) =
-        operator.ask_and_answer(&on_node("echo out-$((6 * 7)) | tee made; echo err >&2; exit 3"), "allow-once").await;
+    let (card, reply) = operator.ask_and_answer(&on_node("mkdir -v made"), "allow-once").await;
     assert_eq!([&card["machine"], &card["opens"]], ["theirs", "everything: that node has no sandbox"]);
+    assert_has(reply, "created directory");
+    scene.reconfigure(json!({"tools": {"exec": {"mode": "full"}}})).await;
+    let reply = operator.ask(&on_node("echo out-$((6 * 7)) | tee made/file; echo err >&2; exit 3")).await;
     assert_eq!(reply, "RESULT: out-42\nerr\n(exit 3)");
-    assert_has(operator.ask(&on_node("rm made")).await, "tools.exec.deny");
-    assert_eq!(fs::read_to_string(home.join("made")).unwrap(), "out-42\n");
+    assert_has(operator.ask(&on_node("rm -r made")).await, "tools.exec.deny");
+    assert_eq!(fs::read_to_string(home.join("made/file")).unwrap(), "out-42\n");
 }
 
 #[tokio::test]
@@ -82,18 +84,27 @@ async fn our_node_runs_an_approved_command_for_its_gateway() {
     let scene = Scene::new(json!({})).await;
     let provider = json!({"baseUrl": format!("{}/v1", scene.model.url), "api": "openai-completions", "apiKey": "dummy", "models": [{"id": "m1", "name": "m1"}]});
     let config = json!({
-        "gateway": {"mode": "local", "port": scene.port, "auth": {"mode": "token", "token": TOKEN}},
+        "gateway": {"mode": "local", "bind": "loopback", "port": scene.port, "auth": {"mode": "token", "token": TOKEN}},
         "models": {"providers": {"mock": provider}},
         "agents": {"defaults": {"model": "mock/m1", "skipBootstrap": true}},
         "plugins": {"enabled": false},
     });
-    let Some(_gateway) = OpenClaw::start(&scene.root.join("theirs"), config, &["gateway", "run"]) else { return };
+    let start = || OpenClaw::start(&scene.root.join("theirs"), config.clone(), &["gateway", "run"]);
+    let Some(mut gateway) = start() else { return };
     let url = format!("ws://127.0.0.1:{}", scene.port);
     let mut connect = connect_request(&["operator.admin", "operator.approvals"]);
     (connect.client.id, connect.client.mode, connect.caps) =
         ("cli".into(), "cli".into(), vec!["exec-approvals".into()]);
+    connect.client.version = "1".into();
     let endpoint = || Endpoint { url: url.clone(), connect: connect.clone(), device: None };
-    let mut operator = Operator(once_started(async || Client::connect(endpoint()).await.ok()).await);
+    let connect = async || {
+        // On a busy machine it can miss a deadline of its own while it starts.
+        if gateway.0.try_wait().unwrap().is_some() {
+            gateway = start().unwrap();
+        }
+        Client::connect(endpoint()).await.ok()
+    };
+    let mut operator = Operator(once_started(connect).await);
 
     let node = NodeHome::new(&scene, "lab");
     let _running = node.start_at(&url, TOKEN);
