@@ -40,6 +40,13 @@ jobs:
         if: runner.os == 'Linux'
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
 
+      - name: Install the system's peers
+        if: runner.os == 'Linux'
+        run: sudo env CI=true tests/peers/install-system
+
       - run: cargo fmt --all --check
       - run: cargo clippy --workspace --all-targets -- -D warnings
       - run: tests/run
+        env:
+          # Some peers exist only for Linux. Elsewhere their tests are skipped by name.
+          CI: ${{ runner.os == 'Linux' && 'true' || '' }}
