@@ -41,6 +41,8 @@ fn describe(status: &Value) -> Vec<(&'static str, String)> {
     ];
     lines.extend(each("/sandbox/notEnforced").map(|gap| ("", format!("not enforced: {}", text(gap)))));
     lines.extend(each("/activeSessions").take(MAX_ACTIVE).map(|key| ("Active", text(key))));
+    let unlisted = each("/activeSessions").skip(MAX_ACTIVE).count();
+    lines.extend((unlisted > 0).then(|| ("", format!("and {unlisted} more"))));
     let errors = status["errors"].as_object().into_iter().flatten().map(|(code, count)| format!("{count} {code}"));
     let errors = errors.collect::<Vec<_>>().join(", ");
     lines.extend((!errors.is_empty()).then(|| ("Errors", format!("in 24 hours: {errors}"))));

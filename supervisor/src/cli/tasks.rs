@@ -113,7 +113,7 @@ fn describe(found: &Value) -> String {
         ("Flow", "flowId"),
         ("Notify", "notifyPolicy"),
         ("Delivery", "deliveryStatus"),
-        ("Note", "remark"),
+        ("Note", "note"),
         ("Created", "createdAt"),
         ("Started", "startedAt"),
         ("Ended", "endedAt"),

@@ -68,7 +68,8 @@ impl Hosts {
 
 async fn ask(asker: &Asker, node: Option<&NodeRef>, host: &str, port: u16) -> Result<(), super::Refusal> {
     let (session, name) = (asker.session.clone(), host.to_owned());
-    if asker.app.store.run(move |tx| host_grants::covers(tx, &session, &name, port)).await? {
+    let above = crate::tasks::agents_above(&asker.origin, session.key.agent());
+    if asker.app.store.run(move |tx| host_grants::covers(tx, &session, &above, &name, port)).await? {
         return Ok(());
     }
     let question = Question(asker, random::short_id());

@@ -262,6 +262,10 @@ async fn ask(asker: &Asker, id: String, call_id: Option<&str>, claim: &Claim, re
 fn card(asker: &Asker, call_id: Option<&str>, Claim { call, grants, node }: &Claim, reason: &str) -> Card {
     let shown = |text: &str| escape(&redact::text(text));
     let grants: Vec<_> = match call {
+        // A grant to this agent alone would not spare the next question.
+        Call::Host { .. } if !crate::tasks::agents_above(&asker.origin, asker.session.key.agent()).is_empty() => {
+            Vec::new()
+        }
         Call::Host { host, port } => vec![shown(&format!("connections to {host}:{port}"))],
         _ => grants.iter().map(|grant| shown(&grant.to_string())).collect(),
     };

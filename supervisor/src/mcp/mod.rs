@@ -123,6 +123,7 @@ fn servers_of(asker: &Asker) -> Vec<Arc<Server>> {
     let usable = configured.iter().filter(|(name, entry)| {
         entry.is_enabled()
             && entry.is_for(&agent.id)
+            && crate::tasks::agents_above(&asker.origin, &agent.id).iter().all(|above| entry.is_for(above))
             && (is_owner || entry.guests)
             && obstacle(&settings, name, entry).is_none()
     });

@@ -67,9 +67,9 @@ pub struct Handle {
     plan: Arc<Plan>,
 }
 
-/// Whether only the owner is party to this turn and its session.
+/// Whether only the owner is party to this turn and its session, and no other agent has borrowed this one.
 pub fn is_private(asker: &Asker) -> bool {
-    asker.origin.profile() == Profile::Owner && !asker.session.key.is_room()
+    asker.origin.profile() == Profile::Owner && !asker.session.key.is_room() && asker.session.setup.lent_to.is_empty()
 }
 
 fn search_settings(settings: &Settings, agent: &Agent) -> SearchSettings {

@@ -60,11 +60,14 @@ impl Tenant<'_> {
         let network = self.hosts.clone().map_or(CellNetwork::Listed, |hosts| CellNetwork::Gated(hosts));
         let prepended =
             agent.entry.tools.exec.path_prepend.as_ref().or(settings.config.tools.exec.path_prepend.as_ref());
-        let spec = CellSpec {
+        let mut spec = CellSpec {
             main_session: self.session.key.is_main(),
             path_prepend: prepended.into_iter().flatten().map(PathBuf::from).collect(),
             ..cell_spec(&settings, agent, &self.profile, &self.session.uuid, network)
         };
+        if self.profile == Profile::Owner && !self.session.setup.lent_to.is_empty() {
+            spec.home.set_file_name(format!("home-for-{}", self.session.setup.lent_to.join("+")));
+        }
         let (machine, subfolder) = (self.app.machine.clone(), self.subfolder());
         let cell = spawn_blocking(move || machine.cell_at(spec, subfolder.as_deref())).await??;
         cell.add_variables(crate::skills::environment(&settings, agent, &self.profile));

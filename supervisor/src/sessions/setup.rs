@@ -26,6 +26,9 @@ pub struct Setup {
     /// An editor's servers by name, each shaped as an entry of `mcp.servers`.
     #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
     pub mcp_servers: serde_json::Map<String, Value>,
+    /// Of a subagent: the other agents that it works for without being let into its own agent's home and memory.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lent_to: Vec<String>,
     /// What `/think` chose.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thinking: Option<String>,

@@ -20,10 +20,15 @@ pub fn add(tx: &Tx, session: &Session, always: bool, host: &str, port: u16) -> R
     tx.change("INSERT INTO host_grants VALUES (?, ?, ?, ?, ?)", row).map(drop)
 }
 
-pub fn covers(tx: &Tx, session: &Session, host: &str, port: u16) -> Result<bool> {
-    let sql =
-        "SELECT 1 FROM host_grants WHERE agent = ? AND host = ? AND port = ? AND (session IS NULL OR session = ?)";
-    Ok(tx.one(sql, params![session.key.agent(), host, port, session.id], |_| Ok(()))?.is_some())
+/// A grant to the session's agent counts only if each agent in `above` has one too.
+pub fn covers(tx: &Tx, session: &Session, above: &[String], host: &str, port: u16) -> Result<bool> {
+    let sql = "SELECT 1 FROM host_grants WHERE agent = ? AND host = ? AND port = ? AND session IS ?";
+    let has = |agent: &str, session: Option<i64>| -> Result<bool> {
+        Ok(tx.one(sql, params![agent, host, port, session], |_| Ok(()))?.is_some())
+    };
+    let mut agents = above.iter().map(String::as_str).chain([session.key.agent()]);
+    Ok(has(session.key.agent(), Some(session.id))?
+        || agents.try_fold(true, |all, id| has(id, None).map(|it| all && it))?)
 }
 
 pub fn list(tx: &Tx) -> Result<Vec<HostGrant>> {

@@ -115,19 +115,20 @@ pub fn reset(tx: &Tx, session: &mut Session, reason: &str) -> Result<()> {
     transcript::mark_reset(tx, session, reason)
 }
 
-/// Sessions that are too old, or beyond the newest `keep`, and that no chat is bound to.
+/// Sessions that are too old, or beyond the newest `keep`, and that no chat is bound to. Subagents give way first.
 pub fn stale(tx: &Tx, before: Millis, keep: u32) -> Result<Vec<Session>> {
     let sql = "SELECT * FROM sessions WHERE (updated_at < ?
-        OR id IN (SELECT id FROM sessions ORDER BY updated_at DESC LIMIT -1 OFFSET ?))
+        OR id IN (SELECT id FROM sessions ORDER BY key GLOB 'agent:*:subagent:*', updated_at DESC LIMIT -1 OFFSET ?))
         AND key NOT GLOB 'agent:*:acp:binding:*'
         AND id NOT IN (SELECT session FROM attached WHERE place GLOB 'chat:*')";
     tx.all(sql, params![before, keep], read)
 }
 
-/// False, and nothing is deleted, if it has been used since `session` was read.
+/// False, and nothing is deleted, if it has been used since `session` was read, or a message or task needs it.
 pub fn delete(tx: &Tx, session: &Session) -> Result<bool> {
     let sql = "DELETE FROM sessions WHERE id = ? AND updated_at = ?
-        AND NOT EXISTS (SELECT 1 FROM inbox WHERE session_key = sessions.key AND ended_at IS NULL)";
+        AND NOT EXISTS (SELECT 1 FROM inbox WHERE session_key = sessions.key AND ended_at IS NULL)
+        AND NOT EXISTS (SELECT 1 FROM tasks WHERE ended_at IS NULL AND sessions.key IN (session_key, owner_key))";
     Ok(tx.change(sql, params![session.id, session.updated_at])? > 0)
 }
 

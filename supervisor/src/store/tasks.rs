@@ -53,9 +53,11 @@ pub fn open_of(tx: &Tx, owner: &SessionKey) -> Result<Vec<Task>> {
     select(tx, "WHERE owner_key = ? AND ended_at IS NULL ORDER BY rowid", [owner.as_str()])
 }
 
-/// Newest first.
+/// All that are open, and of the others those among the latest `limit`. Newest first.
 pub fn latest_of(tx: &Tx, owner: &SessionKey, limit: u32) -> Result<Vec<Task>> {
-    select(tx, "WHERE owner_key = ? ORDER BY rowid DESC LIMIT ?", params![owner.as_str(), limit])
+    let rest = "WHERE owner_key = ?1 AND (ended_at IS NULL
+        OR rowid IN (SELECT rowid FROM tasks WHERE owner_key = ?1 ORDER BY rowid DESC LIMIT ?2)) ORDER BY rowid DESC";
+    select(tx, rest, params![owner.as_str(), limit])
 }
 
 pub fn of_flow(tx: &Tx, flow: &str) -> Result<Vec<Task>> {
@@ -71,7 +73,7 @@ pub fn count_open(tx: &Tx) -> Result<u32> {
 pub fn list(tx: &Tx, filter: &Filter, limit: u32) -> Result<Vec<Task>> {
     let rest = "WHERE (?1 = '[]' OR record ->> 'state' IN (SELECT value FROM json_each(?1)))
         AND (?2 = 'null' OR record -> 'kind' = ?2)
-        AND (?3 IS NULL OR instr(session_key, 'agent:' || ?3 || ':') = 1)
+        AND (?3 IS NULL OR instr(session_key, 'agent:' || lower(?3) || ':') = 1)
         AND (?4 IS NULL OR ?4 IN (session_key, owner_key))
         AND (?5 IS NULL OR record ->> 'flow' = ?5)
         AND (?6 IS NULL OR rowid < (SELECT rowid FROM tasks WHERE id = ?6))

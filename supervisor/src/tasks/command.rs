@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
-use super::task::{Delivery, Task};
-use super::{ancestors, cancel};
+use super::ancestors;
+use super::lifecycle::dismiss;
+use super::task::Task;
 use crate::inbox::{ChatCommand, Command, Reply, refusal};
 use crate::store::{self, Tx};
 
@@ -35,20 +36,14 @@ fn run(command: &mut Command, words: &str) -> Result<String> {
         }
         ["info" | "log", id] => {
             let task = named(id)?;
-            let details = [Some(format!("Session: {}", task.session)), task.remark.clone(), task.result.clone()];
+            let details = [Some(format!("Session: {}", task.session)), task.note.clone(), task.result.clone()];
             Ok(tree(tx, &task, 0)? + &details.into_iter().flatten().collect::<Vec<_>>().join("\n"))
         }
         ["stop" | "kill" | "cancel", id] => {
             command.own_session_only()?;
-            let mut doomed = if id == "all" { own.clone() } else { vec![named(id)?] };
-            doomed.retain(Task::is_open);
-            // The person knows, and wants no turn about it. A subagent that waits for it has to hear.
-            for task in doomed.iter().filter(|task| task.owner.as_ref().is_some_and(|owner| owner.session == *key)) {
-                store::tasks::save(tx, &Task { delivery: Delivery::NotApplicable, ..task.clone() })?;
-            }
+            let doomed = if id == "all" { own.clone() } else { vec![named(id)?] };
             let reason = format!("{} cancelled it.", command.origin.who());
-            doomed.iter().try_for_each(|task| cancel(command.app, tx, &task.id, &reason).map(drop))?;
-            Ok(format!("Stopped {}.", doomed.len()))
+            Ok(format!("Stopped {}.", dismiss(command.app, tx, key, doomed, &reason)?))
         }
         _ => Err(refusal("Usage: /subagents [info ID | stop ID | stop all]")),
     }

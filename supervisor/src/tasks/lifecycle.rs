@@ -15,6 +15,8 @@ use crate::inbox::{self, Outcome};
 use crate::store::inbox::{InboxId, Received};
 use crate::store::{self, Tx};
 
+const PARENT_STOPPED: &str = "What started it was stopped.";
+
 /// Lists a job's or a hook's run. Whoever started it delivers its answer.
 pub fn admitted(app: &Arc<App>, tx: &Tx, message: &Received) -> Result<()> {
     let Some(delegate) = message.envelope.origin.as_delegate().filter(|delegate| delegate.depth == 0) else {
@@ -62,18 +64,21 @@ pub fn settled(app: &Arc<App>, tx: &Tx, messages: &[Received], outcome: &Outcome
     report::forward_late_answer(app, tx, messages, outcome)?;
     for mut task in store::tasks::open_in(tx, &first.session_key)? {
         let is_its_run = messages.iter().any(|message| message.run_id == task.run_id);
-        let has_session = is_subagent(&task.session) && task.state == State::Running;
+        // A chat command or a dropped message had no turn, and says nothing of the task.
+        let is_its_turn = is_subagent(&task.session) && task.state == State::Running && first.turn.is_some();
         match State::of(outcome) {
-            State::Succeeded if has_session => {
+            State::Succeeded if is_its_turn => {
                 task.result = Some(outcome.text.clone());
                 store::tasks::save(tx, &task)?;
-                end_if_idle(app, tx, &task.session)?;
             }
-            state if is_its_run || has_session && first.turn.is_some() => end(app, tx, &task.id, state, &outcome.text)?,
+            state if is_its_run || is_its_turn => end(app, tx, &task.id, state, &outcome.text)?,
             _ => {}
         }
     }
-    Ok(())
+    if first.turn.is_some() && outcome.has_code(Outcome::TIMEOUT) {
+        stopped(app, tx, &first.session_key, first.turn)?;
+    }
+    end_if_idle(app, tx, &first.session_key)
 }
 
 fn end_if_idle(app: &Arc<App>, tx: &Tx, session: &SessionKey) -> Result<()> {
@@ -91,25 +96,40 @@ fn end_if_idle(app: &Arc<App>, tx: &Tx, session: &SessionKey) -> Result<()> {
 
 /// A stop takes the tree with it: all that the session started, or all that one turn did.
 pub fn stopped(app: &Arc<App>, tx: &Tx, key: &SessionKey, only: Option<InboxId>) -> Result<()> {
-    let mut doomed = store::tasks::open_of(tx, key)?;
-    doomed.retain(|task| only.is_none() || task.owner.as_ref().is_some_and(|owner| owner.turn == only));
-    // Before any is cancelled, as that ends those that wait for it. Their results would wake whoever has just stopped.
-    for task in &mut doomed {
-        task.delivery = Delivery::NotApplicable;
-        store::tasks::save(tx, task)?;
-    }
     // A subagent that only waits for its own has no turn whose end would be its own.
     if only.is_none() && is_subagent(key) {
         for task in store::tasks::open_in(tx, key)? {
             end(app, tx, &task.id, State::Cancelled, "Its session was stopped.")?;
         }
     }
-    doomed.iter().try_for_each(|task| cancel(app, tx, &task.id, "What started it was stopped.").map(drop))
+    let mut doomed = store::tasks::open_of(tx, key)?;
+    doomed.retain(|task| only.is_none() || task.owner.as_ref().is_some_and(|owner| owner.turn == only));
+    dismiss(app, tx, key, doomed, PARENT_STOPPED).map(drop)
 }
 
-/// False if it had ended already.
+/// Cancels tasks for the session `by`, which gets no turn about them. Returns how many were open.
+pub(super) fn dismiss(app: &Arc<App>, tx: &Tx, by: &SessionKey, mut tasks: Vec<Task>, reason: &str) -> Result<usize> {
+    tasks.retain(Task::is_open);
+    // Before any is cancelled, as that ends those that wait for it.
+    for task in tasks.iter_mut().filter(|task| task.owner.as_ref().is_some_and(|owner| owner.session == *by)) {
+        task.delivery = Delivery::NotApplicable;
+        store::tasks::save(tx, task)?;
+    }
+    for task in &tasks {
+        cancel(app, tx, &task.id, reason)?;
+    }
+    Ok(tasks.len())
+}
+
+/// False if it and all that it started had ended already.
 pub fn cancel(app: &Arc<App>, tx: &Tx, id: &str, reason: &str) -> Result<bool> {
-    let Some(task) = store::tasks::find(tx, id)?.filter(Task::is_open) else { return Ok(false) };
+    let Some(task) = store::tasks::find(tx, id)? else { return Ok(false) };
+    if !task.is_open() {
+        // A job's or a client's run ends with its turn, and its subagents go on.
+        let mut below = store::tasks::open_of(tx, &task.session)?;
+        below.retain(|child| child.parent.as_ref() == Some(&task.id));
+        return Ok(dismiss(app, tx, &task.session, below, PARENT_STOPPED)? > 0);
+    }
     end(app, tx, id, State::Cancelled, reason)?;
     if !is_subagent(&task.session)
         && let Some(message) = store::inbox::find(tx, &task.run_id)?
@@ -119,9 +139,16 @@ pub fn cancel(app: &Arc<App>, tx: &Tx, id: &str, reason: &str) -> Result<bool> {
     Ok(true)
 }
 
+/// Ends a task, and moves on what waits for it.
+fn end(app: &Arc<App>, tx: &Tx, id: &str, state: State, result: &str) -> Result<()> {
+    let Some(task) = close(app, tx, id, state, result)? else { return Ok(()) };
+    flow::advance(app, tx, &task)?;
+    task.owner.map_or(Ok(()), |owner| end_if_idle(app, tx, &owner.session))
+}
+
 /// The one place where a task ends. It is read afresh, since ending one task can end others.
-pub(super) fn end(app: &Arc<App>, tx: &Tx, id: &str, state: State, result: &str) -> Result<()> {
-    let Some(mut task) = store::tasks::find(tx, id)?.filter(Task::is_open) else { return Ok(()) };
+pub(super) fn close(app: &Arc<App>, tx: &Tx, id: &str, state: State, result: &str) -> Result<Option<Task>> {
+    let Some(mut task) = store::tasks::find(tx, id)?.filter(Task::is_open) else { return Ok(None) };
     (task.state, task.result, task.held, task.ended_at) = (state, Some(result.to_owned()), None, Some(clock::now()));
     if task.delivery == Delivery::Pending {
         task.delivery = report::result(app, tx, &task)?;
@@ -133,11 +160,11 @@ pub(super) fn end(app: &Arc<App>, tx: &Tx, id: &str, state: State, result: &str)
         // This ends its process too, which would otherwise push a person's warm agent out of the pool.
         inbox::stop(app, tx, &task.session, None)?;
     }
-    flow::advance(app, tx, &task)?;
-    task.owner.map_or(Ok(()), |owner| end_if_idle(app, tx, &owner.session))
+    Ok(Some(task))
 }
 
-pub(super) fn save(app: &Arc<App>, tx: &Tx, task: &Task) -> Result<()> {
+/// Stores a change that clients should hear of.
+pub fn save(app: &Arc<App>, tx: &Tx, task: &Task) -> Result<()> {
     store::tasks::save(tx, task)?;
     let (app, summary) = (app.clone(), task.to_wire(tx)?);
     tx.after_commit(move || app.events.emit(Topic::Task, || json!({"action": "upserted", "task": summary})));

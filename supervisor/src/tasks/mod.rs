@@ -15,8 +15,8 @@ mod tools;
 mod worktree;
 
 pub use command::COMMANDS;
-pub use lifecycle::{admitted, began, cancel, record_cli, settled, stopped};
-pub use rights::{ancestors, is_subagent, job_of, max_depth, narrow};
+pub use lifecycle::{admitted, began, cancel, record_cli, save, settled, stopped};
+pub use rights::{agents_above, ancestors, is_subagent, job_of, max_depth, narrow};
 pub use settings::SubagentSettings;
 pub use task::{Kind, Notify, State, Task};
 

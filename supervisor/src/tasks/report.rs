@@ -25,11 +25,15 @@ pub fn is_result(message: &Received) -> bool {
 
 /// For a model, to be marked as untrusted.
 pub fn facts(task: &Task) -> Value {
-    let result =
-        task.result.as_deref().filter(|_| !task.is_open()).map(|result| head_and_tail(result, MAX_RESULT_CHARS));
+    facts_within(task, MAX_RESULT_CHARS)
+}
+
+pub fn facts_within(task: &Task, max_chars: usize) -> Value {
+    let result = task.result.as_deref().filter(|_| !task.is_open());
+    let result = result.map(|result| head_and_tail(result, max_chars.min(MAX_RESULT_CHARS)));
     let mut facts = json!({"taskId": task.id, "label": task.title, "status": task.state, "sessionKey": task.session, "result": result});
-    if let Some(remark) = &task.remark {
-        facts["note"] = remark.as_str().into();
+    if let Some(note) = &task.note {
+        facts["note"] = note.as_str().into();
     }
     facts
 }
@@ -38,8 +42,8 @@ pub fn facts(task: &Task) -> Value {
 pub fn result(app: &Arc<App>, tx: &Tx, task: &Task) -> Result<Delivery> {
     let Some(owner) = task.owner.as_ref().filter(|owner| app.settings().agent(owner.session.agent()).is_ok()) else {
         let result = head_and_tail(task.result.as_deref().unwrap_or_default(), MAX_RESULT_CHARS);
-        tell(app, tx, &task.origin, format!("{}\n\n{result}", headline(task)))?;
-        return Ok(Delivery::Delivered);
+        let was_told = tell(app, tx, &task.origin, format!("{}\n\n{result}", headline(task)))?;
+        return Ok(if was_told { Delivery::Delivered } else { Delivery::NotApplicable });
     };
     change(app, tx, task)?;
     let text = format!(
@@ -55,7 +59,10 @@ pub fn result(app: &Arc<App>, tx: &Tx, task: &Task) -> Result<Delivery> {
 }
 
 pub fn change(app: &Arc<App>, tx: &Tx, task: &Task) -> Result<()> {
-    if task.notify == Notify::StateChanges { tell(app, tx, &task.origin, headline(task)) } else { Ok(()) }
+    if task.notify == Notify::StateChanges {
+        tell(app, tx, &task.origin, headline(task))?;
+    }
+    Ok(())
 }
 
 /// A job's run is over by the time that it answers a subagent's result, so nothing else would deliver that answer.
@@ -66,7 +73,7 @@ pub fn forward_late_answer(app: &Arc<App>, tx: &Tx, messages: &[Received], outco
     let is_news = !text.is_empty() && outcome.status != Status::Aborted && !outcome.has_code(Outcome::BUDGET);
     match messages.first().filter(is_jobs) {
         Some(first) if is_news && messages.iter().all(is_result) => {
-            tell(app, tx, &first.envelope.origin, text.to_owned())
+            tell(app, tx, &first.envelope.origin, text.to_owned()).map(drop)
         }
         _ => Ok(()),
     }
@@ -77,11 +84,14 @@ fn headline(task: &Task) -> String {
     literal(&format!("The task {} ({}) {phrase}.", task.id, task.title))
 }
 
-fn tell(app: &Arc<App>, tx: &Tx, origin: &Origin, markdown: String) -> Result<()> {
-    match origin.principal().route() {
-        Some(route) => delivery::notify(app, tx, route, markdown),
-        None => chats::owner_addresses(&app.settings())
-            .iter()
-            .try_for_each(|owner| delivery::send_to(app, tx, owner, markdown.clone()).map(drop)),
+/// False if there is no chat to tell.
+fn tell(app: &Arc<App>, tx: &Tx, origin: &Origin, markdown: String) -> Result<bool> {
+    if let Some(route) = origin.principal().route() {
+        return delivery::notify(app, tx, route, markdown).map(|()| true);
     }
+    let owners = chats::owner_addresses(&app.settings());
+    for owner in &owners {
+        delivery::send_to(app, tx, owner, markdown.clone())?;
+    }
+    Ok(!owners.is_empty())
 }

@@ -1,7 +1,6 @@
-//! Where delegated work stands in its tree, and what it is left of the sandbox.
+//! Where delegated work stands in its tree, and what it is left of its agent's rights.
 
 use anyhow::Result;
-use openclaw_node::WorkspaceAccess;
 use openclaw_protocol::session_key::SessionKey;
 
 use crate::config::{Agent, Settings};
@@ -46,11 +45,25 @@ pub fn ancestors(tx: &Tx, key: &SessionKey) -> Result<Vec<SessionKey>> {
     Ok(line.split_off(1))
 }
 
-/// Takes out of the agent's sandbox what those who handed the work down do not have themselves.
+/// The other agents that handed this work down to `agent`.
+pub fn agents_above(origin: &Origin, agent: &str) -> Vec<String> {
+    origin.as_delegate().into_iter().flat_map(|delegate| &delegate.agents).filter(|id| *id != agent).cloned().collect()
+}
+
+/// Takes from the agent what those who handed the work down do not have themselves.
 pub fn narrow(settings: &Settings, agent: &mut Agent, origin: &Origin) {
-    let handed_down_by = origin.as_delegate().into_iter().flat_map(|delegate| &delegate.agents);
-    for id in handed_down_by.filter(|id| **id != agent.id) {
-        let above = settings.agents.get(id).map(|above| above.sandbox.clone()).unwrap_or_default();
+    let skills_of = |agent: &Agent| agent.entry.skills.clone().or(settings.config.agents.defaults.skills.clone());
+    for id in agents_above(origin, &agent.id) {
+        let above = settings.agents.get(&id);
+        // A skill brings its keys and its folder.
+        if let Some(mut skills) = above.map_or(Some(Vec::new()), skills_of) {
+            if let Some(own) = skills_of(agent) {
+                skills.retain(|name| own.iter().any(|own| own.trim().eq_ignore_ascii_case(name.trim())));
+            }
+            agent.entry.skills = Some(skills);
+        }
+
+        let above = above.map(|above| above.sandbox.clone()).unwrap_or_default();
         let own = &mut agent.sandbox;
         let within = |path: &std::path::PathBuf, opened: &[std::path::PathBuf]| {
             let plain = !path.components().any(|part| part == std::path::Component::ParentDir);
@@ -64,9 +77,8 @@ pub fn narrow(settings: &Settings, agent: &mut Agent, origin: &Origin) {
         if own.network_fallback != above.network_fallback {
             own.network_fallback = own.network_fallback.filter(|it| *it != openclaw_node::NetworkFallback::Open);
         }
-        let rank =
-            |access| [WorkspaceAccess::None, WorkspaceAccess::Ro].iter().position(|it| *it == access).unwrap_or(2);
-        let access = std::cmp::min_by_key(own.workspace_access(false), above.workspace_access(false), |it| rank(*it));
+        own.ceiling = own.ceiling.filter(|_| own.ceiling == above.ceiling);
+        let access = own.workspace_access(false).min(above.workspace_access(false));
         (own.mode, own.workspace_access) = (None, Some(access));
     }
 }

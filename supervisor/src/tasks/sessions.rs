@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::task::{Kind, Notify, Task};
-use super::tools::{check_room, owner, spec};
+use super::tools::{check_room, own_task, owner, spec, task_of};
 use super::{ancestors, flow, is_subagent, rights};
 use crate::gate::Asker;
 use crate::inbox::{self, Envelope, Profile};
@@ -124,7 +124,7 @@ fn is_in_tree(tx: &Tx, asker: &Asker, key: &SessionKey) -> Result<bool> {
 /// One that cannot be seen is said not to exist.
 fn find(tx: &Tx, asker: &Asker, name: Option<&str>) -> Result<Session> {
     let name = name.context("give `sessionKey`")?;
-    let key = match store::tasks::find(tx, name)? {
+    let key = match store::tasks::find(tx, name)?.or_else(|| own_task(tx, asker, name).ok()) {
         Some(task) => task.session,
         None => SessionKey::parse(name, asker.session.key.agent())?,
     };
@@ -179,6 +179,7 @@ fn send(tx: &Tx, asker: &Asker, target: Session, message: String) -> Result<Stri
     let mut task = Task::new(Kind::Subagent, &message, target.key, asker.origin.clone());
     task.origin = rights::child_of(&asker.origin, Some(asker.session.key.agent()), &task.id);
     (task.held, task.owner) = (Some(Box::new(Envelope::new(task.origin.clone(), text))), Some(owner(asker)));
+    task.parent = task_of(asker, tx)?;
     task.set_notify(Notify::DoneOnly);
     Ok(format!("Sent, as the task {}. The answer will come as a message.", flow::add(&asker.app, tx, task)?.id))
 }

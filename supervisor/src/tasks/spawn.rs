@@ -1,9 +1,10 @@
 //! From an order to a subagent: who it is, where it works, and with what rights.
 
 use anyhow::{Result, anyhow, bail, ensure};
-use openclaw_backends::Runtime;
+use openclaw_backends::{Runtime, Thinking};
 use openclaw_protocol::session_key::SessionKey;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::SubagentSettings;
 use super::rights::{self, SUBAGENT};
@@ -35,6 +36,12 @@ pub struct Order {
     pub notify: Option<Notify>,
     #[serde(alias = "timeoutSeconds")]
     pub run_timeout_seconds: Option<u32>,
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
+}
+
+impl Order {
+    pub const KEYS: &str = "task, label, agentId, model, thinking, node, after, notify and runTimeoutSeconds";
 }
 
 pub struct Parent {
@@ -42,6 +49,8 @@ pub struct Parent {
     pub owner: Option<Owner>,
     /// As it holds for its turn. `None` for an operator, whom no agent's settings bind.
     pub agent: Option<Agent>,
+    /// See [`Setup::lent_to`].
+    pub lent_to: Vec<String>,
 }
 
 pub struct Child {
@@ -67,15 +76,18 @@ pub fn prepare(app: &App, parent: &Parent, order: &Order) -> Result<Child> {
     let agent = settings.agent(named.as_deref().unwrap_or(&usual.id))?;
 
     let mut setup = match &parent.agent {
-        Some(above) => place(&rules, above, agent, &parent.origin.profile())?,
+        Some(above) => place(&rules, parent, above, agent)?,
         None => Setup::default(),
     };
-    if let Some(node) = given(&order.node) {
+    // Naming the machine that it is on anyway must not take it out of its parent's folder.
+    let is_there = |name: &String| app.nodes.find_one(name).is_ok_and(|node| Some(node.id) == setup.node);
+    if let Some(node) = given(&order.node).filter(|name| !is_there(name)) {
         (setup.node, setup.workspace, setup.subfolder) = (Some(node), None, None);
     }
     let node = setup.node.as_ref().or(agent.entry.node.as_ref());
     let moves = parent.agent.as_ref().is_some_and(|above| node != above.entry.node.as_ref());
-    setup.thinking = given(&order.thinking).or(rules.thinking);
+    let thinking = given(&order.thinking).or(rules.thinking).map(|level| level.parse::<Thinking>());
+    setup.thinking = thinking.transpose().map_err(anyhow::Error::msg)?.map(|level| level.to_string());
 
     // Another agent was picked for its own model.
     let model =
@@ -99,23 +111,28 @@ pub fn prepare(app: &App, parent: &Parent, order: &Order) -> Result<Child> {
     Ok(Child { task, setup, model: model.map(|_| choice.name()), moves })
 }
 
-/// Another agent's own workspace is closed to the parent, so it takes `allowAgents` to get a child into it.
-fn place(rules: &SubagentSettings, parent: &Agent, child: &Agent, profile: &Profile) -> Result<Setup> {
-    let is_other = child.id != parent.id;
-    match rules.lists(&child.id) {
-        Some(true) if is_other => return Ok(Setup::default()),
-        Some(false) if is_other => bail!("the agent {} is not in subagents.allowAgents", child.id),
-        None if is_other && *profile != Profile::Owner => {
-            bail!("only an owner's own conversation can start another agent, unless subagents.allowAgents lists it")
+/// What is another agent's own is closed to the parent, so it takes `allowAgents` to get a child into it.
+fn place(rules: &SubagentSettings, parent: &Parent, above: &Agent, child: &Agent) -> Result<Setup> {
+    let mut lent_to = parent.lent_to.clone();
+    if child.id != above.id {
+        match rules.lists(&child.id) {
+            // The list of an agent that is lent itself opens nothing to the one that borrowed it.
+            Some(true) if lent_to.is_empty() => return Ok(Setup::default()),
+            Some(false) => bail!("the agent {} is not in subagents.allowAgents", child.id),
+            None if parent.origin.profile() != Profile::Owner => {
+                bail!("only an owner's own conversation can start another agent, unless subagents.allowAgents lists it")
+            }
+            _ => lent_to.push(above.id.clone()),
         }
-        _ if is_other && child.entry.node.is_some() => return Ok(Setup::default()),
-        _ => {}
+        if child.entry.node.is_some() {
+            return Ok(Setup { lent_to, ..Setup::default() });
+        }
     }
-    let workspace = match parent.entry.node {
-        Some(_) => parent.entry.workspace.clone().map(Into::into),
-        None => Some(parent.workspace.clone()),
+    let workspace = match above.entry.node {
+        Some(_) => above.entry.workspace.clone().map(Into::into),
+        None => Some(above.workspace.clone()),
     };
-    Ok(Setup { workspace, node: parent.entry.node.clone(), ..Setup::default() })
+    Ok(Setup { workspace, node: above.entry.node.clone(), lent_to, ..Setup::default() })
 }
 
 impl Child {

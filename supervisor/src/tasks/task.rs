@@ -36,7 +36,7 @@ pub struct Task {
     pub notify: Notify,
     pub result: Option<String>,
     /// What of it lies elsewhere, such as the branch of a worktree.
-    pub remark: Option<String>,
+    pub note: Option<String>,
     pub delivery: Delivery,
     pub created_at: Millis,
     pub started_at: Option<Millis>,
@@ -145,7 +145,7 @@ impl Task {
             held: None,
             notify: Notify::Silent,
             result: None,
-            remark: None,
+            note: None,
             delivery: Delivery::NotApplicable,
             created_at: clock::now(),
             started_at: None,
@@ -192,7 +192,7 @@ impl Task {
             "childSessionKey": self.session, "ownerKey": owner, "requestedBy": self.origin.principal().who(),
             "runId": self.run_id, "flowId": self.flow, "parentTaskId": self.parent, "after": self.after,
             "notifyPolicy": self.notify, "deliveryStatus": self.delivery, "progressSummary": self.progress(tx)?,
-            "terminalSummary": summary, "remark": self.remark,
+            "terminalSummary": summary, "note": self.note,
             "createdAt": self.created_at, "startedAt": self.started_at, "endedAt": self.ended_at,
             "updatedAt": self.ended_at.or(self.started_at).unwrap_or(self.created_at),
         }))

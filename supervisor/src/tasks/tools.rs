@@ -9,9 +9,10 @@ use openclaw_protocol::session_key::SessionKey;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::lifecycle::dismiss;
 use super::spawn::{self, Child, Order, Parent};
 use super::task::{Owner, Task};
-use super::{SubagentSettings, cancel, flow, is_subagent, report, worktree};
+use super::{SubagentSettings, flow, is_subagent, report, worktree};
 use crate::agents::choice;
 use crate::gate::Asker;
 use crate::inbox::Profile;
@@ -20,8 +21,6 @@ use crate::tools::{self, Request, Toolset};
 use crate::turns::{Workplace, untrusted};
 
 const MAX_LISTED: u32 = 50;
-/// Over all sessions, so that a tree cannot grow by its depth.
-const MAX_OPEN_TASKS: u32 = 1000;
 const USUAL_WAIT: u32 = 1800;
 
 pub struct Subagents;
@@ -110,7 +109,8 @@ fn prepare(asker: &Asker, workplace: &Workplace, order: &Order) -> Result<Child>
     let mut agent = asker.agent()?;
     // A label could lead the child to another machine than this turn's.
     agent.entry.node = workplace.node().map(str::to_owned);
-    let parent = Parent { origin: asker.origin.clone(), owner: Some(owner(asker)), agent: Some(agent) };
+    let lent_to = asker.session.setup.lent_to.clone();
+    let parent = Parent { origin: asker.origin.clone(), owner: Some(owner(asker)), agent: Some(agent), lent_to };
     let mut child = spawn::prepare(&asker.app, &parent, order)?;
     let is_guest = asker.origin.profile() != Profile::Owner;
     let may_move = !is_guest && asker.judge()?.offers("nodes");
@@ -136,8 +136,13 @@ pub(super) fn check_room(asker: &Asker, tx: &Tx) -> Result<()> {
         open < most,
         "{open} tasks of yours are open (subagents.maxChildrenPerAgent); wait for one with `subagents`"
     );
-    ensure!(store::tasks::count_open(tx)? < MAX_OPEN_TASKS, "{MAX_OPEN_TASKS} tasks are open; wait for some to end");
-    Ok(())
+    flow::check_room(tx)
+}
+
+/// The task that this turn works for.
+pub(super) fn task_of(asker: &Asker, tx: &Tx) -> Result<Option<String>> {
+    let is_it = |task: &Task| is_subagent(&task.session) || task.run_id == asker.run_id;
+    Ok(store::tasks::open_in(tx, &asker.session.key)?.into_iter().find(is_it).map(|task| task.id))
 }
 
 async fn start(asker: &Asker, workplace: &Workplace, order: Order) -> Result<String> {
@@ -146,15 +151,13 @@ async fn start(asker: &Asker, workplace: &Workplace, order: Order) -> Result<Str
     let open = move |tx: &Tx| {
         check_room(&parent, tx)?;
         let after = after.iter().map(|name| own_task(tx, &parent, name).map(|task| task.id)).collect::<Result<_>>()?;
-        let above = store::tasks::open_in(tx, &parent.session.key)?.into_iter();
-        let mut above = above.filter(|task| is_subagent(&task.session) || task.run_id == parent.run_id);
-        Ok((child.open_session(tx)?, Task { after, parent: above.next().map(|task| task.id), ..child.task }))
+        Ok((child.open_session(tx)?, Task { after, parent: task_of(&parent, tx)?, ..child.task }))
     };
     let (mut session, mut task) = asker.app.store.run(open).await?;
     if order.worktree == Some(true) {
         let child = Asker { session: session.clone(), origin: task.origin.clone(), ..asker.clone() };
-        let (folder, remark) = worktree::add(&child, &task.id).await?;
-        (session.setup.subfolder, task.remark) = (Some(folder), Some(remark));
+        let (folder, note) = worktree::add(&child, &task.id).await?;
+        (session.setup.subfolder, task.note) = (Some(folder), Some(note));
     }
     let parent = asker.clone();
     let add = move |tx: &Tx| {
@@ -164,7 +167,8 @@ async fn start(asker: &Asker, workplace: &Workplace, order: Order) -> Result<Str
     };
     let task = asker.app.store.run(add).await?;
     let next = "Its result will come as a message. End your turn, or call `subagents` with the action `wait`.";
-    let note = task.remark.map_or_else(|| next.to_owned(), |remark| format!("{remark} {next}"));
+    let ignored = order.unknown.keys().map(|key| format!("`{key}` is no argument, and was ignored."));
+    let note = ignored.chain(task.note).chain([next.to_owned()]).collect::<Vec<_>>().join(" ");
     Ok(json!({"status": "accepted", "taskId": task.id, "runId": task.run_id, "childSessionKey": task.session, "note": note}).to_string())
 }
 
@@ -175,7 +179,7 @@ fn own_tasks(tx: &Tx, asker: &Asker) -> Result<Vec<Task>> {
     Ok(tasks)
 }
 
-fn own_task(tx: &Tx, asker: &Asker, name: &str) -> Result<Task> {
+pub(super) fn own_task(tx: &Tx, asker: &Asker, name: &str) -> Result<Task> {
     let names = |task: &Task| [&task.id, &task.title, task.session.as_str()].contains(&name.trim());
     own_tasks(tx, asker)?
         .into_iter()
@@ -200,14 +204,8 @@ async fn manage(asker: &Asker, Management { action, target, timeout_seconds }: M
             Action::Result => report::facts(&named()?),
             Action::Cancel => {
                 let doomed = if target.as_deref() == Some("all") { own_tasks(tx, &parent)? } else { vec![named()?] };
-                let doomed: Vec<_> = doomed.into_iter().filter(Task::is_open).collect();
-                for task in &doomed {
-                    store::tasks::save(tx, &Task { delivery: super::task::Delivery::NotApplicable, ..task.clone() })?;
-                }
-                doomed
-                    .iter()
-                    .try_for_each(|task| cancel(&parent.app, tx, &task.id, "Its parent cancelled it.").map(drop))?;
-                return Ok(format!("Cancelled {}.", doomed.len()));
+                let count = dismiss(&parent.app, tx, &parent.session.key, doomed, "Its parent cancelled it.")?;
+                return Ok(format!("Cancelled {count}."));
             }
             Action::List | Action::Wait => {
                 let line = |task: &Task| {

@@ -22,6 +22,6 @@ pub async fn add(child: &Asker, task: &str) -> Result<(PathBuf, String)> {
     );
     let ran = Workplace::open(child).await?.cell.run_own(&script, None, DEADLINE).await?;
     ensure!(ran.exit_code == Some(0), "no worktree could be made: {}", ran.output.trim());
-    let remark = format!("It works in {folder}, on the branch {branch}. Both stay until they are merged or removed.");
-    Ok((child.session.setup.subfolder.clone().unwrap_or_default().join(folder), remark))
+    let note = format!("It works in {folder}, on the branch {branch}. Both stay until they are merged or removed.");
+    Ok((child.session.setup.subfolder.clone().unwrap_or_default().join(folder), note))
 }

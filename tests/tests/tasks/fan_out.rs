@@ -1,30 +1,36 @@
-//! A claude parent with a child on each other backend, one of them on a node, and one turn at a time.
+//! A claude parent with children on codex, claude-agent-acp and the embedded loop, the last on a node. One turn at a time.
 
 use openclaw_tests::nodes::NodeHome;
 use openclaw_tests::processes::{descendants, wait_until_gone};
 use openclaw_tests::{Backend, Operator, Scene, assert_has, eventually, peers};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{WAIT, all_is_quiet, lines, results, spawn, task_is, tasks, unasked};
 
 const CHILDREN: [&str; 3] = ["codex", "acp", "remote"];
 
 async fn scene() -> Option<Scene> {
-    let codex = peers::program("codex")?;
+    let (codex, acp) = (peers::program("codex")?, peers::program("claude-agent-acp")?);
+    let node = peers::installed("Node.js 24", peers::folder().join("bin/node24"))?.canonicalize().unwrap();
     let mut scene = Scene::with_backend(Backend::Claude, unasked(json!({}))).await?;
+    scene.env.push(("PATH".into(), format!("{}:/usr/bin:/bin", node.parent().unwrap().display())));
     let provider =
         |api: &str| json!({"baseUrl": format!("{}/v1", scene.model.url), "api": api, "apiKey": Scene::MODEL_KEY});
-    let scripted = json!({"protocol": "acp", "command": concat!(env!("CARGO_MANIFEST_DIR"), "/servers/acp-agent.mjs")});
     scene.configure(json!({
         "models": {"providers": {"responses": provider("openai-responses"), "chat": provider("openai-completions")}},
         "agents": {
             "defaults": {
                 "maxConcurrent": 1, "subagents": {"maxConcurrent": 1},
-                "models": {"responses/gpt-5.5": {"agentRuntime": {"id": "codex-cli"}}},
-                "cliBackends": {"codex-cli": {"command": codex}, "scripted": scripted},
+                "models": {
+                    "responses/gpt-5.5": {"agentRuntime": {"id": "codex-cli"}},
+                    "mock/claude-opus-5": {"agentRuntime": {"id": "claude-agent-acp"}},
+                },
+                "cliBackends": {"codex-cli": {"command": codex}, "claude-agent-acp": {"command": acp}},
+                // conda's Node.js reads OpenSSL's files from its prefix.
+                "sandbox": {"read": [node.ancestors().nth(2)]},
             },
             "entries": {
-                "main": {}, "codex": {"model": "responses/gpt-5.5"}, "acp": {"model": "scripted/default"},
+                "main": {}, "codex": {"model": "responses/gpt-5.5"}, "acp": {"model": "mock/claude-opus-5"},
                 "remote": {"model": "chat/m1", "node": "box"},
             },
         },
@@ -41,17 +47,22 @@ fn script() -> String {
     CHILDREN.iter().map(child).chain([WAIT.to_owned()]).collect::<Vec<_>>().join("\n")
 }
 
+/// What ran the session's latest turn.
+async fn runtime_of(operator: &mut Operator, session: &Value) -> Value {
+    let history = operator.call("chat.history", json!({"sessionKey": session})).await;
+    history["messages"].as_array().unwrap().last().unwrap()["runtime"].clone()
+}
+
 async fn each_result_came_once(scene: &Scene, node: &NodeHome, operator: &mut Operator) -> String {
     all_is_quiet(operator).await;
     let heard = results(operator, "main").await;
-    for name in CHILDREN {
+    assert_eq!(runtime_of(operator, &json!("main")).await, "claude-cli");
+    for (name, runtime) in CHILDREN.into_iter().zip(["codex-cli", "claude-agent-acp", "embedded"]) {
         let task = task_is(operator, name, "succeeded").await;
+        assert_eq!(runtime_of(operator, &task["childSessionKey"]).await, runtime);
         assert_eq!(task["kind"], if name == "acp" { "acp" } else { "subagent" });
-        assert_eq!(
-            heard.iter().filter(|message| message.contains(task["id"].as_str().unwrap())).count(),
-            1,
-            "{heard:#?}"
-        );
+        let news = format!("The task {} that you started", task["id"].as_str().unwrap());
+        assert_eq!(heard.concat().matches(&news).count(), 1, "{heard:#?}");
     }
     assert_eq!(lines(scene, "ran"), ["codex", "acp"]);
     assert_eq!(std::fs::read_to_string(node.work.join("ran")).unwrap(), "remote\n");

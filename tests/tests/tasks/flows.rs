@@ -5,7 +5,7 @@ use crate::{all_is_quiet, lines, results, task_is, tasks, unasked};
 
 #[tokio::test]
 async fn a_flow_passes_results_on_stops_dependants_and_resumes_after_a_crash() {
-    let scene = Scene::new(unasked(json!({}))).await;
+    let mut scene = Scene::new(unasked(json!({}))).await;
     let (supervisor, mut operator) = scene.run().await;
     // As a person saves it: with a byte order mark, CRLF and a comment, and in no order.
     let flow = "\u{feff}{ sessionKey: 'main', tasks: [ // the plan\r
@@ -16,7 +16,6 @@ async fn a_flow_passes_results_on_stops_dependants_and_resumes_after_a_crash() {
         { label: 'dependant', task: 'RUN: echo dependant >> log', after: ['broken'] },\r
         { label: 'further', task: 'RUN: echo further >> log', after: ['dependant'] },\r
     ] }";
-    let mut scene = scene;
     scene.reconfigure(json!({"tools": {"exec": {"ask": "on-miss", "alwaysAsk": ["touch"]}}})).await;
     let file = scene.write("flow.json5", flow);
     assert_has(scene.cli(&["tasks", "start", file.to_str().unwrap()]).await.ok(), "Started the flow");
@@ -39,6 +38,27 @@ async fn a_flow_passes_results_on_stops_dependants_and_resumes_after_a_crash() {
 }
 
 #[tokio::test]
+async fn the_longest_chain_can_be_stopped_at_its_head() {
+    let scene = Scene::new(json!({})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    let link = |at: u32| json!({"label": at.to_string(), "task": "x", "after": [(at - 1).to_string()]});
+    let chain: Vec<_> =
+        [json!({"label": "0", "task": "RUN: touch made"})].into_iter().chain((1..100).map(link)).collect();
+
+    let started = operator.call("tasks.start", json!({"tasks": chain})).await;
+    operator.call("tasks.cancel", json!({"taskId": started["tasks"][0]["id"]})).await;
+    // There is neither a session nor a chat to tell.
+    assert_eq!(task_is(&mut operator, "99", "cancelled").await["deliveryStatus"], "not_applicable");
+
+    operator.call("tasks.start", json!({"tasks": chain, "sessionKey": "main"})).await;
+    let own = operator.call("tasks.list", json!({"sessionKey": "main", "limit": 500})).await;
+    assert_eq!(own["tasks"].as_array().unwrap().len(), 100);
+    assert_eq!(operator.ask("/subagents stop all").await, "Stopped 100.");
+    all_is_quiet(&mut operator).await;
+    assert_eq!(results(&mut operator, "main").await, [""; 0]);
+}
+
+#[tokio::test]
 async fn a_flow_with_a_mistake_starts_nothing() {
     let scene = Scene::new(json!({})).await;
     let (_supervisor, mut operator) = scene.run().await;
@@ -50,6 +70,8 @@ async fn a_flow_with_a_mistake_starts_nothing() {
         ),
         (json!([good, good]), "two tasks have the label"),
         (json!([good, {"task": "x", "agentId": "nobody"}]), "unknown agent"),
+        (json!([good, {"task": "x", "dependsOn": ["good"]}]), "no key \"dependsOn\""),
+        (json!([good, {"task": "x", "thinking": "hard"}]), "hard"),
         (json!([]), "1 to 100 tasks"),
     ];
     for (orders, problem) in mistakes {

@@ -1,6 +1,6 @@
 use openclaw_tests::platforms::User;
 use openclaw_tests::stage::{BOB, Stage, telegram};
-use openclaw_tests::{Backend, Scene, assert_has, assert_lacks};
+use openclaw_tests::{Backend, PATIENCE, Scene, assert_has, assert_lacks};
 use serde_json::json;
 
 use crate::{all_is_quiet, spawn, task_is, unasked};
@@ -40,6 +40,51 @@ async fn a_child_gets_no_command_tool_or_path_that_its_parent_lacks() {
     scene.reconfigure(json!({"agents": {"defaults": {"subagents": {"allowAgents": []}}}})).await;
     assert_has(operator.ask(&spawn("unlisted", "hello", helper)).await, "not in subagents.allowAgents");
     assert_lacks(operator.ask("CALL: agents_list {}").await, "helper");
+}
+
+#[tokio::test]
+async fn another_agents_memory_home_skills_and_servers_stay_closed_to_the_parent() {
+    let server = json!({"command": "node", "args": [concat!(env!("CARGO_MANIFEST_DIR"), "/servers/mcp-server.mjs")],
+        "agents": ["helper"], "connectionTimeoutMs": PATIENCE.as_millis()});
+    let skills = json!({"entries": {"tides": {"env": {"TIDE_PORT": "Brest"}}}});
+    let mut scene = Scene::new(unasked(json!({"skills": skills, "mcp": {"servers": {"private": server}}}))).await;
+    scene.write("helper/MEMORY.md", "the helper remembers");
+    scene.write(scene.state.join("skills/tides/SKILL.md"), "---\ndescription: Tells the tides\n---\nLook.\n");
+    scene.configure(json!({"agents": {"entries": {
+        "main": {"skills": []},
+        "helper": {"workspace": scene.root.join("helper")},
+        "middle": {"subagents": {"allowAgents": ["helper"]}},
+    }}}));
+    let (_supervisor, mut operator) = scene.run().await;
+    operator.ask_in("agent:helper:main", "! echo kept at home > ~/token").await;
+
+    let helper = json!({"agentId": "helper"});
+    let tries = [
+        ("memory", r#"CALL: memory_get {"path":"MEMORY.md"}"#, "the helper remembers", "NO TOOL"),
+        ("home", "RUN: cat ~/token", "kept at home", "No such file"),
+        ("skill", "RUN: echo port=$TIDE_PORT.", "port=Brest.", "port=."),
+        ("server", "CALL: private__state {}", "processId", "NO TOOL"),
+    ];
+    for (label, task, own, refusal) in tries {
+        operator.ask_in("agent:helper:main", task).await;
+        assert_has(operator.history("agent:helper:main", "toolResult").await.pop().unwrap(), own);
+        operator.ask(&spawn(label, task, helper.clone())).await;
+        assert_has(&task_is(&mut operator, label, "succeeded").await["result"], refusal);
+        all_is_quiet(&mut operator).await;
+    }
+
+    let leaf = spawn("leaf", "RUN: cat MEMORY.md", helper.clone());
+    operator.ask(&spawn("go-between", &leaf, json!({"agentId": "middle"}))).await;
+    assert_has(&task_is(&mut operator, "leaf", "succeeded").await["result"], "No such file");
+    all_is_quiet(&mut operator).await;
+
+    scene.reconfigure(json!({"agents": {"defaults": {"subagents": {"allowAgents": ["helper"]}}}})).await;
+    for (label, task, own, _) in &tries[..2] {
+        let label = format!("listed {label}");
+        operator.ask(&spawn(&label, task, helper.clone())).await;
+        assert_has(&task_is(&mut operator, &label, "succeeded").await["result"], own);
+        all_is_quiet(&mut operator).await;
+    }
 }
 
 #[tokio::test]

@@ -70,6 +70,33 @@ async fn stopping_a_parent_cancels_its_tree_and_wakes_nobody() {
 }
 
 #[tokio::test]
+async fn a_run_that_has_ended_or_times_out_still_takes_its_subagents_with_it() {
+    let (scene, marker) = (Scene::new(unasked(json!({}))).await, marker());
+    let (_supervisor, mut operator) = scene.run().await;
+    let order = spawn("left behind", &format!("RUN: sleep {marker}"), json!({}));
+    scene.cli(&["call", "agent", &json!({"message": order}).to_string()]).await.ok();
+    wait_for_sleepers(&marker, 1).await;
+    let child = task_is(&mut operator, "left behind", "running").await;
+    let refusal = operator.try_call("sessions.delete", json!({"key": "main"})).await.unwrap_err();
+    assert_has(refusal, "is at work");
+    assert_has(scene.cli(&["tasks", "cancel", child["parentTaskId"].as_str().unwrap()]).await.ok(), "Cancelled");
+    wait_for_sleepers(&marker, 0).await;
+
+    // On a slow machine the time can run out before there is a subagent.
+    for seconds in [2, 10, 60] {
+        let script = format!("{}\n{WAIT}", spawn("overdue", "RUN: sleep 1000", json!({})));
+        let run = operator.call("chat.send", json!({"message": script, "timeout": seconds})).await;
+        assert_has(operator.outcome(run["runId"].as_str().unwrap()).await.1, "timed out");
+        if tasks(&mut operator).await.iter().any(|task| task["title"] == "overdue") {
+            break;
+        }
+    }
+    task_is(&mut operator, "overdue", "cancelled").await;
+    all_is_quiet(&mut operator).await;
+    assert_eq!(results(&mut operator, "main").await, [""; 0]);
+}
+
+#[tokio::test]
 async fn each_way_to_end_has_its_state_and_reaches_the_parent() {
     let (scene, marker) = (Scene::new(unasked(json!({}))).await, marker());
     let (_supervisor, mut operator) = scene.run().await;
@@ -159,6 +186,12 @@ async fn sessions_list_read_and_write_to_each_other_within_their_visibility() {
     all_is_quiet(&mut operator).await;
     assert_has(results(&mut operator, "main").await.concat(), "ECHO: /new");
     assert_eq!(operator.history("notes", "user").await.len(), 2);
+
+    let order = spawn("review", "looks fine", json!({"cwd": "/elsewhere"}));
+    operator.ask_in("other", &order).await;
+    assert_has(operator.history("other", "toolResult").await.concat(), "`cwd` is no argument");
+    all_is_quiet(&mut operator).await;
+    assert_has(shown(&mut operator, "other", r#"CALL: sessions_history {"label":"review"}"#).await, "ECHO: looks fine");
 
     scene.reconfigure(json!({"tools": {"sessions": {"visibility": "self"}}})).await;
     assert_has(operator.ask(read).await, "no session");

@@ -29,21 +29,24 @@ struct Named {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Flow {
     tasks: Vec<Order>,
     /// The session that gets the results. Without one they go to the owners' chats.
     session_key: Option<String>,
 }
 
-fn list(_: &Call, tx: &Tx, params: Value) -> Result<Value> {
+fn list(call: &Call, tx: &Tx, params: Value) -> Result<Value> {
     let states = match &params["status"] {
         Value::Null => json!([]),
         one @ Value::String(_) => json!([one]),
         several => several.clone(),
     };
     let limit = params["limit"].as_u64().unwrap_or(100).clamp(1, 500) as usize;
-    let filter = store::tasks::Filter { states: parse("tasks.list", states)?, ..parse("tasks.list", params)? };
+    let mut filter = store::tasks::Filter { states: parse("tasks.list", states)?, ..parse("tasks.list", params)? };
+    if let Some(name) = &mut filter.session_key {
+        *name = call.app.settings().session_key(Some(name), None)?.to_string();
+    }
     let mut found = store::tasks::list(tx, &filter, limit as u32 + 1)?;
     let has_more = found.len() > limit;
     found.truncate(limit);
@@ -88,11 +91,11 @@ fn cancel(call: &Call, tx: &Tx, Named { task_id, reason, .. }: Named) -> Result<
     Ok(json!({"found": !doomed.is_empty(), "cancelled": cancelled, "task": now}))
 }
 
-fn notify(_: &Call, tx: &Tx, Named { task_id, notify, .. }: Named) -> Result<Value> {
+fn notify(call: &Call, tx: &Tx, Named { task_id, notify, .. }: Named) -> Result<Value> {
     let mut task = find(tx, &task_id)?;
     ensure!(task.is_open(), WireError::invalid("that task has ended"));
     task.set_notify(notify.ok_or_else(|| WireError::invalid("give `notify`: done_only, state_changes or silent"))?);
-    store::tasks::save(tx, &task)?;
+    tasks::save(&call.app, tx, &task)?;
     Ok(json!({"task": task.to_wire(tx)?}))
 }
 
