@@ -2,6 +2,7 @@
 
 mod controls;
 mod editor;
+mod output;
 mod prompt;
 mod reply;
 mod request;
@@ -12,14 +13,14 @@ pub use agent_client_protocol::v1::schema;
 use agent_client_protocol::{Agent, Client, Error, Lines, on_receive_notification, on_receive_request, v1};
 pub use controls::{Choice, Control, MODE};
 pub use editor::{Decision, Editor};
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{FutureExt, StreamExt, TryFutureExt};
 pub use prompt::{Image, Prompt, Resource};
 pub use reply::{Listed, Reply};
 pub use request::{Opening, Request};
 use schema::{CancelNotification, ClientRequest};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
-use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite, LinesCodec};
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 const MAX_LINE_BYTES: usize = 64 << 20;
 /// Past this many, the editor's input is not read until one is taken.
@@ -59,11 +60,13 @@ pub async fn serve(
         Ok(line) => Some(String::from_utf8_lossy(line.trim_ascii()).into_owned()).filter(|it| !it.is_empty()).map(Ok),
         Err(error) => Some(Err(io::Error::other(format!("{error} (a line may have 64 MiB)")))),
     });
-    let outgoing = SinkExt::<String>::sink_map_err(FramedWrite::new(output, LinesCodec::new()), io::Error::other);
+    let (outgoing, writing) = output::queue(output);
 
     let (requests, queue) = mpsc::channel(QUEUED);
-    let cancels = requests.clone();
-    Agent
+    let (cancels, room) = (requests.clone(), requests.clone());
+    // The SDK reads ahead without limit, whatever its handlers wait for.
+    let incoming = incoming.then(move |line| room.clone().reserve_owned().map(|_| line));
+    let serving = Agent
         .v1()
         .on_receive_request(
             async move |request: ClientRequest, responder: v1::Responder, _connection| {
@@ -89,6 +92,6 @@ pub async fn serve(
         .connect_with(Lines::new(outgoing, incoming), async |connection| {
             work(Editor::new(connection.clone()), Requests { queue, connection }).await;
             Ok(())
-        })
-        .await
+        });
+    tokio::try_join!(serving, writing.map_err(Error::into_internal_error)).map(drop)
 }

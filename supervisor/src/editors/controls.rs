@@ -12,7 +12,7 @@ use crate::app::App;
 use crate::inbox::refusal;
 use crate::sessions;
 use crate::store::sessions::{self as stored, Session};
-use crate::store::{Tx, editors, tasks};
+use crate::store::{Tx, editors, inbox, tasks};
 
 /// As a model, a level or a node: whichever the agent has.
 const DEFAULT: &str = "default";
@@ -78,7 +78,7 @@ pub fn set_node(app: &Arc<App>, tx: &Tx, session: &mut Session, node: Option<&st
     if session.setup.node.as_deref() == node {
         return Ok(());
     }
-    ensure!(!editors::is_at_work(tx, &session.key)?, busy());
+    ensure!(!inbox::has_open(tx, &session.key)?, busy());
     session.setup.node = node.map(str::to_owned);
     super::folder::place(app, session)?;
     save(app, tx, session)
@@ -99,7 +99,7 @@ fn set_agent(app: &Arc<App>, tx: &Tx, session: &mut Session, id: &str) -> Result
     let fixed = format!("{old} belongs to its agent. Start a new thread to talk to {}.", agent.id);
     let key = SessionKey::parse(old.as_str().splitn(3, ':').last().unwrap_or_default(), &agent.id)?;
     ensure!(can_change_agent(session) && stored::find(tx, &key)?.is_none(), refusal(fixed));
-    ensure!(!editors::is_at_work(tx, &old)? && tasks::open_of(tx, &old)?.is_empty(), busy());
+    ensure!(!inbox::has_open(tx, &old)? && tasks::open_of(tx, &old)?.is_empty(), busy());
     editors::rekey(tx, session, key)?;
     session.model = None;
     super::folder::place(app, session)?;

@@ -71,9 +71,10 @@ pub fn add_provenance(tx: &Tx, session: &Session, entries: &mut [Entry]) -> Resu
     Ok(())
 }
 
-/// Sessions in which something was said, newest first. With `folder`, those that an editor began there.
+/// Sessions in which something was said, newest first, without subagents. With `folder`, those that work there.
 pub fn spoken_in(tx: &Tx, folder: Option<&Path>, limit: u32, offset: u32) -> Result<Vec<Session>> {
     let sql = "SELECT * FROM sessions WHERE EXISTS (SELECT 1 FROM transcript WHERE session = sessions.id)
+        AND key NOT GLOB 'agent:*:subagent:*'
         AND (?1 IS NULL OR ?1 IN (setup ->> 'editorFolder', setup ->> 'workspace'))
         ORDER BY updated_at DESC, id DESC LIMIT ?2 OFFSET ?3";
     tx.all(sql, params![folder.map(Path::to_string_lossy), limit, offset], sessions::read)
@@ -92,11 +93,6 @@ pub fn first_message(tx: &Tx, session: &Session) -> Result<Option<Message>> {
     let sql = "SELECT ifnull(brief, body) AS body FROM transcript
         WHERE session = ? AND epoch = ? AND turn IS NOT NULL ORDER BY id LIMIT 1";
     tx.one(sql, params![session.id, session.epoch], |row| super::json(row, "body"))
-}
-
-pub fn is_at_work(tx: &Tx, key: &SessionKey) -> Result<bool> {
-    let sql = "SELECT 1 FROM inbox WHERE session_key = ? AND ended_at IS NULL LIMIT 1";
-    Ok(tx.one(sql, [key.as_str()], |_| Ok(()))?.is_some())
 }
 
 /// Hands a session to another agent, without the hosts that were opened to the first.

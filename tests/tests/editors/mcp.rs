@@ -49,6 +49,14 @@ async fn the_official_client_lists_and_calls_our_tools_over_both_transports() {
         for _ in 0..2 {
             assert_eq!(client.tool("agent_run", hello.clone()).await["reply"], "ECHO: hello");
         }
+        for word in ["one", "two"] {
+            let blanks = json!({"message": word, "agent": "", "session_key": "", "idempotency_key": ""});
+            let run = client.tool("agent_run", blanks).await;
+            assert_eq!(
+                (&run["reply"], &run["session_key"]),
+                (&json!(format!("ECHO: {word}")), &json!("agent:main:mcp"))
+            );
+        }
         let found = client.tool("conversations_list", json!({"search": way})).await;
         let read = client.tool("messages_read", json!({"session_key": found["conversations"][0]["session_key"]})).await;
         let texts: Vec<_> = read["messages"].as_array().unwrap().iter().map(|message| &message["text"]).collect();

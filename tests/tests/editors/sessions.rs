@@ -1,7 +1,10 @@
 //! The official ACP SDK: sessions, prompts, choices and folders.
 
-use openclaw_tests::{Operator, Ran, Scene, assert_has, assert_lacks, peers, processes};
+use std::process::Stdio;
+
+use openclaw_tests::{Operator, Ran, Scene, assert_has, assert_lacks, in_time, peers, processes};
 use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
 
 use crate::driver::{Driver, of_kind, project, text_of};
 
@@ -216,4 +219,23 @@ async fn garbage_costs_one_error_and_a_closed_input_still_gets_its_answers() {
     assert_eq!([json!(null), json!(2), json!(3)].map(|id| &to(id)["error"]["code"]), [-32700, -32601, -32602]);
     assert_eq!(to(json!(1))["result"]["protocolVersion"], 1);
     assert!(to(json!(4))["result"]["sessionId"].is_string());
+}
+
+#[tokio::test]
+async fn an_editor_that_stops_reading_is_hung_up_on() {
+    let scene = Scene::new(json!({})).await;
+    let mut command = scene.command(&["acp", "--no-start"]);
+    let mut agent = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (mut input, _unread) = (agent.stdin.take().unwrap(), agent.stdout.take());
+    // Each answer repeats this id.
+    let request =
+        json!({"jsonrpc": "2.0", "id": "x".repeat(1 << 20), "method": "initialize", "params": {"protocolVersion": 1}});
+    let (request, mut sent) = (format!("{request}\n"), 0);
+    while in_time("a line to be read", input.write_all(request.as_bytes())).await.is_ok() {
+        sent += 1;
+        assert!(sent < 256, "it keeps all that is unread");
+    }
+    let ended = in_time("it to exit", agent.wait_with_output()).await.unwrap();
+    assert_eq!(ended.status.code(), Some(1));
+    assert_has(String::from_utf8_lossy(&ended.stderr), "128 MiB unread");
 }

@@ -95,4 +95,6 @@ async fn a_subagents_question_reaches_its_parents_editor() {
     editor.answer(&question, "allow-once").await;
     editor.shows("agent_message_chunk", "ECHO").await;
     assert!(folder.join("made").exists());
+    let listed = editor.call("session/list", json!({"cwd": folder})).await;
+    assert_eq!(listed["sessions"].as_array().unwrap().len(), 1, "a subagent is no thread: {listed}");
 }

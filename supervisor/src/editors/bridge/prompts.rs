@@ -69,7 +69,9 @@ impl Bridge {
     pub(super) fn answer(&mut self, run: &str, outcome: &Outcome) {
         let Some(Prompted { thread: id, mut reply, is_cancelled, .. }) = self.take_prompt(run) else { return };
         if let Some(thread) = self.threads.get_mut(&id) {
-            let text = if outcome.status == Status::Ok { outcome.text.as_str() } else { "" };
+            // A stop that came from elsewhere is news to the person here.
+            let is_told = outcome.status == Status::Ok || outcome.status == Status::Aborted && !is_cancelled;
+            let text = if is_told { outcome.text.as_str() } else { "" };
             self.editor.show(&id, thread.view.end(run, text));
             if thread.state.title.is_none() && outcome.status == Status::Ok {
                 self.jobs.push_back(Job::Refresh(id));

@@ -57,10 +57,7 @@ struct Arguments {
 }
 
 fn needed<'a>(value: &'a Option<String>, name: &str) -> Result<&'a str> {
-    value
-        .as_deref()
-        .filter(|value| !value.trim().is_empty())
-        .with_context(|| format!("bad arguments: `{name}` is missing"))
+    value.as_deref().with_context(|| format!("bad arguments: `{name}` is missing"))
 }
 
 impl Tools for Calls {
@@ -109,6 +106,8 @@ impl Calls {
     /// As `! COMMAND`, in a session that lives on that node.
     async fn run_on_node(&self, given: &Arguments) -> Result<Value> {
         let (node, command) = (needed(&given.node, "node")?, needed(&given.command, "command")?);
+        // By its id, as a name can pass to another machine.
+        let node = self.app.nodes.find_one(node).map_err(anyhow::Error::msg)?.id;
         let session = format!("mcp:node:{node}");
         (self.method)("sessions.patch", json!({"key": session, "agentId": given.agent, "node": node})).await?;
         self.run(&session, &format!("! {command}"), given).await

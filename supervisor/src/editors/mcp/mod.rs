@@ -60,7 +60,10 @@ impl<T: Tools> ServerHandler for Server<T> {
         if specs::all().iter().all(|tool| tool.name != request.name) {
             return Err(ErrorData::invalid_params(format!("unknown tool: {}", request.name), None));
         }
-        let call = self.0.call(&request.name, request.arguments.unwrap_or_default());
+        // Models fill in blanks for what they mean to leave out, and a blank key would make all calls repeats of the first.
+        let mut arguments = request.arguments.unwrap_or_default();
+        arguments.retain(|_, value| !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty()));
+        let call = self.0.call(&request.name, arguments);
         let result = context.ct.run_until_cancelled(call).await.unwrap_or_else(|| Err(anyhow::anyhow!("cancelled")));
         let failed = |error| CallToolResult::error(vec![ContentBlock::text(redact::text(&format!("{error:#}")))]);
         Ok(result.unwrap_or_else(failed).into())

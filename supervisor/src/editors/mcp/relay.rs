@@ -34,9 +34,7 @@ pub async fn call(
     };
     let client = client.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT).build()?;
     // This is what makes it harmless to send the call again.
-    if arguments.get("idempotency_key").is_none_or(Value::is_null) {
-        arguments.insert("idempotency_key".into(), random::uuid().into());
-    }
+    arguments.entry("idempotency_key").or_insert_with(|| random::uuid().into());
     let request =
         json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}});
 
