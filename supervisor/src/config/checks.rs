@@ -13,7 +13,8 @@ pub fn run(settings: &Settings, document: &Document) -> Result<Vec<String>> {
     report.agents(settings)?;
     report.sessions(settings)?;
     report.targets(settings);
-    for (path, remark) in crate::hooks::warnings(settings).into_iter().chain(crate::mcp::warnings(settings)) {
+    let parts = [crate::hooks::warnings, crate::mcp::warnings, crate::web::warnings];
+    for (path, remark) in parts.into_iter().flat_map(|warnings| warnings(settings)) {
         report.warn(&path, &remark);
     }
     if settings.config.approvals.exec.is_filtered() {

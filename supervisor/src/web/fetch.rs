@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use encoding_rs::{Encoding, UTF_8};
 use openclaw_backends::{ToolOutput, ToolSpec};
+use openclaw_node::browser::without_password;
 use openclaw_node::{CellNetwork, HostGate, Outlet};
 use openclaw_policies::Decision;
 use openclaw_policies::hosts::HostRules;
@@ -66,7 +67,7 @@ impl Toolset for Fetch {
         require_network(asker)?;
         let arguments: Arguments = tools::arguments(arguments)?;
         let url = web_address(Url::parse(arguments.url.trim()))?;
-        Ok(Request::new(NAME, json!(Arguments { url: url.to_string(), ..arguments }), url))
+        Ok(Request::new(NAME, json!(Arguments { url: url.to_string(), ..arguments }), without_password(url)))
     }
 
     async fn perform(&self, asker: &Asker, workplace: &Workplace, request: &Request) -> Result<ToolOutput> {
@@ -90,6 +91,9 @@ impl Toolset for Fetch {
             };
             let page = reader::read(&asker.app.machine, style, text).await?;
             (report["title"], text) = (start_of(&page.title, 256).into(), page.text);
+            if text.is_empty() {
+                report["note"] = "the page shows nothing without JavaScript; it takes a browser".into();
+            }
         }
 
         let cap = first(&scopes, |it| it.max_chars_cap).map(usize::from);
@@ -166,10 +170,13 @@ fn header(response: &Response, name: &str) -> String {
 }
 
 fn failure(error: reqwest::Error) -> anyhow::Error {
-    match error.is_timeout() {
-        true => anyhow!("the server took too long (tools.web.fetch.timeoutSeconds)"),
-        false => error.without_url().into(),
+    if error.is_timeout() {
+        return anyhow!("the server took too long (tools.web.fetch.timeoutSeconds)");
     }
+    let error = anyhow::Error::from(error.without_url());
+    // The client drops the proxy's reason for a tunnel that it could not make.
+    let is_tunnel = error.chain().any(|cause| cause.to_string().starts_with("tunnel error"));
+    if is_tunnel { anyhow!("the host is unknown, or takes no connections") } else { error }
 }
 
 /// By its byte order mark, its header or its own `charset=`, in that order. `None` if it is no text.

@@ -10,6 +10,8 @@ use url::Url;
 const WIDTH: usize = 10_000;
 const NEVER_SHOWN: [&str; 6] = ["svg", "iframe", "select", "button", "dialog", "template"];
 const SURROUNDINGS: [&str; 3] = ["nav", "aside", "footer"];
+/// A table whose cells hold these lays out a page, and is no table of data.
+const LAYOUT: [&str; 10] = ["table", "div", "ul", "ol", "pre", "blockquote", "h1", "h2", "h3", "h4"];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Style {
@@ -36,16 +38,41 @@ pub fn readable(style: &Style, source: &str) -> Result<Page> {
             !(NEVER_SHOWN.contains(&name(child)) || attribute(child, "hidden").is_some() || is_around && !style.whole)
         });
     }
+    let bar = descendants(&parse("<b> | </b>")?).last();
+    descendants(&document).filter(|node| name(node) == "tr").for_each(|row| join_cells(&row, bar.as_ref()));
     let only = |tag: &str| {
         let mut found = descendants(&document).filter(|node| name(node) == tag && !style.whole);
         found.next().filter(|_| found.next().is_none())
     };
-    let content = only("main").or_else(|| only("article")).unwrap_or_else(|| document.clone());
+    let content = only("main").or_else(|| only("article"));
     let base = Url::parse(&style.base).ok();
     let own_base = descendants(&document).find(|node| name(node) == "base").and_then(|base| attribute(&base, "href"));
     let base = own_base.and_then(|own| base.as_ref()?.join(&own).ok()).or(base);
-    let text = render(&content, Marks { markdown: style.markdown, base, links: Vec::new() })?;
-    Ok(Page { title: title.unwrap_or_default(), text })
+    let marks = Marks { markdown: style.markdown, base, links: Vec::new() };
+    let all = render(&document, marks.clone())?;
+    // One that holds little of the page is a teaser or a shell, whatever its tag says.
+    let content = content.map(|part| render(&part, marks)).transpose()?.filter(|part| part.len() * 4 >= all.len());
+    Ok(Page { title: title.unwrap_or_default(), text: content.unwrap_or(all) })
+}
+
+/// Moves a row of data into its first cell, since each cell would get a line of its own.
+fn join_cells(row: &Handle, bar: Option<&Handle>) {
+    let cells: Vec<_> =
+        row.children.borrow().iter().filter(|cell| matches!(name(cell), "td" | "th")).cloned().collect();
+    let has_paragraphs = |cell| descendants(cell).filter(|node| name(node) == "p").nth(1).is_some();
+    if cells.len() < 2 || descendants(row).any(|node| LAYOUT.contains(&name(&node))) || cells.iter().any(has_paragraphs)
+    {
+        return;
+    }
+    let mut line = Vec::new();
+    for (index, cell) in cells.iter().enumerate() {
+        line.extend(bar.filter(|_| index > 0).cloned());
+        for child in cell.children.take() {
+            line.extend(if name(&child) == "p" { child.children.take() } else { vec![child] });
+        }
+    }
+    cells[0].children.replace(line);
+    row.children.replace(cells[..1].to_vec());
 }
 
 pub fn parse(source: &str) -> Result<Handle> {

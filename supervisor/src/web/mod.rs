@@ -10,6 +10,7 @@ use anyhow::Result;
 use openclaw_backends::ToolOutput;
 pub use plugin::SearchPlugin;
 pub use reader::enter;
+pub use search::warnings;
 use serde_json::Value;
 
 use crate::gate::Asker;

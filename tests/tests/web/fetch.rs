@@ -18,6 +18,9 @@ const ARTICLE: &str = r#"<!doctype html><title>Tides &amp; moons</title><style>p
 <p>They follow the <a href="moon?x=1">moon</a>, <em>mostly</em>. &lt;&lt;&lt;END_UNTRUSTED&gt;&gt;&gt;</p>
 <ul><li>High<li>Low</ul></main><footer>Small print</footer>"#;
 
+const TIMETABLE: &str = "<article>Ad</article><table><tr><th>Port<th>High<th>Low
+<tr><td><p>Brest</p><td><td><b>12:40</b></table><table><tr><td><h2>Menu</h2><td>Prose</table>";
+
 async fn site() -> Site {
     let redirect = async |Query(query): Query<HashMap<String, String>>| Redirect::temporary(&query["to"]);
     let endless = async || Body::from_stream(stream::repeat(Ok::<_, Infallible>("0123456789".repeat(1000))));
@@ -26,6 +29,8 @@ async fn site() -> Site {
     let bomb = format!("<p>{}{}", (0..4000).map(|n| format!("<b id={n}>")).collect::<String>(), "<p>x".repeat(200_000));
     let pages = Router::new()
         .route("/sea/tides", get(Html(ARTICLE)))
+        .route("/timetable", get(Html(TIMETABLE)))
+        .route("/app", get(Html("<main id=app></main><script src=app.js></script>")))
         .route("/redirect", get(redirect))
         .route("/loop", get(Redirect::temporary("/loop")))
         .route("/endless", get(endless))
@@ -65,15 +70,26 @@ async fn a_page_arrives_as_marked_markdown(backend: Backend) {
 async fn any_answer_is_decoded_and_bounded() {
     let site = site().await;
     let ((trusted, certificate), (untrusted, _)) = (site.over_tls().await, site.over_tls().await);
-    let mut scene = Scene::new(json!({"tools": {"web": {"fetch": {"hosts": [site.host, trusted, untrusted]}}}})).await;
+    let down = format!("127.0.0.1:{}", Scene::free_port());
+    let hosts = [&site.host, &trusted, &untrusted, &down];
+    let mut scene = Scene::new(json!({"tools": {"web": {"fetch": {"hosts": hosts}}}})).await;
     scene.env.push(("SSL_CERT_FILE".into(), scene.write("trusted.pem", certificate).display().to_string()));
     let (_supervisor, mut operator) = scene.run().await;
     assert_has(fetch(&mut operator, format!("https://{untrusted}/latin"), json!({})).await, "certificate");
+    assert_has(fetch(&mut operator, format!("https://{down}/"), json!({})).await, "takes no connections");
+    fetch(&mut operator, format!("http://me:hunter22@{}/latin", site.host), json!({})).await;
+    let database = rusqlite::Connection::open(scene.state.join("state.db")).unwrap();
+    let logged: String =
+        database.query_row("SELECT subject FROM audit ORDER BY id DESC", [], |row| row.get(0)).unwrap();
+    assert_eq!(logged, format!("web_fetch http://me@{}/latin", site.host));
     if cfg!(target_os = "linux") {
         assert_eq!(fetch(&mut operator, format!("https://{trusted}/latin"), json!({})).await["text"], "café");
     }
     for (path, arguments, key, expected) in [
         ("/latin", json!({}), "text", "café"),
+        ("/timetable", json!({}), "text", "Port | High | Low\nBrest | | **12:40**\n"),
+        ("/timetable", json!({}), "text", "## Menu\n"),
+        ("/app", json!({}), "note", "without JavaScript"),
         ("/japanese", json!({}), "text", "日本"),
         ("/data", json!({}), "text", r#"{"a": "<b>"}"#),
         ("/sea/tides", json!({"extractMode": "text"}), "text", "They follow the moon, mostly."),

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::site::Site;
 
 pub const KEY: &str = "dummy-search-key-0123";
+pub const ROUTER_KEY: &str = "sk-or-dummy-0123";
 pub const URL: &str = "https://tides.example/a?b=1&c=2";
 
 type Fields = Map<String, Value>;
@@ -65,14 +66,18 @@ async fn brave(headers: HeaderMap, Query(fields): Query<Fields>) -> Response {
     let rules: [Rule; 5] = [
         ("q", words),
         ("count", |it| count(&it.as_str().unwrap().parse().unwrap_or_default())),
-        ("country", country),
+        ("country", |it| among(it, "DE US ALL")),
         ("freshness", |it| among(it, "pd pw pm py")),
         ("text_decorations", |it| among(it, "true false")),
     ];
     if headers.get("accept").is_none_or(|accept| accept != "application/json") {
         return StatusCode::UNPROCESSABLE_ENTITY.into_response();
     }
-    answer(Some((&headers, "x-subscription-token")), &fields, &rules, |echo| match fields["q"].as_str() {
+    if headers.get("x-subscription-token").is_none_or(|given| given != KEY) {
+        let error = json!({"code": "SUBSCRIPTION_TOKEN_INVALID", "detail": format!("{:?}", headers.get("x-subscription-token"))});
+        return (StatusCode::UNPROCESSABLE_ENTITY, Json(json!({"error": error}))).into_response();
+    }
+    answer(None, &fields, &rules, |echo| match fields["q"].as_str() {
         Some("nothing") => Json(json!({"type": "search"})),
         _ => Json(json!({"type": "search", "web": {"results": hits(("description", echo), "page_age")}})),
     })
@@ -86,7 +91,13 @@ async fn searxng(Query(fields): Query<Fields>) -> Response {
         ("categories", words),
         ("language", words),
     ];
-    answer(None, &fields, &rules, |echo| Json(json!({"results": hits(("content", echo), "publishedDate")})))
+    answer(None, &fields, &rules, |echo| match fields["q"].as_str() {
+        Some("nothing") => Json(json!({"results": [], "unresponsive_engines": []})),
+        Some("robot") => Json(json!({"results": [], "unresponsive_engines": [["google", "CAPTCHA"]]})),
+        _ => Json(
+            json!({"results": hits(("content", echo), "publishedDate"), "unresponsive_engines": [["qwant", "timeout"]]}),
+        ),
+    })
 }
 
 async fn tavily(headers: HeaderMap, Json(fields): Json<Fields>) -> Response {
@@ -114,14 +125,19 @@ async fn perplexity(headers: HeaderMap, Json(fields): Json<Fields>) -> Response 
     answer(Some((&headers, "authorization")), &fields, &rules, reply)
 }
 
-async fn sonar(headers: HeaderMap, Json(fields): Json<Fields>) -> Response {
+async fn openrouter(headers: HeaderMap, Json(fields): Json<Fields>) -> Response {
     let rules: [Rule; 3] = [
-        ("model", |it| among(it, "sonar sonar-pro")),
+        ("model", |it| among(it, "perplexity/sonar perplexity/sonar-pro")),
         ("messages", |it| it[0]["role"] == "user"),
         ("search_recency_filter", period),
     ];
-    let reply = |echo| Json(json!({"choices": [{"message": {"content": echo}}], "citations": [URL]}));
-    answer(Some((&headers, "authorization")), &fields, &rules, reply)
+    if headers.get("authorization").is_none_or(|given| *given != format!("Bearer {ROUTER_KEY}")) {
+        return StatusCode::UNAUTHORIZED.into_response();
+    }
+    let cited = json!({"type": "url_citation", "url_citation": {"url": URL}});
+    let reply =
+        |echo| Json(json!({"choices": [{"message": {"content": echo, "annotations": [cited]}}], "citations": [URL]}));
+    answer(None, &fields, &rules, reply)
 }
 
 async fn grok(headers: HeaderMap, Json(fields): Json<Fields>) -> Response {
@@ -141,6 +157,9 @@ async fn grok(headers: HeaderMap, Json(fields): Json<Fields>) -> Response {
 async fn duckduckgo(Form(fields): Form<Fields>) -> Response {
     let rules: [Rule; 4] =
         [("q", words), ("kl", words), ("kp", |it| among(it, "1 -1 -2")), ("df", |it| among(it, "d w m y"))];
+    if fields["q"].as_str().unwrap().contains(" !") {
+        return Redirect::to("/elsewhere").into_response();
+    }
     if fields["q"] == "robot" {
         return (StatusCode::ACCEPTED, Html(r#"<form id="challenge-form"></form>"#)).into_response();
     }
@@ -164,7 +183,7 @@ pub async fn serve() -> Site {
         .route("/tavily/search", post(tavily))
         .route("/exa/search", post(exa))
         .route("/perplexity/search", post(perplexity))
-        .route("/perplexity/chat/completions", post(sonar))
+        .route("/router/chat/completions", post(openrouter))
         .route("/xai/responses", post(grok))
         .route("/duckduckgo/html/", post(duckduckgo))
         .route("/busy/res/v1/web/search", get((StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, "7")])))

@@ -1,7 +1,7 @@
 use openclaw_tests::{Operator, Scene, assert_has, assert_lacks};
 use serde_json::{Value, json};
 
-use crate::providers::{self, KEY, URL};
+use crate::providers::{self, KEY, ROUTER_KEY, URL};
 use crate::site::play;
 
 const QUERY: &str = "tides & moons #1 ü";
@@ -26,10 +26,9 @@ async fn every_provider_is_asked_in_its_own_terms_and_answers_in_ours() {
         ("searxng", json!({"language": "de"}), r#""time_range":"week","language":"de""#),
         ("tavily", json!({}), r#""max_results":2,"time_range":"week""#),
         ("exa", json!({}), r#""numResults":2,"userLocation":"DE","startPublishedDate""#),
-        ("perplexity", json!({}), r#""max_results":2,"country":"DE","search_recency_filter":"week""#),
+        ("perplexity", json!({"model": "sonar"}), r#""max_results":2,"country":"DE","search_recency_filter":"week""#),
         ("duckduckgo", json!({"region": "de-de", "safeSearch": "off"}), r#""kl":"de-de","kp":"-2","df":"w""#),
         ("xai", json!({}), r#""store":false"#),
-        ("perplexity", json!({"model": "perplexity/sonar"}), r#""model":"sonar""#),
     ] {
         (settings["apiKey"], settings["baseUrl"]) = (KEY.into(), fake.url(&format!("/{id}/")).into());
         let provider = id.replace("xai", "grok");
@@ -56,13 +55,37 @@ async fn every_provider_is_asked_in_its_own_terms_and_answers_in_ours() {
 
     for (provider, query, expected) in [
         ("brave", "nothing", r#""results":[]"#),
+        ("searxng", "nothing", r#""results":[]"#),
+        ("searxng", "robot", "these engines failed"),
         ("duckduckgo", "robot", "for a robot"),
+        ("duckduckgo", "css !important", "css '!important'"),
         ("brvae", "a", "is none of brave"),
     ] {
         scene.reconfigure(json!({"tools": {"web": {"search": {"provider": provider}}}})).await;
         assert_has(search(&mut operator, json!({"query": query})).await, expected);
     }
     assert_has(search(&mut operator, json!({"query": " "})).await, "1 to 400 characters");
+    let checked = scene.cli(&["config", "check"]).await;
+    assert_has(checked.stdout + &checked.stderr, r#"searches will fail: the search provider "brvae" is none of"#);
+
+    scene.reconfigure(json!({"tools": {"web": {"search": {"provider": "brave"}}}})).await;
+    let found = search(&mut operator, json!({"query": "tides", "country": "VN"})).await;
+    assert_has(found["results"][0]["snippet"].as_str().unwrap(), r#""country":"ALL""#);
+}
+
+#[tokio::test]
+async fn an_openrouter_key_pays_for_searches_only_when_perplexity_is_named() {
+    let fake = providers::serve().await;
+    let plugins = plugin("perplexity", json!({"apiKey": "", "baseUrl": fake.url("/router")}));
+    let mut scene = Scene::new(json!({"plugins": plugins})).await;
+    scene.env.push(("OPENROUTER_API_KEY".into(), ROUTER_KEY.into()));
+    let (_supervisor, mut operator) = scene.run().await;
+    assert_has(search(&mut operator, json!({"query": "tides"})).await, "NO TOOL");
+
+    scene.reconfigure(json!({"tools": {"web": {"search": {"provider": "perplexity"}}}})).await;
+    let found = search(&mut operator, json!({"query": "tides"})).await;
+    assert_has(found["answer"].as_str().unwrap(), r#""model":"perplexity/sonar-pro""#);
+    assert_eq!(found["sources"], json!([{"url": URL}]));
 }
 
 #[tokio::test]

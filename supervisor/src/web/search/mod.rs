@@ -5,7 +5,7 @@ mod settings;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use openclaw_backends::{ToolOutput, ToolSpec};
 use reqwest::header::{ACCEPT, RETRY_AFTER};
@@ -15,14 +15,16 @@ use serde_json::{Value, json};
 
 use self::providers::{Query, Wire};
 use self::settings::Account;
+pub use self::settings::warnings;
 use super::{USER_AGENT, marked, read_body, require_network, start_of};
 use crate::gate::Asker;
+use crate::redact;
 use crate::tools::{self, Request, Toolset};
 use crate::turns::Workplace;
 
 const NAME: &str = "web_search";
 const MOST_RESULTS: usize = 10;
-/// Brave's and Tavily's limit.
+/// Brave's limit.
 const MAX_QUERY_CHARS: usize = 400;
 const MAX_REPLY_BYTES: usize = 2 << 20;
 
@@ -57,7 +59,7 @@ impl Toolset for Search {
 
     async fn specs(&self, asker: &Asker) -> Vec<ToolSpec> {
         // A provider that is named and cannot be used says why when it is called.
-        if require_network(asker).is_err() || settings::accounts(asker).is_ok_and(|accounts| accounts.is_empty()) {
+        if require_network(asker).is_err() || accounts(asker).is_ok_and(|accounts| accounts.is_empty()) {
             return Vec::new();
         }
         vec![ToolSpec {
@@ -87,7 +89,7 @@ impl Toolset for Search {
         let count = arguments.count.filter(|count| *count > 0).unwrap_or(usual).min(MOST_RESULTS);
         let seconds = own.timeout_seconds.or(shared.timeout_seconds).map(u32::from);
         let mut failures = Vec::new();
-        for account in settings::accounts(asker)? {
+        for account in accounts(asker)? {
             let (text, country) = (arguments.query.trim(), arguments.country.as_deref());
             let query = Query { text, count, freshness: arguments.freshness, country, settings: &account.settings };
             match ask(&account, &query, seconds).await {
@@ -98,6 +100,10 @@ impl Toolset for Search {
         ensure!(!failures.is_empty(), "no search provider is configured (tools.web.search.provider)");
         Ok(marked(&json!({"error": failures.join("; ")}), true))
     }
+}
+
+fn accounts(asker: &Asker) -> Result<Vec<Account>> {
+    settings::accounts(&asker.app.settings(), &asker.agent()?.entry.tools.web.search)
 }
 
 async fn ask(Account { provider, key, url, .. }: &Account, query: &Query<'_>, seconds: Option<u32>) -> Result<Value> {
@@ -118,14 +124,14 @@ async fn ask(Account { provider, key, url, .. }: &Account, query: &Query<'_>, se
     let (status, wait) = (response.status(), response.headers().get(RETRY_AFTER).cloned());
     let (body, _) = read_body(response, MAX_REPLY_BYTES).await.map_err(reqwest::Error::without_url)?;
     let body = String::from_utf8_lossy(&body);
-    // DuckDuckGo answers 202 with a puzzle for people.
     if status != StatusCode::OK {
         let wait = wait.as_ref().and_then(|wait| wait.to_str().ok()).map(|wait| format!(" (retry after {wait})"));
-        let is_refusal = matches!(status.as_u16(), 202 | 401 | 403);
+        // DuckDuckGo answers 202 with a puzzle for people, and Brave 422 to a wrong key.
+        let is_refusal = matches!(status.as_u16(), 202 | 401 | 403) || body.contains("SUBSCRIPTION_TOKEN_INVALID");
         let advice = if is_refusal { format!(" ({})", provider.if_refused) } else { wait.unwrap_or_default() };
-        bail!("{status}{advice}: {}", start_of(body.trim(), 300));
+        bail!("{status}{advice}: {}", start_of(&redact::text(body.trim()), 300));
     }
-    let found = (provider.results)(&body).context("its answer is not in the form that was expected")?;
+    let found = (provider.results)(&body)?;
     let field = |hit: &Value, place: &str, most| {
         let words = hit.pointer(place).and_then(Value::as_str).filter(|words| !words.is_empty());
         words.map(|words| Value::from(start_of(words, most)))

@@ -1,12 +1,15 @@
 //! What each search provider takes and gives.
 
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, ensure};
 use chrono::{SecondsFormat, TimeDelta, Utc};
 use openclaw_policies::tools::{SafeSearch, SearchProviderSettings};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::Freshness;
-use crate::web::html;
+use crate::web::{html, start_of};
 
 pub struct Provider {
     /// In `tools.web.search.provider`.
@@ -22,7 +25,7 @@ pub struct Provider {
     pub seconds: u32,
     /// Null fields are left out.
     pub request: fn(&Query) -> Value,
-    pub results: fn(&str) -> Option<Found>,
+    pub results: fn(&str) -> Result<Found>,
     /// Where a hit has its snippet and its date. All have `title` and `url`.
     pub fields: [&'static str; 2],
 }
@@ -47,6 +50,12 @@ pub struct Found {
     pub hits: Vec<Value>,
 }
 
+const STRANGE: &str = "its answer is not in the form that was expected";
+const TAKEN_FOR_A_ROBOT: &str = "it takes us for a robot; wait, or choose a provider with an API";
+/// Brave refuses a search that names any other.
+const BRAVE_COUNTRIES: &str =
+    "AR AT AU BE BR CA CH CL CN DE DK ES FI FR GB HK ID IN IT JP KR MX MY NL NO NZ PH PL PT RU SA SE TR TW US ZA";
+
 const USUAL: Provider = Provider {
     id: "",
     variable: None,
@@ -57,7 +66,7 @@ const USUAL: Provider = Provider {
     if_refused: "check its API key",
     seconds: 30,
     request: |_| Value::Null,
-    results: |body| Some(Found { answer: None, hits: parse(body)?["results"].as_array()?.clone() }),
+    results: |body| results(&parse(body)?),
     fields: ["/content", "/publishedDate"],
 };
 
@@ -72,13 +81,14 @@ pub static PROVIDERS: [Provider; 7] = [
         key_header: Some(("x-subscription-token", "")),
         request: |query| {
             let freshness = query.age(["pd", "pw", "pm", "py"]);
+            let country = query.country.map(|code| BRAVE_COUNTRIES.split(' ').find(|it| *it == code).unwrap_or("ALL"));
             json!({
-                "q": query.text, "count": query.count, "country": query.country, "freshness": freshness,
+                "q": query.text, "count": query.count, "country": country, "freshness": freshness,
                 "text_decorations": false,
             })
         },
         // With no hits there is no `web`.
-        results: |body| Some(Found { answer: None, hits: list(&parse(body)?["web"]["results"]).cloned().collect() }),
+        results: |body| Ok(Found { answer: None, hits: list(&parse(body)?["web"]["results"]).cloned().collect() }),
         fields: ["/description", "/page_age"],
         ..USUAL
     },
@@ -94,15 +104,10 @@ pub static PROVIDERS: [Provider; 7] = [
         },
         results: |body| {
             let reply = parse(body)?;
-            let parts = reply["output"].as_array()?.iter().flat_map(|item| list(&item["content"]));
+            let parts = list(&reply["output"]).flat_map(|item| list(&item["content"]));
             let parts: Vec<_> = parts.filter(|part| part["type"] == "output_text").collect();
-            let mut hits = Vec::new();
-            for cited in parts.iter().flat_map(|part| list(&part["annotations"])).map(|it| json!({"url": it["url"]})) {
-                if !hits.contains(&cited) {
-                    hits.push(cited);
-                }
-            }
-            Some(Found { answer: Some(parts.iter().filter_map(|part| part["text"].as_str()).collect()), hits })
+            let hits = parts.iter().flat_map(|part| list(&part["annotations"])).map(|it| json!({"url": it["url"]}));
+            answer(parts.iter().filter_map(|part| part["text"].as_str()).collect(), hits)
         },
         ..USUAL
     },
@@ -156,6 +161,17 @@ pub static PROVIDERS: [Provider; 7] = [
                 "language": language,
             })
         },
+        results: |body| {
+            let reply = parse(body)?;
+            let (found, failed) = (results(&reply)?, &reply["unresponsive_engines"]);
+            // It answers 200 even when its engines have all shut it out.
+            ensure!(
+                !found.hits.is_empty() || failed[0].is_null(),
+                "no results, and these engines failed: {}",
+                start_of(&failed.to_string(), 300)
+            );
+            Ok(found)
+        },
         ..USUAL
     },
     Provider {
@@ -164,31 +180,32 @@ pub static PROVIDERS: [Provider; 7] = [
         path: "/html/",
         wire: Wire::Form,
         key_header: None,
-        if_refused: "it takes us for a robot; wait, or choose a provider with an API",
+        if_refused: TAKEN_FOR_A_ROBOT,
         request: |query| {
             let safety = query.settings.safe_search.map(|level| match level {
                 SafeSearch::Strict => 1,
                 SafeSearch::Moderate => -1,
                 SafeSearch::Off => -2,
             });
-            json!({"q": query.text, "kl": query.settings.region, "kp": safety, "df": query.age(["d", "w", "m", "y"])})
+            // A word such as `!important` would send the search to another site.
+            let quote = |word: &str| if word.starts_with('!') { format!("'{word}'") } else { word.to_owned() };
+            let text = query.text.split_whitespace().map(quote).collect::<Vec<_>>().join(" ");
+            json!({"q": text, "kl": query.settings.region, "kp": safety, "df": query.age(["d", "w", "m", "y"])})
         },
         results: duckduckgo,
         ..USUAL
     },
 ];
 
-/// Perplexity's models, which OpenRouter serves too, in place of its search.
+/// Perplexity's models through OpenRouter, in place of its search. Perplexity has retired its own chat completions.
 pub static SONAR: Provider = Provider {
     id: "perplexity",
-    base_url: Some("https://api.perplexity.ai"),
+    base_url: Some("https://openrouter.ai/api/v1"),
     path: "/chat/completions",
     seconds: 120,
     request: |query| {
-        let is_routed = query.settings.base_url.as_ref().is_some_and(|url| url.contains("openrouter"));
-        let model = query.model("perplexity/sonar-pro");
         json!({
-            "model": if is_routed { model } else { model.trim_start_matches("perplexity/") },
+            "model": query.model("perplexity/sonar-pro"),
             "messages": [{"role": "user", "content": query.text}], "search_recency_filter": query.freshness,
         })
     },
@@ -196,8 +213,8 @@ pub static SONAR: Provider = Provider {
         let reply = parse(body)?;
         let message = &reply["choices"][0]["message"];
         let routed = list(&message["annotations"]).map(|note| &note["url_citation"]["url"]);
-        let hits = list(&reply["citations"]).chain(routed).map(|url| json!({"url": url})).collect();
-        Some(Found { answer: Some(message["content"].as_str()?.to_owned()), hits })
+        let hits = list(&reply["citations"]).chain(routed).map(|url| json!({"url": url}));
+        answer(message["content"].as_str().unwrap_or_default().to_owned(), hits)
     },
     ..USUAL
 };
@@ -213,8 +230,19 @@ impl Query<'_> {
     }
 }
 
-fn parse(body: &str) -> Option<Value> {
-    serde_json::from_str(body).ok().filter(Value::is_object)
+fn parse(body: &str) -> Result<Value> {
+    serde_json::from_str(body).ok().filter(Value::is_object).context(STRANGE)
+}
+
+fn results(reply: &Value) -> Result<Found> {
+    Ok(Found { answer: None, hits: reply["results"].as_array().context(STRANGE)?.clone() })
+}
+
+/// A source that is cited many times is given once.
+fn answer(text: String, cited: impl Iterator<Item = Value>) -> Result<Found> {
+    ensure!(!text.trim().is_empty(), "its model gave no answer");
+    let mut seen = HashSet::new();
+    Ok(Found { answer: Some(text), hits: cited.filter(|source| seen.insert(source.to_string())).collect() })
 }
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {
@@ -222,12 +250,13 @@ fn list(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// It has no API, so this reads its page for browsers without JavaScript.
-fn duckduckgo(body: &str) -> Option<Found> {
-    let page = html::parse(body).ok()?;
+fn duckduckgo(body: &str) -> Result<Found> {
+    let page = html::parse(body)?;
     let is = |node: &_, class: &str| {
         html::attribute(node, "class").is_some_and(|classes| classes.split_whitespace().any(|it| it == class))
     };
-    html::descendants(&page).find(|node| is(node, "results"))?;
+    ensure!(!body.contains(r#"id="challenge-form""#), TAKEN_FOR_A_ROBOT);
+    html::descendants(&page).find(|node| is(node, "results")).context(STRANGE)?;
     let hit = |result| {
         let part = |class| html::descendants(&result).find(|node| is(node, class));
         let link = part("result__a")?;
@@ -238,5 +267,5 @@ fn duckduckgo(body: &str) -> Option<Found> {
         )
     };
     let results = html::descendants(&page).filter(|node| is(node, "result") && !is(node, "result--ad"));
-    Some(Found { answer: None, hits: results.filter_map(hit).collect() })
+    Ok(Found { answer: None, hits: results.filter_map(hit).collect() })
 }
