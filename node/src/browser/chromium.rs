@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use openclaw_policies::tools::SsrfPolicy;
 use openclaw_sandbox::{Child, Stdio};
 use serde_json::json;
 use tokio::io::AsyncReadExt;
@@ -19,9 +18,10 @@ use url::Url;
 
 use super::events::{Listener, auto_attach};
 use super::pipe::{BROWSER, Pipe};
+use super::settings::usual_installations;
 use super::tabs::Tabs;
 use super::traffic::{Traffic, UNWANTED};
-use super::{BrowserSettings, profiles};
+use super::{BrowserSettings, CallersRules, profiles};
 use crate::cell::Start;
 use crate::network::Link;
 use crate::profile::Grant;
@@ -77,8 +77,7 @@ pub struct Setup {
     pub settings: BrowserSettings,
     /// Its hosts and limits hold for the browser. Its paths and ports do not.
     pub sandbox: SandboxSettings,
-    /// A supervisor's, on top of a node's own.
-    pub narrowing: SsrfPolicy,
+    pub caller: CallersRules,
 }
 
 pub(super) struct Chromium {
@@ -95,6 +94,8 @@ pub(super) struct Chromium {
 impl Chromium {
     pub async fn start(machine: &Machine, folder: &Path, setup: Setup) -> Result<Self> {
         let program = setup.settings.program(machine).map_err(anyhow::Error::msg)?;
+        // NixOS links to it from /run, which the sandbox hides.
+        let program = program.canonicalize().unwrap_or(program);
         // Chromium's own sandbox refuses root, and Seatbelt does not nest.
         let mut own_sandbox = cfg!(target_os = "linux") && !nix::unistd::geteuid().is_root();
         loop {
@@ -116,14 +117,14 @@ impl Chromium {
     }
 
     async fn spawn(machine: &Machine, folder: &Path, program: &Path, setup: &Setup, own_sandbox: bool) -> Result<Self> {
-        let policies = vec![setup.settings.ssrf_policy.clone(), setup.narrowing.clone()];
+        let policies = vec![setup.settings.ssrf_policy.clone(), setup.caller.ssrf_policy.clone()];
         let traffic = Arc::new(Traffic::new(sandbox(setup).host_rules(), policies));
-        let (machine, spec) = (machine.clone(), cell_spec(folder, setup, traffic.clone()));
+        let (machine, spec) = (machine.clone(), cell_spec(machine, folder, setup, traffic.clone()));
         let (profile, downloads, lock) = (spec.state.clone(), spec.workspace.clone(), folder.join(profiles::LOCK));
         let cell = spawn_blocking(move || machine.cell(spec)).await??;
         openclaw_sandbox::wait_for_lane(&lock, CLOSE_DEADLINE).await?;
-        let folders = (profile.clone(), downloads.clone());
-        spawn_blocking(move || profiles::reset(&folders.0, &folders.1)).await?.context("cannot reset the profile")?;
+        let (kept, scratch) = (profile.clone(), [downloads.clone(), cell.0.spec.temp.clone()]);
+        spawn_blocking(move || profiles::reset(&kept, &scratch)).await?.context("cannot reset the profile")?;
 
         let link = cell.link_for_agent(&[], None)?;
         let proxy = link.variables().find(|(name, _)| name == "HTTPS_PROXY").context("the cell has no proxy")?.1;
@@ -214,7 +215,7 @@ fn sandbox(Setup { settings, sandbox, .. }: &Setup) -> SandboxSettings {
     }
 }
 
-fn cell_spec(folder: &Path, setup: &Setup, traffic: Arc<Traffic>) -> CellSpec {
+fn cell_spec(machine: &Machine, folder: &Path, setup: &Setup, traffic: Arc<Traffic>) -> CellSpec {
     CellSpec {
         workspace: folder.join("downloads"),
         home: folder.join("home"),
@@ -223,7 +224,7 @@ fn cell_spec(folder: &Path, setup: &Setup, traffic: Arc<Traffic>) -> CellSpec {
         lane_lock: Some(folder.join(profiles::LOCK)),
         settings: sandbox(setup),
         main_session: false,
-        read: vec!["/var/cache/fontconfig".into()],
+        read: usual_installations(machine).chain(["/var/cache/fontconfig".into()]).collect(),
         other_workspaces: Vec::new(),
         path_prepend: Vec::new(),
         network: CellNetwork::Gated(traffic),
@@ -232,10 +233,9 @@ fn cell_spec(folder: &Path, setup: &Setup, traffic: Arc<Traffic>) -> CellSpec {
 
 /// The program with its libraries and resources: a Mac's bundle, or the folder that holds them, or the file alone.
 fn installation(program: &Path) -> PathBuf {
-    let real = program.canonicalize().unwrap_or_else(|_| program.to_owned());
-    let bundle = real.ancestors().find(|folder| folder.extension().is_some_and(|ending| ending == "app"));
-    let beside = real.parent().filter(|folder| folder.join("icudtl.dat").exists());
-    bundle.or(beside).unwrap_or(&real).to_owned()
+    let bundle = program.ancestors().find(|folder| folder.extension().is_some_and(|ending| ending == "app"));
+    let beside = program.parent().filter(|folder| folder.join("icudtl.dat").exists());
+    bundle.or(beside).unwrap_or(program).to_owned()
 }
 
 /// Reads to the end, since a browser that cannot write its complaints stops.

@@ -151,7 +151,9 @@ fn follow(pipe: &Pipe, tab: &mut Tab, (session, root): (&str, &str), method: &st
     let is_main = params["frameId"] == tab.target;
     match method {
         "Page.frameRequestedNavigation" if is_main => tab.leaving = params["disposition"] == "currentTab",
-        "Page.frameStartedLoading" if is_main => (tab.leaving, tab.loading) = (false, true),
+        "Page.frameStartedLoading" if is_main => (tab.leaving, tab.loading, tab.is_overdue) = (false, true, false),
+        // A tab that is loading already tells only of the new navigation.
+        "Page.frameStartedNavigating" if is_main && tab.loading => (tab.leaving, tab.is_overdue) = (false, false),
         "Page.frameStoppedLoading" if is_main => (tab.leaving, tab.loading) = (false, false),
         // A new document may be in a new process, which numbers its nodes from the start.
         "Page.frameNavigated" if params["frame"]["id"] == root => {

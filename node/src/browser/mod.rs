@@ -15,6 +15,7 @@ mod perform;
 mod pipe;
 mod pool;
 mod profiles;
+mod proxy;
 mod remote;
 mod request;
 mod service;
@@ -25,10 +26,11 @@ mod traffic;
 
 pub use chromium::Setup;
 pub use pool::Browsers;
-pub use remote::{CALL, Order, follow};
-pub use request::{Action, File, Outcome, Request};
+pub use proxy::PROXY;
+pub use remote::{Order, STREAM, follow};
+pub use request::{Action, File, Outcome, Request, without_password};
 pub use service::Service;
-pub use settings::BrowserSettings;
+pub use settings::{BrowserSettings, CallersRules};
 
 /// The start of something that a page chose.
 fn clip(text: &str, max_chars: usize) -> String {

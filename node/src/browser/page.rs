@@ -14,6 +14,7 @@ use super::{Outcome, clip, text};
 pub(super) const USUAL_CHARS: usize = 20_000;
 pub(super) const MOST_CHARS: usize = 60_000;
 pub(super) const POLL: Duration = Duration::from_millis(100);
+const MAX_DEPTH: usize = 32;
 /// A page may ask to leave and then not do it.
 const LEAVING_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -42,6 +43,14 @@ impl<'a> Page<'a> {
         self.browser.until(|tabs| tabs.get(self.tab).is_none_or(&holds).then_some(())).await;
     }
 
+    pub fn change(&self, change: impl FnMut(&mut Tab)) {
+        self.browser.tabs.send_modify(|tabs| tabs.get_mut(self.tab).into_iter().for_each(change));
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.browser.tabs.borrow().get(self.tab).is_some_and(|tab| tab.loading)
+    }
+
     pub fn dialog(&self) -> Option<Value> {
         self.browser.tabs.borrow().get(self.tab)?.dialog.clone()
     }
@@ -58,7 +67,7 @@ impl<'a> Page<'a> {
     pub async fn answer_dialog(&self, accept: bool, answer: &Option<String>) -> Result<()> {
         ensure!(self.dialog().is_some(), "no dialog is open");
         // Before the answer, since the page may open the next one at once.
-        self.browser.tabs.send_modify(|tabs| tabs.get_mut(self.tab).into_iter().for_each(|tab| tab.dialog = None));
+        self.change(|tab| tab.dialog = None);
         let answer = json!({"accept": accept, "promptText": answer.as_deref().unwrap_or_default()});
         self.call("Page.handleJavaScriptDialog", answer).await.map(drop)
     }
@@ -69,7 +78,7 @@ impl<'a> Page<'a> {
             let pause = json!({"expression": "new Promise(done => setTimeout(done, 100))", "awaitPromise": true});
             let _ = self.call("Runtime.evaluate", pause).await;
             let _ = timeout(LEAVING_DEADLINE, self.until(|tab| !tab.leaving)).await;
-            self.until(|tab| !tab.loading).await;
+            self.until(|tab| !tab.loading || tab.is_overdue).await;
         };
         tokio::select! {
             () = rest => {}
@@ -83,6 +92,9 @@ impl<'a> Page<'a> {
         match text(&answer["errorText"]) {
             // The last is a status such as 404 with no body, for which Chromium has a page of its own.
             "" | "net::ERR_ABORTED" | "net::ERR_HTTP_RESPONSE_CODE_FAILURE" => Ok(()),
+            "net::ERR_TUNNEL_CONNECTION_FAILED" => {
+                bail!("{} could not be opened: its host is unknown, down or blocked", clip(url, 200))
+            }
             error => bail!("{} could not be opened: {error}", clip(url, 200)),
         }
     }
@@ -132,16 +144,25 @@ impl<'a> Page<'a> {
         let function = format!(
             "async function () {{
                 const given = ({script}\n), result = await (typeof given === 'function' ? given(this) : given);
-                return JSON.stringify(result ?? null)?.slice(0, {USUAL_CHARS});
+                return JSON.stringify(result ?? null)?.slice(0, {USUAL_CHARS} * 2 + 2);
             }}"
         );
         let json = self.find_or_document(locator).await?.run(&function, json!([])).await?;
-        // What is cut, or nested deeper than those who pass it on can read, stays text.
-        let is_flat = text(&json).matches(['[', '{']).count() < 64;
-        Ok(Outcome::of("result", serde_json::from_str(text(&json)).ok().filter(|_| is_flat).unwrap_or(json)))
+        if text(&json).chars().count() > USUAL_CHARS {
+            let advice = format!("its JSON was cut at {USUAL_CHARS} characters; return less");
+            return Ok(Outcome::of("result", clip(text(&json), USUAL_CHARS)).with("truncated", advice));
+        }
+        // What is nested deeper than those who pass it on can read stays text.
+        let value = serde_json::from_str(text(&json)).ok().filter(|value| depth(value) <= MAX_DEPTH);
+        Ok(Outcome::of("result", value.unwrap_or(json)))
     }
 
     pub fn log(&self, name: &str, read: impl FnOnce(&mut Tab) -> Vec<String>) -> Result<Outcome> {
         self.browser.change(|tabs| Ok(Outcome::of(name, read(tabs.get_mut(self.tab).context("the tab has closed")?))))
     }
+}
+
+fn depth(value: &Value) -> usize {
+    let members = value.as_object().into_iter().flat_map(|members| members.values());
+    members.chain(value.as_array().into_iter().flatten()).map(|inner| depth(inner) + 1).max().unwrap_or(0)
 }

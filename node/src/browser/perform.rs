@@ -71,6 +71,9 @@ impl Chromium {
 
         let mut outcome = self.timed(Some(&page), limit, page.unless_dialog(act(&page, request))).await?;
         if changes_page(action) && self.traffic.within(limit, page.come_to_rest()).await.is_none() {
+            page.change(|tab| tab.is_overdue = true);
+        }
+        if page.is_loading() {
             outcome = outcome.with("stillLoading", true);
         }
         if self.tabs.borrow().get(page.tab).is_none() {
@@ -111,7 +114,7 @@ impl Chromium {
             self.pipe.close();
         } else if let Some(page) = page {
             // A page that waits for its server takes no commands.
-            if self.tabs.borrow().get(page.tab).is_some_and(|tab| tab.loading) {
+            if page.is_loading() {
                 self.pipe.post(&page.session, "Page.stopLoading", json!({}));
             }
             if timeout(SIGN_OF_LIFE, page.call("Runtime.evaluate", json!({"expression": "0"}))).await.is_err() {
@@ -146,7 +149,8 @@ impl Chromium {
         for (name, target) in open {
             tabs.extend(self.describe(&name, &target).await.ok());
         }
-        Ok(Outcome::of("running", &version["product"]).with("ownSandbox", self.has_own_sandbox).with("tabs", tabs))
+        let running = Outcome::of("running", true).with("version", &version["product"]);
+        Ok(running.with("ownSandbox", self.has_own_sandbox).with("tabs", tabs))
     }
 
     async fn describe(&self, name: &str, target: &str) -> Result<serde_json::Map<String, Value>> {
@@ -170,7 +174,7 @@ async fn act(page: &Page<'_>, Request { action, locator, .. }: &Request) -> Resu
         Action::Screenshot { full_page, r#type } => return page.screenshot(locator, *full_page, *r#type).await,
         Action::Pdf => return page.pdf().await,
         Action::Download { url } => return page.download(locator, url.as_deref()).await,
-        Action::Console(excerpt) => return page.log("console", |tab| tab.console.read(excerpt)),
+        Action::Console(excerpt) => return page.log("messages", |tab| tab.console.read(excerpt)),
         Action::Errors(excerpt) => return page.log("errors", |tab| tab.errors.read(excerpt)),
         Action::Requests(excerpt) => return page.log("requests", |tab| tab.requests.read(excerpt)),
         Action::Open { url } | Action::Navigate { url } => page.navigate(url).await?,

@@ -21,13 +21,15 @@ const MAX_UNSENT: usize = 16 * 1024;
 /// In place of a session: the browser as a whole.
 pub(super) const BROWSER: &str = "";
 
+type Answer = oneshot::Sender<Result<Value>>;
+
 #[derive(Clone)]
 pub(super) struct Pipe(Arc<Shared>);
 
 struct Shared {
     unsent: mpsc::Sender<Vec<u8>>,
     /// By id, with their session.
-    waiting: Mutex<HashMap<u64, (String, oneshot::Sender<Result<Value>>)>>,
+    waiting: Mutex<HashMap<u64, (String, Answer)>>,
     next_id: AtomicU64,
     closed: CancellationToken,
 }

@@ -6,8 +6,10 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
 
 use super::chromium::{Chromium, Setup};
 use super::pipe::Pipe;
@@ -22,6 +24,8 @@ pub struct Browsers {
     slots: Mutex<HashMap<PathBuf, Weak<Slot>>>,
     /// Held while one is started, so that they are counted one after the other.
     starting: tokio::sync::Mutex<()>,
+    /// Cuts off the calls that are under way, and is then replaced.
+    stopping: Mutex<CancellationToken>,
 }
 
 struct Slot {
@@ -34,7 +38,8 @@ struct Slot {
 impl Browsers {
     /// Profiles are kept under `state`, which `machine` must protect.
     pub fn new(machine: Machine, state: &Path) -> Self {
-        Self { machine, state: state.to_owned(), slots: Mutex::default(), starting: tokio::sync::Mutex::default() }
+        let (slots, starting, stopping) = Default::default();
+        Self { machine, state: state.to_owned(), slots, starting, stopping }
     }
 
     /// Does `request` in the browser of `session`. Without a `gate`, only listed hosts are reached.
@@ -45,6 +50,13 @@ impl Browsers {
         request: &Request,
         gate: Option<Arc<dyn HostGate>>,
     ) -> Outcome {
+        let stopping = self.stopping.lock().clone();
+        let outcome = stopping.run_until_cancelled(self.serve(session, setup, request, gate)).await;
+        let cut_off = "the browser was stopped during this call, which may have been done; `navigate` starts a new one";
+        outcome.unwrap_or_else(|| Outcome::failure(cut_off))
+    }
+
+    async fn serve(&self, session: &str, setup: Setup, request: &Request, gate: Option<Arc<dyn HostGate>>) -> Outcome {
         if let Err(refusal) = setup.settings.allows(&request.action) {
             return Outcome::failure(refusal);
         }
@@ -64,7 +76,9 @@ impl Browsers {
                 Ok(chromium) => none.insert(chromium),
                 Err(error) => return Outcome::failure(error),
             },
-            (None, Action::Status | Action::Stop | Action::Tabs) => return Outcome::of("running", false),
+            (None, Action::Status | Action::Stop | Action::Tabs) => {
+                return Outcome::of("running", false).with("tabs", [(); 0]);
+            }
             (None, _) => {
                 return Outcome::failure("the browser is not running, so no tab is open; `navigate` opens one");
             }
@@ -74,17 +88,16 @@ impl Browsers {
         outcome
     }
 
-    /// Ends every browser, in the middle of a call too.
+    /// Ends every browser, in the middle of a start or a call too, and lets each write its cookies.
     pub async fn stop_all(&self) {
-        for (_, slot) in self.live() {
-            if slot.browser.try_lock().is_err() {
-                slot.life.lock().iter().for_each(|(pipe, _)| pipe.close());
-            }
-            let browser = slot.browser.lock().await.take();
-            if let Some(browser) = browser {
+        std::mem::take(&mut *self.stopping.lock()).cancel();
+        let stop = |(_, slot): (PathBuf, Arc<Slot>)| async move {
+            let mut browser = slot.browser.lock().await;
+            if let Some(browser) = browser.take() {
                 browser.stop().await;
             }
-        }
+        };
+        join_all(self.live().into_iter().map(stop)).await;
     }
 
     fn slot(&self, folder: &Path) -> Arc<Slot> {

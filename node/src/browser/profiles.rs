@@ -36,9 +36,11 @@ pub(super) fn prune(folder: &Path, in_use: &[PathBuf]) {
     }
 }
 
-/// Undoes what the last browser left in `profile` and `downloads`, but for its cookies and storage. Blocks.
-pub(super) fn reset(profile: &Path, downloads: &Path) -> io::Result<()> {
-    children(downloads).for_each(|old| drop(fs::remove_file(old)));
+/// Undoes what the last browser left in `profile`, but for its cookies and storage, and empties `scratch`. Blocks.
+pub(super) fn reset(profile: &Path, scratch: &[PathBuf]) -> io::Result<()> {
+    for old in scratch.iter().flat_map(|folder| children(folder)) {
+        let _ = fs::remove_file(&old).or_else(|_| fs::remove_dir_all(&old));
+    }
     let preferences = json!({
         // No connection before a page asks for it.
         "net": {"network_prediction_options": 2},

@@ -9,7 +9,6 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, StreamExt};
-use openclaw_policies::tools::SsrfPolicy;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, oneshot};
@@ -17,11 +16,10 @@ use tokio::time::sleep;
 use tokio_util::codec::{Framed, LinesCodec};
 
 use super::request::MAX_FILE_BYTES;
-use super::{Outcome, Request};
+use super::{CallersRules, Outcome, Request};
 use crate::HostGate;
 
-/// Both the stream, and the command for callers that cannot be asked about hosts.
-pub const CALL: &str = "browser.call";
+pub const STREAM: &str = "browser.call";
 const MAX_QUESTIONS: usize = 8;
 const MAX_ANSWER_BYTES: usize = 64 * 1024;
 /// Longer than a start and all the steps of a call together.
@@ -36,8 +34,7 @@ pub struct Order {
     /// For the audit log.
     pub session_key: String,
     pub request: Request,
-    /// Only what it forbids is taken from it.
-    pub narrowing: SsrfPolicy,
+    pub caller: CallersRules,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -122,7 +122,7 @@ pub struct Field {
 }
 
 /// All that is given must hold.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     pub time_ms: u64,
@@ -185,6 +185,9 @@ impl Outcome {
 }
 
 impl Request {
+    /// OpenClaw's name for a browser's own profile, which is the only kind here.
+    pub(super) const PROFILE: &str = "openclaw";
+
     /// Takes `{action: "click"}` as well as OpenClaw's `{action: "act", kind: "click"}` and `{request: {kind}}`.
     pub fn parse(arguments: Value) -> Result<Self, String> {
         let Value::Object(mut arguments) = arguments else { return Err("the arguments must be an object".to_owned()) };
@@ -199,6 +202,9 @@ impl Request {
             }
         }
         let word = |key: &str| arguments.get(key).and_then(Value::as_str).map(str::to_lowercase);
+        if word("profile").is_some_and(|profile| profile != Self::PROFILE) {
+            return Err("this browser has one profile, its own; leave out `profile`".to_owned());
+        }
         let action = word("action").filter(|action| action != "act").or_else(|| word("kind"));
         if let Some(text) = arguments.get("text").cloned() {
             arguments.entry("promptText").or_insert(text);
@@ -212,20 +218,25 @@ impl Request {
         {
             *url = web_address(url)?;
         }
+        if matches!(&request.action, Action::Wait(condition) if *condition == Condition::default())
+            && request.locator.selector.is_none()
+        {
+            return Err("`wait` needs `text`, `textGone`, `selector`, `url`, `loadState` or `timeMs`".to_owned());
+        }
         Ok(request)
     }
 
     /// For a card or an audit log. What is typed is left out, as it may be a password.
     pub fn summary(&self) -> String {
         let detail = match &self.action {
-            Action::Open { url } | Action::Navigate { url } | Action::Download { url: Some(url) } => Some(url),
-            Action::Evaluate { r#fn } => Some(r#fn),
-            _ => self.locator.reference.as_ref().or(self.locator.selector.as_ref()),
+            Action::Open { url } | Action::Navigate { url } | Action::Download { url: Some(url) } => {
+                Url::parse(url).ok().map(without_password)
+            }
+            Action::Evaluate { r#fn } => Some(r#fn.clone()),
+            _ => self.locator.reference.clone().or_else(|| self.locator.selector.clone()),
         };
-        let action = json!(self.action);
-        format!("{} {}", super::text(&action["action"]), super::clip(detail.map_or("", |detail| detail), 2000))
-            .trim_end()
-            .to_owned()
+        let (action, detail) = (json!(self.action), super::clip(&detail.unwrap_or_default(), 2000));
+        format!("{} {detail}", super::text(&action["action"])).trim_end().to_owned()
     }
 
     pub(super) fn limit(&self) -> Duration {
@@ -244,6 +255,12 @@ impl Locator {
     pub(super) fn number(&self) -> Option<u64> {
         self.reference.as_ref()?.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().ok()
     }
+}
+
+/// For a card or a log.
+pub fn without_password(mut url: Url) -> String {
+    let _ = url.set_password(None);
+    url.into()
 }
 
 /// `file:` and `chrome:` would show the browser's own profile, cookies included.

@@ -7,8 +7,9 @@ use openclaw_protocol::mux::Incoming;
 use openclaw_protocol::node::NodeError;
 use serde_json::{Value, json};
 
-use super::remote::{self, CALL, Order};
-use super::{Browsers, Outcome, Request, Setup, text};
+use super::proxy::{self, PROXY, Route};
+use super::remote::{self, Order, STREAM};
+use super::{Browsers, Outcome, Request, Setup};
 use crate::daemon::{Call, Capability, Host, Link};
 use crate::{HostGate, service};
 
@@ -23,10 +24,10 @@ impl Service {
     }
 
     async fn call(&self, order: Order, gate: Option<Arc<dyn HostGate>>) -> Outcome {
-        let (Order { session, session_key, request, narrowing }, config) = (order, self.host.config());
+        let (Order { session, session_key, request, caller }, config) = (order, self.host.config());
         let entry = json!({"event": "browser", "sessionKey": session_key, "action": request.summary()});
         service::audit(&self.host, entry);
-        let setup = Setup { settings: config.browser.clone(), sandbox: config.sandbox.clone(), narrowing };
+        let setup = Setup { settings: config.browser.clone(), sandbox: config.sandbox.clone(), caller };
         self.browsers.call(&session, setup, &request, gate.filter(|_| service::takes_approvals(&self.host))).await
     }
 }
@@ -34,20 +35,22 @@ impl Service {
 #[async_trait]
 impl Capability for Service {
     fn commands(&self) -> Vec<&'static str> {
-        self.host.config().browser.program(&self.host.machine).map(|_| CALL).into_iter().collect()
+        self.host.config().browser.program(&self.host.machine).map(|_| PROXY).into_iter().collect()
     }
 
     async fn invoke(&self, call: Call) -> Result<Value, NodeError> {
-        let session_key = text(&call.params["sessionKey"]).to_owned();
-        let request = Request::parse(call.params.clone()).map_err(NodeError::invalid)?;
-        let order = Order { session: format!("invoke:{session_key}"), session_key, request, narrowing: <_>::default() };
+        let request = call.parse::<Route>()?.request().map_err(NodeError::invalid)?;
+        let action = request.action.clone();
+        let order = Order { session: PROXY.to_owned(), session_key: String::new(), request, caller: <_>::default() };
         let outcome = tokio::time::timeout_at(call.deadline, call.cancel.run_until_cancelled(self.call(order, None)));
         let outcome = outcome.await.ok().flatten().ok_or_else(|| NodeError::new("TIMEOUT", "it was cut off"))?;
-        outcome.error().map_or_else(|| Ok(json!(outcome)), |error| Err(NodeError::unavailable(error)))
+        let Some(error) = outcome.error() else { return Ok(proxy::reply(&action, outcome)) };
+        let blocked = outcome.report.get("blocked").map(|hosts| format!("; blocked: {hosts}"));
+        Err(NodeError::unavailable(format!("{error}{}", blocked.unwrap_or_default())))
     }
 
     fn streams(&self) -> &'static [&'static str] {
-        &[CALL]
+        &[STREAM]
     }
 
     async fn accept(&self, _: Link, Incoming { header, stream, .. }: Incoming) {

@@ -6,7 +6,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
 use openclaw_policies::tools::{HostList, SsrfPolicy};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Action;
 use crate::Machine;
@@ -15,6 +15,8 @@ use crate::paths::{absolute, is_program};
 const TURNED_OFF: &str = "the browser is turned off by `browser.enabled`";
 const NAMES: [&str; 6] =
     ["chromium", "google-chrome-stable", "google-chrome", "chromium-browser", "brave-browser", "microsoft-edge"];
+/// Where the Linux packages are, which a wrapper script may start from anywhere.
+const PACKAGES: [&str; 4] = ["/opt/google/chrome", "/opt/brave.com/brave", "/opt/brave-bin", "/opt/microsoft/msedge"];
 const MAC_APPS: [&str; 4] = ["Google Chrome", "Chromium", "Brave Browser", "Microsoft Edge"];
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -30,6 +32,16 @@ pub struct BrowserSettings {
     pub idle_seconds: NonZeroU32,
     /// Browsers that run at once.
     pub max_running: NonZeroUsize,
+}
+
+/// A supervisor's settings, on top of a node's own. They open nothing there.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CallersRules {
+    /// Only what it forbids is taken from it.
+    pub ssrf_policy: SsrfPolicy,
+    /// Those that the caller says yes to when asked. A browser remembers a yes, so it must end when these change.
+    pub hosts: Vec<String>,
 }
 
 impl Default for BrowserSettings {
@@ -69,14 +81,22 @@ impl BrowserSettings {
             let problem = format!("`browser.executablePath`: {} is not a program", path.display());
             return if is_program(&path) { Ok(path) } else { Err(problem) };
         }
-        let folders = [PathBuf::from("/Applications"), home.join("Applications")];
-        let apps = MAC_APPS.iter().filter(|_| cfg!(target_os = "macos"));
-        let apps =
-            apps.flat_map(|app| folders.iter().map(move |at| at.join(format!("{app}.app/Contents/MacOS/{app}"))));
+        let apps = bundles(home).map(|(bundle, name)| bundle.join("Contents/MacOS").join(name));
         let on_path = NAMES.iter().filter_map(|name| machine.find_program(name));
         let found = apps.chain(on_path).find(|path| is_program(path) && !is_snap(path));
         found.ok_or_else(|| "no browser was found; install Chromium or Chrome, or set `browser.executablePath`".into())
     }
+}
+
+/// The folders in which browsers are usually installed, whether they exist or not.
+pub(super) fn usual_installations(machine: &Machine) -> impl Iterator<Item = PathBuf> {
+    bundles(&machine.0.user_home).map(|(bundle, _)| bundle).chain(PACKAGES.map(PathBuf::from))
+}
+
+/// On a Mac, each with the name of its program.
+fn bundles(home: &Path) -> impl Iterator<Item = (PathBuf, &'static str)> {
+    let places = move |app| [Path::new("/"), home].map(|root| (root.join(format!("Applications/{app}.app")), app));
+    MAC_APPS.into_iter().filter(|_| cfg!(target_os = "macos")).flat_map(places)
 }
 
 /// A snap starts through a setuid helper, which no sandbox allows. Ubuntu's `chromium-browser` is a script for one.

@@ -37,6 +37,8 @@ pub(super) struct Tab {
     /// The page has asked to go elsewhere, and the browser has not begun yet.
     pub leaving: bool,
     pub loading: bool,
+    /// A call has given up on this load, so the next need not wait for it. One stalled advert can hold it for ever.
+    pub is_overdue: bool,
     pub dialog: Option<serde_json::Value>,
     pub console: Log,
     pub errors: Log,

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use openclaw_node::HostGate;
-use openclaw_node::browser::{self, Order, Outcome, Request, Setup};
+use openclaw_node::browser::{self, CallersRules, Order, Outcome, Request, Setup};
 use openclaw_policies::Decision;
 use openclaw_policies::hosts::HostRules;
 pub use routing::NodeRouting;
@@ -40,7 +40,7 @@ async fn call_here(asker: &Asker, hosts: Arc<Hosts>, request: &Request) -> Resul
         browser::Browsers::new(app.machine.clone(), &settings.home.state)
     });
     let setup =
-        Setup { settings: settings.config.browser.clone(), sandbox: asker.agent()?.sandbox, narrowing: <_>::default() };
+        Setup { settings: settings.config.browser.clone(), sandbox: asker.agent()?.sandbox, caller: <_>::default() };
     Ok(browsers.call(&asker.session.uuid, setup, request, Some(hosts)).await)
 }
 
@@ -60,16 +60,12 @@ async fn follow_settings(app: Arc<App>, mut before: Arc<Settings>) {
 async fn call_node(asker: &Asker, hosts: Arc<Hosts>, node: NodeRef, request: Request) -> Result<Outcome> {
     let (settings, session) = (asker.app.settings(), &asker.session);
     let own = &settings.config.browser;
-    let order = Order {
-        session: session.uuid.clone(),
-        session_key: session.key.to_string(),
-        request,
-        narrowing: own.ssrf_policy.clone(),
-    };
+    let entries = [&asker.agent()?.sandbox.hosts[..], &own.hosts[..], &own.ssrf_policy.allowed_hostnames[..]].concat();
+    let listed = entries.iter().filter_map(|entry| entry.parse().ok()).collect();
+    let caller = CallersRules { ssrf_policy: own.ssrf_policy.clone(), hosts: entries };
+    let order = Order { session: session.uuid.clone(), session_key: session.key.to_string(), request, caller };
     let connection = asker.app.nodes.connection(&node.id).context("the node is not connected, so nothing was done")?;
-    let stream = connection.open(browser::CALL, serde_json::json!(order))?;
-    let listed = own.hosts.iter().chain(own.ssrf_policy.allowed_hostnames.iter());
-    let listed = listed.filter_map(|entry| entry.parse().ok()).chain(asker.agent()?.sandbox.host_rules()).collect();
+    let stream = connection.open(browser::STREAM, serde_json::json!(order))?;
     let outcome = browser::follow(stream, &Unlisted { listed, hosts, node }).await;
     outcome.context("the node did not say how this ended, and it may have been done; take a snapshot to see")
 }

@@ -1,7 +1,7 @@
 //! Which machine's browser takes a call.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use openclaw_node::browser::CALL;
+use openclaw_node::browser::PROXY;
 use serde::Deserialize;
 
 use crate::app::App;
@@ -29,7 +29,12 @@ enum Mode {
 /// Those that are paired and have a browser, connected or not, so that the tools do not change with the weather.
 pub fn nodes(app: &App) -> Vec<Node> {
     let is_on = app.settings().config.gateway.nodes.browser.mode != Mode::Off;
-    app.nodes.list().into_iter().filter(|node| is_on && node.offers(CALL)).collect()
+    app.nodes.list().into_iter().filter(|node| is_on && has_browser(node)).collect()
+}
+
+/// Not OpenClaw's own, whose traffic would pass none of our rules.
+fn has_browser(node: &Node) -> bool {
+    node.is_ours && node.offers(PROXY)
 }
 
 /// `None` is this machine. `target` and `named` are the call's; `own` is the node on which the session works.
@@ -44,7 +49,7 @@ pub fn choose(app: &App, target: Option<&str>, named: Option<&str>, own: Option<
     if let Some(name) = named.or(own).or(pinned.as_deref().filter(|_| *mode != Mode::Off)) {
         ensure!(*mode != Mode::Off, "browsers on nodes are turned off by gateway.nodes.browser.mode");
         let node = app.nodes.find(name).map_err(|why| anyhow!(why))?;
-        ensure!(node.offers(CALL), "the node {} offers no browser", node.name);
+        ensure!(has_browser(&node), "the node {} offers no browser that can be used", node.name);
         return Ok(Some(node));
     }
     if target != Some("node") && (here().is_ok() || *mode != Mode::Auto || nodes.is_empty()) {

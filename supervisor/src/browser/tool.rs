@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -67,8 +67,6 @@ impl Toolset for Browser {
         let word = |key: &str| arguments[key].as_str().filter(|word| !word.is_empty());
         let request = browser::Request::parse(arguments.clone()).map_err(|problem| anyhow!(problem))?;
         ensure_allowed(asker, &request)?;
-        let is_own_profile = word("profile").is_none_or(|profile| profile == "openclaw");
-        ensure!(is_own_profile, "each conversation has one browser profile, its own; leave out `profile`");
         let node = routing::choose(&asker.app, word("target"), word("node"), workplace.node())?;
         let place = node.as_ref().map(|node| format!(" on {}", node.name)).unwrap_or_default();
         let detail = request.summary() + &place;

@@ -5,15 +5,16 @@ use axum::response::Html;
 use axum::routing::get;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use openclaw_tests::assert_has;
-use openclaw_tests::processes::{Process, wait_until_gone};
+use openclaw_tests::processes::{self, Process, wait_until_gone};
+use openclaw_tests::{assert_has, eventually};
 use serde_json::json;
 
 use crate::driver::{Driver, script};
-use crate::site::{Site, play};
+use crate::site::{Site, heard, play};
 
 async fn site() -> Site {
     let pages = Router::new().route("/", get(Html("<title>Fine</title>")));
+    let pages = pages.route("/stalled", get(Html(r#"<a href="/">On</a><input><img src="/never">"#)));
     Site::serve(pages.route("/never", get(std::future::pending::<()>))).await
 }
 
@@ -48,10 +49,62 @@ async fn whatever_hangs_or_crashes_costs_one_call() {
         assert_eq!(driver.go(site.url("/")).await["title"], "Fine");
         wait_until_gone(&old).await;
     }
+}
 
+#[tokio::test]
+async fn a_load_that_never_ends_is_waited_for_once() {
+    let site = site().await;
+    let Some(scene) = Driver::scene(&site, json!({})).await else { return };
+    let mut driver = Driver::start(scene).await;
+    driver.go(site.url("/")).await;
+    let page = driver.call(json!({"action": "navigate", "url": site.url("/stalled"), "timeoutMs": 10_000})).await;
+    assert_eq!(page["stillLoading"], true);
+
+    // Waiting out either limit would outlast the test's patience.
+    let typing = script(json!({"action": "type", "selector": "input", "text": "a", "timeoutMs": 120_000}));
+    assert_eq!(play(&mut driver.operator, "main", &[&*typing; 2].join("\n")).await["stillLoading"], true);
+    let next = driver.call(json!({"action": "click", "selector": "a"})).await;
+    assert_eq!((&next["title"], &next["stillLoading"]), (&json!("Fine"), &json!(null)));
+}
+
+#[tokio::test]
+async fn a_login_outlasts_a_restart_and_no_process_outlasts_the_supervisor() {
+    let site = site().await;
+    for ceiling in [json!({}), json!({"namespaces": false})] {
+        let config = json!({"agents": {"defaults": {"sandbox": {"ceiling": ceiling}}}});
+        let Some(scene) = Driver::scene(&site, config).await else { return };
+        let profiles = scene.state.join("browser").display().to_string();
+        // By their arguments, since the crash handlers leave their parent.
+        let of_profile = || Vec::from_iter(processes::all().into_iter().filter(|it| it.command.contains(&profiles)));
+        let mut driver = Driver::start(scene).await;
+        driver.go(site.url("/")).await;
+        driver.evaluate("document.cookie = 'login=ours; max-age=9999'").await;
+        assert!(driver.supervisor.terminate().await.success());
+        eventually("the browser to end", async || of_profile().is_empty().then_some(())).await;
+
+        let mut driver = Driver::start(driver.scene).await;
+        driver.go(site.url("/")).await;
+        assert_eq!(driver.evaluate("document.cookie").await, "login=ours", "{ceiling}");
+        let running = Vec::from_iter(driver.processes().into_iter().chain(of_profile()));
+        // It cannot notice that its pipe has closed.
+        signal(&driver.browsers()[0], Signal::SIGSTOP);
+        driver.supervisor.kill().await;
+        wait_until_gone(&running).await;
+        assert!(running.len() > 2 && of_profile().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn new_rules_stop_a_browser_in_the_middle_of_a_call() {
+    let site = site().await;
+    let Some(scene) = Driver::scene(&site, json!({})).await else { return };
+    let mut driver = Driver::start(scene).await;
+    let run = driver.operator.send("main", &script(json!({"action": "navigate", "url": site.url("/never")}))).await;
+    eventually("the request", async || site.seen().pop()).await;
     let running = driver.processes();
-    assert!(running.len() > 2);
-    driver.supervisor.kill().await;
+    driver.scene.reconfigure(json!({"browser": {"hosts": []}})).await;
+    let reply = driver.operator.reply(&run).await;
+    assert_has(heard(&mut driver.operator, "main", &reply).await, "stopped during this call");
     wait_until_gone(&running).await;
 }
 

@@ -85,6 +85,9 @@ async fn references_are_stable_and_reach_into_frames_and_dialogs() {
     let read = "[document.title, ...[...document.querySelectorAll('input, [contenteditable]')].map(it => it.checked || (it.value ?? it.textContent))]";
     assert_eq!(driver.evaluate(read).await, json!(["ctrl k", "a+B ", "2031-02-03", "hunter22", true, "new"]));
     assert_has(driver.refusal(json!({"action": "evaluate", "fn": "() => nonsense"})).await, "ReferenceError");
+    assert_eq!(driver.evaluate("Array(100).fill({a: [1]})").await, json!(vec![json!({"a": [1]}); 100]));
+    assert_has(&driver.call(json!({"action": "evaluate", "fn": "'x'.repeat(30000)"})).await["truncated"], "cut at");
+    assert_has(driver.refusal(json!({"action": "wait", "fn": "() => false"})).await, "`wait` needs");
 
     driver.go(format!("http://localhost:{}/frame", site.port)).await;
     assert_has(driver.refusal(json!({"action": "click", "ref": at("Grow")})).await, "take a new snapshot");
@@ -99,16 +102,16 @@ async fn tabs_files_and_logs_are_bounded() {
     let page = driver.go(site.url("/")).await;
 
     let console = driver.call(json!({"action": "console"})).await;
-    assert_eq!(console["console"], json!(["log: half an emoji \u{fffd} {a: 1}", "error: bad news"]));
+    assert_eq!(console["messages"], json!(["log: half an emoji \u{fffd} {a: 1}", "error: bad news"]));
     assert_eq!(
-        driver.call(json!({"action": "console", "level": "error"})).await["console"],
+        driver.call(json!({"action": "console", "level": "error"})).await["messages"],
         json!(["error: bad news"])
     );
     assert_has(driver.call(json!({"action": "errors"})).await, "Error: broken script");
     let requests = driver.call(json!({"action": "requests", "filter": "missing"})).await;
     assert_eq!(requests["requests"], json!([format!("Fetch GET {} -> 404", site.url("/missing"))]));
     driver.evaluate("() => { for (let i = 0; i < 300; i++) console.log(i, 'x'.repeat(i == 299 ? 9999 : 0)) }").await;
-    let console = driver.call(json!({"action": "console", "limit": 1000})).await["console"].take();
+    let console = driver.call(json!({"action": "console", "limit": 1000})).await["messages"].take();
     assert_eq!((&console[0], console[199].as_str().unwrap().chars().count()), (&json!("log: 100 "), 501));
     let short = driver.call(json!({"action": "snapshot", "maxChars": 60})).await;
     assert!(short["snapshot"].as_str().unwrap().len() <= 60 && short["truncated"].is_string(), "{short}");

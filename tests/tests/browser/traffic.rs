@@ -127,7 +127,11 @@ async fn tls_is_tunnelled_and_its_certificates_are_checked() {
     let go = json!({"action": "navigate", "url": format!("https://{host}/")});
     assert_has(driver.refusal(go.clone()).await, "ERR_CERT_AUTHORITY_INVALID");
 
-    let trusting = format!(r#"exec {} --ignore-certificate-errors "$@""#, chromium().unwrap().display());
+    // Chrome's own launcher is a bash script that passes the output through other processes.
+    let trusting = format!(
+        r#"exec bash -c 'exec > >(cat) 2> >(cat >&2); exec "$0" "$@"' {} --ignore-certificate-errors "$@""#,
+        chromium().unwrap().display()
+    );
     let trusting = driver.scene.write_script("trusting", &trusting);
     driver.scene.reconfigure(json!({"browser": {"executablePath": trusting}})).await;
     assert_eq!(driver.call(go).await["title"], "Open");
