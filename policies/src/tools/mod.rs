@@ -140,6 +140,11 @@ impl ToolLayer {
     }
 }
 
+/// Whether an entry of a tool list, which may be an alias, a group or a pattern, names the tool.
+pub fn covers(entry: &str, tool: &str) -> bool {
+    catalog::covers(entry, &catalog::canonical(tool))
+}
+
 fn denying(tools: &[&str]) -> ToolLayer {
     ToolLayer { deny: tools.iter().map(|tool| (*tool).to_owned()).collect(), ..ToolLayer::default() }
 }

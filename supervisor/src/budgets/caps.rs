@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::settings::{BudgetSettings, Caps};
 use crate::config::Settings;
+use crate::schedule::user_zone;
 use crate::store::Tx;
 use crate::store::budgets::{self, Filter, Spend};
 
@@ -98,10 +99,7 @@ pub fn dollars(amount: f64) -> String {
 
 /// The day that lies `back` days before today, where the owner lives.
 pub fn day(settings: &Settings, back: u32) -> String {
-    let now = chrono::Utc::now();
-    let zone = settings.config.agents.defaults.user_timezone;
-    let today = zone
-        .map_or_else(|| now.with_timezone(&chrono::Local).date_naive(), |zone| now.with_timezone(&zone).date_naive());
+    let today = chrono::Utc::now().with_timezone(&user_zone(settings)).date_naive();
     today.checked_sub_days(chrono::Days::new(back.into())).unwrap_or_default().to_string()
 }
 

@@ -103,13 +103,13 @@ pub fn start(app: &Arc<App>, tx: &Tx) -> Result<()> {
     Ok(())
 }
 
-/// Says `text` in the log, and in each owner's direct chat.
+/// Says `text`, which is plain and not Markdown, in the log and in each owner's direct chat.
 pub fn tell_owners(app: &Arc<App>, tx: &Tx, text: impl Into<String>) -> Result<()> {
     let text = crate::redact::text(&text.into()).into_owned();
     for owner in owner_addresses(&app.settings()) {
-        crate::delivery::send_to(app, tx, &owner, text.clone())?;
+        crate::delivery::send_to(app, tx, &owner, openclaw_channels::format::literal(&text))?;
     }
-    tx.after_commit(move || tracing::warn!("{}", text.escape_debug()));
+    tx.after_commit(move || tracing::warn!("{}", openclaw_policies::display::escape(&text).replace('\n', " ")));
     Ok(())
 }
 

@@ -108,23 +108,19 @@ pub async fn run(context: Context, arguments: Arguments) -> Result<ExitCode> {
     out.show(&answer, || match method {
         "cron.runs" => runs(&answer["entries"]),
         "cron.remove" => "Removed.".to_owned(),
-        _ => {
-            let next: String = answer["nextRunsAtMs"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(|at| format!("\n  {}", local_time(at)))
-                .collect();
-            let state = if next.is_empty() { "It is off." } else { "Its next runs, by this machine's clock:" };
-            format!(
-                "The job {} is \"{}\", {}. {state}{next}",
-                text(&answer["id"]),
-                text(&answer["name"]),
-                when(&answer["schedule"])
-            )
-        }
+        _ => describe(&answer),
     });
     Ok(ExitCode::SUCCESS)
+}
+
+fn describe(job: &Value) -> String {
+    let next: Vec<_> = job["nextRunsAtMs"].as_array().into_iter().flatten().map(local_time).collect();
+    let state = if next.is_empty() { "It is off." } else { "Its next runs, by this machine's clock:" };
+    let (id, name) = (text(&job["id"]), text(&job["name"]));
+    let mut lines = vec![format!("The job {id} is \"{name}\", {}. {state}", when(&job["schedule"]))];
+    lines.extend(next.iter().map(|at| format!("  {at}")));
+    lines.extend(job.get("warning").map(text));
+    lines.join("\n")
 }
 
 fn next(

@@ -132,7 +132,7 @@ impl Permit {
     /// Uses the permit up, and records how the call ended.
     pub async fn conclude(self, asker: &Asker, outcome: &str) {
         let outcome = escape_bounded(outcome, 200);
-        hooks::after_tool(asker, &self.call, &outcome);
+        hooks::after_tool(asker, &self.call, &outcome).await;
         if let Err(error) = asker.app.store.run(move |tx| audit::conclude(tx, self.audit, &outcome)).await {
             tracing::error!("cannot record how a call ended: {error:#}");
         }

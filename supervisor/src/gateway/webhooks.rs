@@ -24,6 +24,7 @@ use crate::config::RateLimit;
 use crate::hooks::HooksSettings;
 use crate::hooks::inbound::{self, Proof};
 use crate::inbox::{self, Status};
+use crate::schedule::was_refused;
 use crate::store::{self, Tx};
 
 const MAX_BODY_BYTES: usize = 256 << 10;
@@ -150,7 +151,10 @@ fn parse(peer: &Peer, body: &[u8]) -> Result<Value, Refusal> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
     let is_form = peer.header("content-type").is_some_and(|kind| kind.starts_with("application/x-www-form-urlencoded"));
     if body.is_empty() || is_form && !matches!(body.first(), Some(b'{' | b'[')) {
-        return Ok(form(body).into());
+        let fields = form(body);
+        // GitHub's default: the JSON as the one field of a form.
+        let wrapped = fields.get("payload").filter(|_| fields.len() == 1).and_then(Value::as_str);
+        return Ok(wrapped.and_then(|json| serde_json::from_str(json).ok()).unwrap_or(fields).into());
     }
     serde_json::from_slice(body)
         .map_err(|error| refuse(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}")))
@@ -162,7 +166,9 @@ fn form(encoded: &[u8]) -> Map<String, Value> {
 
 fn harmless_headers(peer: &Peer) -> Map<String, Value> {
     let is_secret = |name: &HeaderName| {
-        ["authorization", "cookie", "token", "signature"].iter().any(|word| name.as_str().contains(word))
+        ["authorization", "cookie", "token", "signature", "secret", "api-key"]
+            .iter()
+            .any(|word| name.as_str().contains(word))
     };
     let harmless = peer.headers.iter().filter(|(name, _)| !is_secret(name));
     harmless.filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.into()))).collect()
@@ -171,10 +177,14 @@ fn harmless_headers(peer: &Peer) -> Map<String, Value> {
 /// How the turn ended. A sender never gets its text.
 async fn completion(app: &Arc<App>, run_id: String) -> anyhow::Result<Value> {
     let task_app = app.clone();
-    let find =
-        move |tx: &Tx| store::inbox::find(tx, &run_id)?.map(|it| inbox::outcome(&task_app, tx, it.id)).transpose();
-    let Some(pending) = app.store.run(find).await? else { return Ok(Value::Null) };
+    let find = move |tx: &Tx| {
+        store::inbox::find(tx, &run_id)?.map(|it| Ok((it.id, inbox::outcome(&task_app, tx, it.id)?))).transpose()
+    };
+    let Some((id, pending)) = app.store.run(find).await? else { return Ok(Value::Null) };
     let outcome = pending.get().await;
+    if app.store.run(move |tx| store::inbox::get(tx, id)).await?.is_some_and(|it| was_refused(&it, &outcome)) {
+        return Ok(json!({"status": "paused", "replyDisposition": "silent"}));
+    }
     let is_visible = outcome.status == Status::Ok && !crate::delivery::without_silence(&outcome.text).is_empty();
     Ok(json!({"status": if outcome.status == Status::Ok { "ok" } else { "error" },
         "replyDisposition": if is_visible { "visible" } else { "silent" }}))

@@ -10,13 +10,13 @@ use cap_std::fs::{Dir, OpenOptions};
 use openclaw_node::read_beneath;
 use serde_json::{Value, json};
 
-use super::events::Event;
+use super::Event;
+use super::settings::Hook;
 use crate::app::App;
 use crate::config::{Agent, Settings};
 use crate::home::create_private_dir;
 use crate::inbox::{Envelope, Origin};
 use crate::schedule::{Purpose, Recipient, WakeMode, Work, user_zone, work};
-use crate::store::sessions::Session;
 use crate::store::{self, Tx};
 use crate::{delivery, random};
 
@@ -50,12 +50,18 @@ pub fn events(name: &str) -> Vec<String> {
 }
 
 pub fn hears(name: &str, kind: &str, action: &str) -> bool {
-    matches!((name, kind, action), (BOOT, "gateway", "startup") | (COMMAND_LOG, "command", _))
+    matches!(
+        (name, kind, action),
+        (BOOT, "gateway", "startup")
+            | (COMMAND_LOG, "command", _)
+            | (SESSION_MEMORY, "session", "new" | "reset" | "auto-reset")
+    )
 }
 
-pub async fn run(app: &Arc<App>, name: &str, event: &Event) -> Result<()> {
+pub async fn run(app: &Arc<App>, name: &str, hook: &Hook, event: &Event) -> Result<()> {
     match name {
         BOOT => boot(app).await,
+        SESSION_MEMORY => remember(app, hook, event).await,
         COMMAND_LOG => {
             let (folder, event) = (app.settings().home.state.join("logs"), event.json.clone());
             tokio::task::spawn_blocking(move || log_command(&folder, &event)).await?
@@ -110,33 +116,30 @@ fn log_command(folder: &Path, event: &Value) -> Result<()> {
 }
 
 /// Saves the end of the conversation that was just reset. What guests said never enters the owner's memory.
-pub fn remember(app: &Arc<App>, tx: &Tx, session: &Session, reason: &str) {
-    let settings = app.settings();
-    let Some(hook) = settings.config.hooks.internal.get(SESSION_MEMORY) else { return };
-    let Some(agent) = settings.agents.get(session.key.agent()).filter(|agent| agent.entry.node.is_none()) else {
-        return;
+async fn remember(app: &Arc<App>, hook: &Hook, event: &Event) -> Result<()> {
+    let (settings, (key, epoch)) =
+        (app.settings(), event.session.clone().zip(event.epoch).context("no session ended")?);
+    let Some(agent) = settings.agents.get(key.agent()).filter(|agent| agent.entry.node.is_none()) else {
+        return Ok(());
     };
-    let complain = |error: anyhow::Error| tracing::warn!("the hook {SESSION_MEMORY} failed: {error:#}");
-    let Ok(messages) = store::hooks::ended_conversation(tx, session, MAX_SCANNED_MESSAGES).map_err(complain) else {
-        return;
-    };
+    let ended = key.clone();
+    let messages = app.store.run(move |tx| store::hooks::ended_conversation(tx, &ended, epoch, MAX_SCANNED_MESSAGES));
     let wanted = hook.messages.map_or(REMEMBERED_MESSAGES, u32::from) as usize;
-    let mut lines: Vec<_> = messages.iter().filter_map(spoken).take(wanted).collect();
+    let mut lines: Vec<_> = messages.await?.iter().filter_map(spoken).take(wanted).collect();
     if lines.is_empty() {
-        return;
+        return Ok(());
     }
     lines.reverse();
-    let now = chrono::Utc::now().with_timezone(&user_zone(&settings));
-    let (stem, when) = (now.format("%Y-%m-%d-%H%M").to_string(), now.format("%Y-%m-%d %H:%M %Z"));
+    let [at, reason] = [&event.json["timestamp"], &event.json["context"]["reason"]].map(Value::as_str);
+    let at = chrono::DateTime::parse_from_rfc3339(at.unwrap_or_default())?.with_timezone(&user_zone(&settings));
     let text = format!(
-        "# Conversation, ended {when}\n\n- Session: {}\n- Ended by: {reason}\n\n{}\n",
-        session.key,
+        "# Conversation, ended {}\n\n- Session: {key}\n- Ended by: {}\n\n{}\n",
+        at.format("%Y-%m-%d %H:%M %Z"),
+        reason.unwrap_or_default(),
         lines.join("\n\n")
     );
-    let workspace = agent.workspace.clone();
-    tx.after_commit(move || {
-        drop(tokio::task::spawn_blocking(move || save_memory(&workspace, &stem, &text).map_err(complain)))
-    });
+    let (workspace, stem) = (agent.workspace.clone(), at.format("%Y-%m-%d-%H%M").to_string());
+    tokio::task::spawn_blocking(move || save_memory(&workspace, &stem, &text)).await?
 }
 
 fn spoken(message: &Value) -> Option<String> {
@@ -154,13 +157,18 @@ fn spoken(message: &Value) -> Option<String> {
 
 /// Follows no link out of the workspace, as the agent may have made one.
 fn save_memory(workspace: &Path, stem: &str, text: &str) -> Result<()> {
-    let workspace = Dir::open_ambient_dir(workspace, cap_std::ambient_authority())?;
-    workspace.create_dir_all("memory")?;
+    let folder = Dir::open_ambient_dir(workspace, cap_std::ambient_authority())?;
+    folder.create_dir_all("memory")?;
     for copy in 1..100 {
         let name = if copy == 1 { format!("memory/{stem}.md") } else { format!("memory/{stem}-{copy}.md") };
-        match workspace.open_with(name, OpenOptions::new().write(true).create_new(true)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            file => return Ok(file?.write_all(text.as_bytes())?),
+        match folder.open_with(&name, OpenOptions::new().write(true).create_new(true)) {
+            Ok(mut file) => return Ok(file.write_all(text.as_bytes()).and_then(|()| file.sync_all())?),
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
+            // It was saved just before a crash.
+            Err(_) if read_beneath(workspace, &name, text.len() + 1).is_ok_and(|it| it.as_deref() == Some(text)) => {
+                return Ok(());
+            }
+            Err(_) => {}
         }
     }
     anyhow::bail!("there are too many files named memory/{stem}")

@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use hmac::{Hmac, KeyInit, Mac};
-use openclaw_backends::Secret;
+use openclaw_backends::{Secret, Thinking};
 use openclaw_protocol::WireError;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::MAX_OPEN_TURNS;
 use super::settings::{Action, HooksSettings, Mapping, SessionMode};
 use super::template::Fields;
 use crate::agents::choice;
@@ -22,7 +21,7 @@ use crate::inbox::{Envelope, Origin, TurnOptions, refusal};
 use crate::lanes::QueueMode;
 use crate::random;
 use crate::schedule::{Purpose, Recipient, WakeMode, Work, id_as_text, work};
-use crate::store::{self, Tx};
+use crate::store::Tx;
 
 const SIGNATURE_HEADER: &str = "x-hub-signature-256";
 const MAX_ITEMS: usize = 200;
@@ -232,6 +231,7 @@ fn order(
     if let Some(model) = &mapping.model {
         choice::named(settings, settings.agent(session.agent())?, model).map_err(refusal)?;
     }
+    mapping.thinking.as_deref().map(str::parse::<Thinking>).transpose().map_err(refusal)?;
 
     let mut delegate = Origin::config().delegate(format!("hook:{name}"), None, config.tools_allow.clone());
     delegate.tools.extend(mapping.tools_allow);
@@ -252,10 +252,13 @@ fn order(
 
 /// All of them, or none. Returns whether any was new.
 pub fn accept(app: &Arc<App>, tx: &Tx, orders: Vec<Order>) -> Result<bool> {
-    let (has_room, mut is_new) = (store::schedule::count_work(tx, "webhook:")? < MAX_OPEN_TURNS, false);
+    let mut is_new = false;
     for Order { work, envelope, wake } in orders {
         if !work::is_known(tx, &work.run_id)? {
-            ensure!(has_room, WireError::unavailable(format!("{MAX_OPEN_TURNS} turns of webhooks are open already")));
+            // Checked once, or a list longer than the room could never be taken.
+            if !is_new {
+                work::check_room(tx, "webhook")?;
+            }
             work::begin(app, tx, &work, envelope, wake)?;
             is_new = true;
         }

@@ -5,6 +5,7 @@ mod events;
 pub mod inbound;
 mod mail;
 mod program;
+mod queue;
 mod settings;
 mod template;
 
@@ -13,11 +14,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 pub use builtin::bootstrap_files;
-pub use events::{after_tool, before_tool, before_turn, command, received, sent, session_changed, settled, shutdown};
+pub use events::{
+    Event, after_tool, before_tool, before_turn, command, received, sent, session_changed, settled, shutdown,
+};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 pub use settings::{HooksSettings, PluginSettings};
-use tokio::sync::mpsc;
+use tokio::sync::Notify;
 
 use crate::app::App;
 use crate::config::{KeyPath, Settings};
@@ -25,23 +28,19 @@ use crate::inbox::Origin;
 use crate::schedule::heartbeat;
 use crate::store::Tx;
 
-/// How many turns webhooks may have open, and mail and prompt hooks as many each.
-const MAX_OPEN_TURNS: i64 = 100;
-
 #[derive(Default)]
 pub struct Hooks {
-    /// The events that each hook has yet to get, in their order.
-    queues: Mutex<HashMap<String, mpsc::Sender<events::Event>>>,
+    /// Each wakes the task that serves one hook.
+    bells: Mutex<HashMap<String, Arc<Notify>>>,
     /// How each hook or mailbox last did.
     health: Mutex<HashMap<String, String>>,
 }
 
 pub fn start(app: &Arc<App>, tx: &Tx) -> Result<()> {
+    queue::resume(app, tx)?;
+    events::startup(app, tx);
     let app = app.clone();
-    tx.after_commit(move || {
-        app.spawn(mail::follow_config(app.clone()));
-        events::startup(&app);
-    });
+    tx.after_commit(move || app.spawn(mail::follow_config(app.clone())));
     Ok(())
 }
 

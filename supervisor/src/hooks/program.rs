@@ -8,7 +8,7 @@ use openclaw_node::{AgentLaunch, CellNetwork, CellSpec, Child, SandboxSettings, 
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use super::events::Event;
+use super::Event;
 use super::settings::Hook;
 use crate::agents::cell_spec;
 use crate::app::App;

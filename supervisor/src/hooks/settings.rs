@@ -19,11 +19,14 @@ use crate::web::SearchPlugin;
 /// Each type with its actions. None are listed where any name will do, such as a chat command's.
 const EVENTS: [(&str, &[&str]); 5] = [
     ("command", &[]),
-    ("session", &[]),
+    ("session", &["new", "reset", "auto-reset", "patch"]),
     ("agent", &["before-turn", "after-turn", "before-tool", "after-tool"]),
     ("gateway", &["startup", "shutdown"]),
     ("message", &["received", "sent"]),
 ];
+
+/// Backends differ in which of these they change a file with, so to name one is to name all.
+const WRITING_TOOLS: [&str; 3] = ["write", "edit", "apply_patch"];
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -113,7 +116,7 @@ pub struct Hook {
     pub enabled: bool,
     pub events: Vec<Subscription>,
     /// Of the events about tools, only these tools'.
-    pub tools: Option<Vec<String>>,
+    tools: Option<Vec<String>>,
     pub timeout_seconds: Option<NonZeroU32>,
 
     pub command: Option<String>,
@@ -280,6 +283,12 @@ impl Hook {
         self.events.iter().any(|event| event.0 == kind || event.0.split_once(':') == Some((kind, action)))
     }
 
+    pub fn watches(&self, tool: &str) -> bool {
+        let names = if WRITING_TOOLS.contains(&tool) { &WRITING_TOOLS[..] } else { std::slice::from_ref(&tool) };
+        let covers = |entry: &String| names.iter().any(|name| openclaw_policies::tools::covers(entry, name));
+        self.tools.as_ref().is_none_or(|entries| entries.iter().any(covers))
+    }
+
     pub fn check(&self, settings: &Settings, name: &str) -> Result<(), String> {
         check_values(settings, &KeyPath::dotted("hooks.internal.entries").child(name), self.agent_id.as_deref())?;
         let is_only_for_programs = |event: &Subscription| {
@@ -310,13 +319,14 @@ impl TryFrom<String> for Subscription {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let text = text.trim().to_ascii_lowercase();
+        let text = text.trim().to_ascii_lowercase().replacen("command:/", "command:", 1);
         let (kind, action) = text.split_once(':').map_or((text.as_str(), None), |(kind, action)| (kind, Some(action)));
         match (EVENTS.iter().find(|(known, _)| *known == kind), action) {
             (None, _) => Err("expected command, session, agent, gateway or message, alone or with :ACTION".into()),
             (Some((_, known)), Some(action)) if !known.is_empty() && !known.contains(&action) => {
                 Err(format!("the actions of {kind} are {}", known.join(", ")))
             }
+            (_, Some("" | "*")) => Err(format!("{kind:?} alone stands for all of its actions")),
             _ => Ok(Self(text)),
         }
     }

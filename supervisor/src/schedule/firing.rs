@@ -21,9 +21,10 @@ use crate::{budgets, random};
 pub const GRACE: Millis = 60_000;
 const DEFAULT_MAX_LATE: Millis = 6 * 3600 * 1000;
 /// A clock that goes back by less is waited for. One that goes back by more was wrong before.
-const CORRECTION: Millis = 3 * 3600 * 1000;
+pub const CORRECTION: Millis = 3 * 3600 * 1000;
 /// Others get their turn at the store between two batches.
 const BATCH: u32 = 50;
+const SKIPPED_BY_RULE: &str = "missed, and missed runs are skipped";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,8 +62,7 @@ fn take_up(app: &Arc<App>, tx: &Tx, mut job: Job, now: Millis) -> Result<()> {
     let skips = job.spec.missed.map_or(settings.config.cron.skip_missed_jobs && !is_once, |rule| rule == Missed::Skip);
     let max_late = job.spec.max_late_ms.unwrap_or(if is_once { Millis::MAX } else { DEFAULT_MAX_LATE });
     if was_missed && (skips || now - latest > max_late) {
-        let reason =
-            if skips { "missed, and missed runs are skipped" } else { "missed by more than its lateness limit" };
+        let reason = if skips { SKIPPED_BY_RULE } else { "missed by more than its lateness limit" };
         runs::skip(app, tx, &mut job, (first, latest), reason)?;
         if is_once {
             runs::pause(app, tx, &mut job, &format!("its time was {reason}"))?;
@@ -70,13 +70,8 @@ fn take_up(app: &Arc<App>, tx: &Tx, mut job: Job, now: Millis) -> Result<()> {
         return schedule::save(tx, &job);
     }
     if first < latest {
-        runs::skip(
-            app,
-            tx,
-            &mut job,
-            (first, instants.latest(first, latest - 1)),
-            "missed, and a later run stands in",
-        )?;
+        let reason = if skips { SKIPPED_BY_RULE } else { "missed, and a later run stands in" };
+        runs::skip(app, tx, &mut job, (first, instants.latest(first, latest - 1)), reason)?;
     }
     if store::inbox::find(tx, &run_id(&job, latest))?.is_some() {
         return schedule::save(tx, &job);
@@ -98,7 +93,7 @@ pub fn fire(app: &Arc<App>, tx: &Tx, mut job: Job, acting: Job, instant: Millis,
     let needs_model = !matches!(job.spec.payload, Payload::Command { .. });
     let spent = needs_model.then(|| budgets::spent(app, tx, &job.spec.agent_id, &format!("cron:{}", job.id)));
     let refusal = match spent.transpose()?.flatten() {
-        Some(reason) => Some(Outcome { code: Some(Outcome::BUDGET.into()), ..Outcome::error(reason) }),
+        Some(reason) => Some(Outcome::failed(Outcome::BUDGET, reason)),
         None => start(app, tx, &run_id, &firing).err().map(|error| Outcome::error(format!("{error:#}"))),
     };
     if let Some(outcome) = refusal {

@@ -9,7 +9,7 @@ use openclaw_channels::ChatKind;
 use openclaw_node::{head_and_tail, read_beneath};
 
 use super::settings::{ActiveHours, DirectPolicy};
-use super::{HeartbeatSettings, Purpose, Recipient, WakeMode, Work, user_zone, work};
+use super::{HeartbeatSettings, Purpose, Recipient, WakeMode, Work, held, user_zone, work};
 use crate::app::App;
 use crate::chats::Address;
 use crate::clock::{self, Millis};
@@ -147,7 +147,7 @@ async fn run(app: Arc<App>, agent: String, beat: HeartbeatSettings, instant: Mil
     let store = app.store.clone();
     let begin = move |tx: &Tx| {
         let is_busy = app.lanes.load(&home) != (false, 0) || schedule::count_work(tx, &prefix)? > 0;
-        work::release(&app, tx, &agent)?;
+        held::release_for_heartbeat(&app, tx, &agent)?;
         envelope.filter(|_| !is_busy).map_or(Ok(()), |envelope| work::begin(&app, tx, &work, envelope, WakeMode::Now))
     };
     store.run(begin).await

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use openclaw_backends::Thinking;
 use serde_json::{Value, json};
 
 use super::job::{Payload, Spec, State, merge};
@@ -21,6 +22,8 @@ const MAX_JOBS: i64 = 100_000;
 const MAX_JOBS_OF_AN_AGENT: i64 = 200;
 const MAX_JOB_BYTES: usize = 64 << 10;
 const MAX_NAME_CHARS: usize = 200;
+/// OpenClaw's conditions on a run.
+const UNSUPPORTED: [&str; 4] = ["trigger", "pacing", "activeHours", "idleOnly"];
 
 pub fn find(tx: &Tx, editor: &Editor, id: &str) -> Result<Job> {
     let job = schedule::get(tx, id.trim())?.filter(|job| editor.sees(job));
@@ -30,7 +33,7 @@ pub fn find(tx: &Tx, editor: &Editor, id: &str) -> Result<Job> {
 /// The job that `patch` makes of `old`, or of nothing. It is checked, and not yet saved.
 pub fn draft(settings: &Settings, tx: &Tx, editor: &Editor, old: Option<&Job>, patch: Value) -> Result<Job> {
     ensure!(patch.is_object(), refusal("a job, or a change to one, is a JSON object"));
-    if let Some(key) = ["trigger", "pacing"].iter().find(|key| !patch[**key].is_null()) {
+    if let Some(key) = UNSUPPORTED.into_iter().find(|key| !patch[key].is_null() && patch[key] != false) {
         return Err(refusal(format!("`{key}` is not supported, and without it the job would run when it should not")));
     }
     let mut wanted = old.map_or_else(|| defaults(settings, editor, &patch), |old| Ok(json!(old.spec)))?;
@@ -129,6 +132,7 @@ fn check(settings: &Settings, job: &Job) -> Result<()> {
     for model in envelope.options.model.iter().chain(envelope.options.fallbacks.iter().flatten()) {
         choice::named(settings, settings.agent(agent_id)?, model).map_err(refusal)?;
     }
+    envelope.options.thinking.as_deref().map(str::parse::<Thinking>).transpose().map_err(refusal)?;
     firing::lasting_session(settings, job)?;
     for recipient in job.recipients() {
         if recipient.mode == Mode::Webhook {
@@ -141,20 +145,49 @@ fn check(settings: &Settings, job: &Job) -> Result<()> {
     Ok(())
 }
 
-/// Returns the job as it goes on the wire, with its next runs.
-pub fn save(app: &Arc<App>, tx: &Tx, job: &Job, action: &'static str) -> Result<Value> {
-    schedule::save(tx, job)?;
+/// Adds a job, or changes `old`. Returns it as it goes on the wire, with its next runs and any `warning`.
+pub fn put(app: &Arc<App>, tx: &Tx, editor: &Editor, old: Option<&Job>, patch: Value) -> Result<Value> {
+    let settings = app.settings();
+    let job = draft(&settings, tx, editor, old, patch.clone())?;
+    schedule::save(tx, &job)?;
     super::ring(app, tx);
-    let mut wire = job.to_wire();
+    let (mut wire, action) = (job.to_wire(), if old.is_some() { "updated" } else { "added" });
     announce(app, tx, json!({"jobId": job.id, "action": action, "nextRunAtMs": job.state.next_run_at_ms, "job": wire}));
-    wire["nextRunsAtMs"] = json!(job.next_runs());
+    merge(&mut wire, json!({"nextRunsAtMs": job.next_runs(), "warning": warning(&settings, &job, &patch)}));
     Ok(wire)
+}
+
+/// Where the job will not do what whoever sent `patch` is likely to expect.
+fn warning(settings: &Settings, job: &Job, patch: &Value) -> Option<String> {
+    let mut warnings = Vec::new();
+    let ignored = left_out(patch, &json!(job.spec));
+    if !ignored.is_empty() {
+        warnings.push(format!("This job has no use for {}.", ignored.join(", ")));
+    }
+    if job.spec.enabled && !settings.config.cron.enabled {
+        warnings.push("No job runs while cron.enabled is false.".into());
+    }
+    let to = job.spec.delivery.recipient();
+    if job.spec.enabled && to.mode == Mode::Announce && matches!(to.address(settings, &job.maker.origin), Ok(None)) {
+        warnings.push("commands.ownerAllowFrom names no chat, so its results are only in `cron runs`.".into());
+    }
+    (!warnings.is_empty()).then(|| warnings.join(" "))
+}
+
+/// The paths of what is set in `given`, and has no place in `kept`.
+fn left_out(given: &Value, kept: &Value) -> Vec<String> {
+    let set = given.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let below = |(key, value): (&String, &Value)| match kept.get(key) {
+        Some(kept) => left_out(value, kept).into_iter().map(|path| format!("{key}.{path}")).collect(),
+        None => vec![key.clone()],
+    };
+    set.flat_map(below).collect()
 }
 
 /// A run that has begun goes on, and its result is delivered.
 pub fn remove(app: &Arc<App>, tx: &Tx, job: &Job) -> Result<()> {
     schedule::remove(tx, &job.id)?;
-    schedule::drop_held(tx, &format!("cron:{}:", job.id))?;
+    schedule::drop_held(tx, &format!("cron:{}", job.id))?;
     announce(app, tx, json!({"jobId": job.id, "action": "removed"}));
     Ok(())
 }

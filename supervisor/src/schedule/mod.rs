@@ -5,6 +5,7 @@ mod brief;
 mod expression;
 mod firing;
 pub mod heartbeat;
+mod held;
 mod job;
 pub mod manage;
 mod posts;
@@ -24,6 +25,7 @@ use std::time::Instant;
 use anyhow::Result;
 pub use brief::Brief;
 pub use expression::Expression;
+pub use held::{Awaits, was_refused};
 pub use job::Job;
 use parking_lot::Mutex;
 pub use posts::Post;
@@ -43,13 +45,15 @@ pub struct Schedule {
     began: Instant,
     /// Something may now be due sooner than the timer thinks.
     bell: Notify,
+    /// Rings when a piece of work has ended.
+    room: Notify,
     /// When the failure of a heartbeat or hook was last told, by its name.
     complaints: Mutex<HashMap<String, Millis>>,
 }
 
 impl Default for Schedule {
     fn default() -> Self {
-        Self { began: Instant::now(), bell: Notify::new(), complaints: Mutex::default() }
+        Self { began: Instant::now(), bell: Notify::new(), room: Notify::new(), complaints: Mutex::default() }
     }
 }
 

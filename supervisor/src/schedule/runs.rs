@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use openclaw_backends::Usage;
 use openclaw_channels::format::{code_block, literal};
 use openclaw_node::head_and_tail;
 use serde_json::{Value, json};
@@ -49,8 +50,9 @@ pub fn finish(
     state.last_duration_ms = Some((now - firing.started_at).max(0));
     let mut entry = entry(&job, run_id, firing.instant, status);
     let details = json!({"summary": summary, "error": error, "durationMs": job.state.last_duration_ms,
-        "sessionKey": message.map(|message| &message.session_key), "model": outcome.model, "usage": outcome.usage});
+        "sessionKey": message.map(|message| &message.session_key)});
     merge(&mut entry, details);
+    merge(&mut entry, what_was_used(outcome));
 
     let sent = deliver(app, tx, &job, &entry, status, outcome)?;
     let (carrier, delivery_status) = match &sent {
@@ -68,7 +70,9 @@ pub fn finish(
     // What passed while we were down follows the rule for missed runs, and a restart is not the job's fault.
     let spans_restart = super::is_before_start(app, firing.started_at);
     let is_once = job.spec.schedule.is_once();
-    if !spans_restart && !is_once {
+    if !is_once && firing.started_at > now + firing::CORRECTION {
+        job.state.next_run_at_ms = job.next_after(now);
+    } else if !is_once && !spans_restart {
         skip_until(app, tx, &mut job, now, "the run before was still going")?;
     }
     let is_over = is_once && job.state.next_run_at_ms.is_none() && !firing.is_manual && is_kept;
@@ -110,7 +114,7 @@ pub fn pause(app: &Arc<App>, tx: &Tx, job: &mut Job, reason: &str) -> Result<()>
     job.state.paused_because = Some(reason.to_owned());
     let text = format!("The job {} is paused: {}", job.title(), reason.trim_end_matches('.'));
     let fix = if job.spec.schedule.is_once() { "run" } else { "enable" };
-    chats::tell_owners(app, tx, literal(&format!("{text}.\nTo go on: openclaw-supervisor cron {fix} {}", job.id)))
+    chats::tell_owners(app, tx, format!("{text}. To go on: openclaw-supervisor cron {fix} {}", job.id))
 }
 
 /// Called in the commit that finds out whether `carrier`, an outbox row or a post, arrived.
@@ -127,7 +131,7 @@ pub fn delivered(app: &Arc<App>, tx: &Tx, carrier: &str, problem: Option<&str>) 
         }
         (None, Some(problem)) if entry["bestEffort"] != true => {
             let lost = format!("The result of the job \"{}\" was not delivered: {problem}", text("jobName"));
-            chats::tell_owners(app, tx, literal(&lost))
+            chats::tell_owners(app, tx, lost)
         }
         (None, _) => Ok(()),
     }
@@ -136,8 +140,20 @@ pub fn delivered(app: &Arc<App>, tx: &Tx, carrier: &str, problem: Option<&str>) 
 fn entry(job: &Job, run_id: &str, instant: Millis, status: RunStatus) -> Value {
     let mut entry = json!({"ts": clock::now(), "jobId": job.id, "jobName": job.spec.name, "action": "finished",
         "status": status, "runId": run_id, "runAtMs": instant});
-    merge(&mut entry, json!({"bestEffort": job.spec.delivery.best_effort}));
+    // OpenClaw's `cron run --wait` exits by this, and without it fails while a result is still on its way to a chat.
+    let completion = if status == RunStatus::Ok { "succeeded" } else { "failed" };
+    merge(&mut entry, json!({"completionStatus": completion, "bestEffort": job.spec.delivery.best_effort}));
     entry
+}
+
+/// Under the names that OpenClaw's records have.
+fn what_was_used(outcome: &Outcome) -> Value {
+    let (provider, model) = outcome.model.as_deref().and_then(|name| name.split_once('/')).unzip();
+    let Usage { input, output, cache_read, cache_write, .. } = outcome.usage;
+    let total = [input, output, cache_read, cache_write].into_iter().fold(0, u64::saturating_add);
+    let usage = json!({"input_tokens": input, "output_tokens": output, "cache_read_tokens": cache_read,
+        "cache_write_tokens": cache_write, "total_tokens": total});
+    json!({"provider": provider, "model": model, "usage": (total > 0).then_some(usage)})
 }
 
 fn skip_until(app: &Arc<App>, tx: &Tx, job: &mut Job, until: Millis, reason: &str) -> Result<()> {
@@ -263,7 +279,7 @@ fn undelivered(app: &Arc<App>, tx: &Tx, job: &Job, entry: &Value, problem: &str)
     }
     match failure_destination(app, job) {
         Some(to) => tell(app, tx, job, &to, &text, entry),
-        None => chats::tell_owners(app, tx, literal(&text)),
+        None => chats::tell_owners(app, tx, text),
     }
 }
 
@@ -273,6 +289,6 @@ fn tell(app: &Arc<App>, tx: &Tx, job: &Job, to: &Recipient, text: &str, entry: &
     event["message"] = json!(text);
     match send(app, tx, job, to, &literal(text), &event)? {
         Ok(_) => Ok(()),
-        Err(_) => chats::tell_owners(app, tx, literal(text)),
+        Err(_) => chats::tell_owners(app, tx, text),
     }
 }

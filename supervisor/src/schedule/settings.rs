@@ -64,13 +64,15 @@ pub struct Alert {
     to: Option<String>,
     #[serde(deserialize_with = "id_as_text")]
     account_id: Option<String>,
+    #[serde(deserialize_with = "id_as_text")]
+    thread_id: Option<String>,
 }
 
 impl Alert {
     /// `None` if it names no place of its own.
     pub fn recipient(&self) -> Option<Recipient> {
-        let Self { mode, channel, to, account_id, .. } = self.clone();
-        let recipient = Recipient { mode: mode.unwrap_or_default(), channel, to, account_id, thread_id: None };
+        let Self { mode, channel, to, account_id, thread_id, .. } = self.clone();
+        let recipient = Recipient { mode: mode.unwrap_or_default(), channel, to, account_id, thread_id };
         (recipient != Recipient::default()).then_some(recipient)
     }
 }

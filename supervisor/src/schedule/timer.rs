@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::heartbeat::Pulse;
-use super::{alarm, firing, posts, work};
+use super::{alarm, firing, held, posts, work};
 use crate::app::App;
 use crate::clock;
 use crate::store::Tx;
@@ -15,9 +15,10 @@ pub async fn run(app: Arc<App>) {
         let (task_app, jobs_are_on) = (app.clone(), settings.config.cron.enabled);
         let tick = move |tx: &Tx| {
             let (app, now) = (&task_app, clock::now());
-            work::release_stranded(app, tx)?;
+            let paused = held::release_due(app, tx, now)?;
             let job = if jobs_are_on { firing::fire_due(app, tx, now)? } else { None };
-            Ok([job, posts::send_due(app, tx, now)?, work::sweep_sessions(app, tx, now)?].into_iter().flatten().min())
+            let (post, expiry) = (posts::send_due(app, tx, now)?, work::sweep_sessions(app, tx, now)?);
+            Ok([paused, job, post, expiry].into_iter().flatten().min())
         };
         let stored = app.store.persist(tick).await;
         let next = stored.into_iter().chain(pulse.beat_due(&app, &settings)).min();

@@ -131,11 +131,13 @@ impl Action {
 
     fn perform(self, app: &Arc<App>, tx: &Tx, editor: &Editor) -> Result<String> {
         let settings = app.settings();
-        let save = |old: Option<Job>, patch, action| {
-            let job = manage::draft(&settings, tx, editor, old.as_ref(), patch)?;
-            manage::save(app, tx, &job, action)?;
-            let next: Vec<_> = job.next_runs().into_iter().map(|at| local(&settings, at)).collect();
-            anyhow::Ok(json!({action: job.id, "nextRuns": next, "now": local(&settings, clock::now())}).to_string())
+        let save = |old: Option<Job>, patch, action: &str| {
+            let job = manage::put(app, tx, editor, old.as_ref(), patch)?;
+            let instants = job["nextRunsAtMs"].as_array().into_iter().flatten().filter_map(Value::as_i64);
+            let next: Vec<_> = instants.map(|at| local(&settings, at)).collect();
+            let mut answer = json!({action: job["id"], "nextRuns": next, "now": local(&settings, clock::now())});
+            merge(&mut answer, json!({"warning": job["warning"]}));
+            anyhow::Ok(answer.to_string())
         };
         match self {
             Self::Add { patch } => save(None, patch, "added"),

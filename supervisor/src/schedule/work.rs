@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
-use openclaw_channels::format::literal;
+use anyhow::{Result, ensure};
+use openclaw_protocol::WireError;
 use openclaw_protocol::session_key::SessionKey;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::firing::Firing;
-use super::{Recipient, heartbeat, runs};
+use super::{Awaits, Recipient, heartbeat, held, runs};
 use crate::app::App;
 use crate::clock::{self, Millis};
 use crate::events::Topic;
@@ -19,8 +19,8 @@ use crate::store::inbox::Received;
 use crate::store::{self, Tx, schedule, sessions};
 use crate::{agents, chats, delivery};
 
-/// For one agent's next heartbeat. What comes beyond that does not wait.
-const MAX_HELD: usize = 50;
+/// For each kind of event, such as mail. Held work counts too.
+const MAX_OPEN: i64 = 100;
 /// So that a busy job cannot push people's own sessions into the archive.
 const MAX_THROWAWAY_SESSIONS: u32 = 100;
 const HOUR: Millis = 3600 * 1000;
@@ -63,41 +63,47 @@ pub fn begin(app: &Arc<App>, tx: &Tx, work: &Work, mut envelope: Envelope, wake:
     if is_known(tx, &work.run_id)? {
         return Ok(());
     }
-    let agent = work.session.agent();
-    let waits = wake == WakeMode::NextHeartbeat
-        && heartbeat::of(&app.settings(), agent).is_some()
-        && schedule::held(tx, agent)?.len() < MAX_HELD;
+    let waits = wake == WakeMode::NextHeartbeat && held::may_wait_for_heartbeat(app, tx, work.session.agent())?;
     // It neither joins nor interrupts a turn, whatever the session has chosen for people's messages.
     envelope.queue_mode.get_or_insert(QueueMode::Followup);
     envelope.kept = true;
-    if waits { schedule::open_work(tx, work, Some(&envelope)) } else { admit(app, tx, work, envelope) }
-}
-
-fn admit(app: &Arc<App>, tx: &Tx, work: &Work, envelope: Envelope) -> Result<()> {
-    schedule::open_work(tx, work, None)?;
-    let admitted = inbox::admit(app, tx, work.run_id.clone(), work.session.clone(), envelope);
-    admitted.map(drop).or_else(|error| schedule::close_work(tx, &work.run_id).and(Err(error)))
-}
-
-/// Lets in what was held for the agent's heartbeat.
-pub fn release(app: &Arc<App>, tx: &Tx, agent: &str) -> Result<()> {
-    for (work, envelope) in schedule::held(tx, agent)? {
-        match (admit(app, tx, &work, envelope), work.purpose) {
-            (Ok(()), _) => {}
-            (Err(error), Purpose::Job(firing)) => {
-                runs::finish(app, tx, &work.run_id, None, *firing, &Outcome::error(format!("{error:#}")))?
-            }
-            (Err(error), _) => tracing::warn!("{} cannot run: {error:#}", work.run_id),
-        }
+    if waits {
+        schedule::open_work(tx, work, &envelope, Some(Awaits::Heartbeat))
+    } else {
+        admit(app, tx, work, envelope)
     }
+}
+
+pub(super) fn admit(app: &Arc<App>, tx: &Tx, work: &Work, envelope: Envelope) -> Result<()> {
+    schedule::open_work(tx, work, &envelope, None)?;
+    let admitted = inbox::admit(app, tx, work.run_id.clone(), work.session.clone(), envelope);
+    admitted.map(drop).or_else(|error| close(app, tx, &work.run_id).and(Err(error)))
+}
+
+fn close(app: &Arc<App>, tx: &Tx, run_id: &str) -> Result<Option<Work>> {
+    let app = app.clone();
+    tx.after_commit(move || app.schedule.room.notify_waiters());
+    schedule::close_work(tx, run_id)
+}
+
+/// `kind` is what its run ids have before the colon.
+fn has_room(tx: &Tx, kind: &str) -> Result<bool> {
+    Ok(schedule::count_work(tx, &format!("{kind}:"))? < MAX_OPEN)
+}
+
+pub fn check_room(tx: &Tx, kind: &str) -> Result<()> {
+    ensure!(has_room(tx, kind)?, WireError::unavailable(format!("{MAX_OPEN} {kind} turns are open already")));
     Ok(())
 }
 
-/// The same for agents that no longer have a heartbeat.
-pub fn release_stranded(app: &Arc<App>, tx: &Tx) -> Result<()> {
-    let mut agents = schedule::agents_with_held_work(tx)?;
-    agents.retain(|agent| heartbeat::of(&app.settings(), agent).is_none());
-    agents.iter().try_for_each(|agent| release(app, tx, agent))
+pub async fn wait_for_room(app: &App, kind: &'static str) -> Result<()> {
+    loop {
+        let ended = app.schedule.room.notified();
+        if app.store.run(move |tx| has_room(tx, kind)).await? {
+            return Ok(());
+        }
+        ended.await;
+    }
 }
 
 /// Called in the commit that gives `messages` their outcome.
@@ -105,7 +111,12 @@ pub fn settled(app: &Arc<App>, tx: &Tx, messages: &[Received], outcome: &Outcome
     // Events that shared a turn share its reply.
     let mut is_reported = false;
     for message in messages.iter().filter(|message| message.envelope.origin.as_delegate().is_some()) {
-        let Some(work) = schedule::close_work(tx, &message.run_id)? else { continue };
+        let Some(work) = close(app, tx, &message.run_id)? else { continue };
+        // A job or a beat comes round again, and an event does not.
+        if matches!(work.purpose, Purpose::Event(_)) && held::was_refused(message, outcome) {
+            held::until_budget(app, tx, work, message)?;
+            continue;
+        }
         if work.is_throwaway {
             throw_away(app, tx, &work.session)?;
         }
@@ -134,11 +145,7 @@ fn report(app: &Arc<App>, tx: &Tx, message: &Received, to: &Recipient, outcome: 
     };
     let name = origin.as_delegate().map_or("", |delegate| &delegate.name);
     tracing::warn!("{name} failed: {}", problem.lines().next().unwrap_or_default());
-    if may_complain(app, name) {
-        chats::tell_owners(app, tx, literal(&format!("{name} failed: {problem}")))
-    } else {
-        Ok(())
-    }
+    if may_complain(app, name) { chats::tell_owners(app, tx, format!("{name} failed: {problem}")) } else { Ok(()) }
 }
 
 /// Whether the owners have not lately heard of a failure of `name`. If so, they are taken to hear now.

@@ -18,7 +18,7 @@ const ADD: &str = "ON CONFLICT DO UPDATE SET turns = turns + excluded.turns, inp
     unpriced = unpriced + excluded.unpriced, assumed = assumed + excluded.assumed";
 const SUMS: &str = "ifnull(sum(turns), 0), ifnull(sum(input), 0), ifnull(sum(output), 0), ifnull(sum(cache_read), 0),
     ifnull(sum(cache_write), 0), total(cost), ifnull(sum(unpriced), 0), total(assumed)";
-const MATCHES: &str = "day >= ?1 AND (?2 IS NULL OR agent = ?2) AND (?3 IS NULL OR job = ?3)";
+const MATCHES: &str = "day >= ?1 AND (?2 IS NULL OR agent = lower(?2)) AND (?3 IS NULL OR job = ?3)";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -91,6 +91,10 @@ pub fn add(tx: &Tx, account: &Account, day: &str, model: &str, spend: &Spend) ->
     tx.change(&sql, &*[params![account.turn, model, now, day, agent, job, session], sums].concat())?;
     let sql = format!("INSERT INTO usage_days VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) {ADD}");
     tx.change(&sql, &*[params![day, agent, job, model], sums].concat()).map(drop)
+}
+
+pub fn is_counted(tx: &Tx, turn: InboxId) -> Result<bool> {
+    Ok(tx.one("SELECT 1 FROM usage_turns WHERE turn = ?", [turn], |_| Ok(()))?.is_some())
 }
 
 pub fn total(tx: &Tx, filter: Filter) -> Result<Spend> {

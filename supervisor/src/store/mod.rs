@@ -159,7 +159,7 @@ impl Tx<'_> {
 
     /// Returns how many rows changed.
     pub fn change(&self, sql: &str, params: impl Params) -> Result<usize> {
-        Ok(self.prepare_cached(sql)?.execute(params)?)
+        Ok(self.prepared(sql)?.execute(params)?)
     }
 
     pub fn one<T>(
@@ -168,7 +168,7 @@ impl Tx<'_> {
         params: impl Params,
         read: impl FnOnce(&Row) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
-        Ok(self.prepare_cached(sql)?.query_row(params, read).optional()?)
+        Ok(self.prepared(sql)?.query_row(params, read).optional()?)
     }
 
     pub fn all<T>(
@@ -177,7 +177,13 @@ impl Tx<'_> {
         params: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+        Ok(self.prepared(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+    }
+
+    /// Work that carries on after an error must not write outside the transaction that the error ended.
+    fn prepared(&self, sql: &str) -> Result<rusqlite::CachedStatement<'_>> {
+        ensure!(!self.is_autocommit(), "cannot write to the database");
+        Ok(self.prepare_cached(sql)?)
     }
 
     fn savepoint<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {

@@ -4,12 +4,12 @@ use anyhow::Result;
 use openclaw_protocol::session_key::SessionKey;
 use rusqlite::{Row, params};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Json, Tx, json, named};
 use crate::clock::{self, Millis};
 use crate::inbox::Envelope;
-use crate::schedule::{Job, Post, Work};
+use crate::schedule::{Awaits, Job, Post, Work};
 
 const RUNS_PER_JOB: u32 = 2000;
 const KEEP_RUNS: Millis = 30 * 24 * 3600 * 1000;
@@ -157,11 +157,11 @@ pub fn runs(tx: &Tx, filter: &RunFilter, limit: u32, offset: u32) -> Result<(Vec
     Ok((entries, number(tx, &format!("SELECT count(*) {matches}"), values)?.unwrap_or_default()))
 }
 
-/// With an envelope, it is held for its agent's heartbeat.
-pub fn open_work(tx: &Tx, work: &Work, held: Option<&Envelope>) -> Result<()> {
-    let agent = held.map(|_| work.session.agent());
-    let sql = "REPLACE INTO unattended VALUES (?, ?, ?, ?)";
-    tx.change(sql, params![work.run_id, Json(work), agent, held.map(Json)]).map(drop)
+/// With `awaits`, the envelope is held here until it is let into the inbox.
+pub fn open_work(tx: &Tx, work: &Work, envelope: &Envelope, awaits: Option<Awaits>) -> Result<()> {
+    let (job, held) = (crate::tasks::job_of(&envelope.origin).unwrap_or_default(), awaits.map(|_| Json(envelope)));
+    let sql = "REPLACE INTO unattended VALUES (?, ?, ?, ?, ?, ?)";
+    tx.change(sql, params![work.run_id, json!(awaits).as_str(), work.session.agent(), job, Json(work), held]).map(drop)
 }
 
 pub fn close_work(tx: &Tx, run_id: &str) -> Result<Option<Work>> {
@@ -178,17 +178,21 @@ pub fn count_work(tx: &Tx, prefix: &str) -> Result<i64> {
     number(tx, sql, [prefix]).map(Option::unwrap_or_default)
 }
 
-pub fn held(tx: &Tx, agent: &str) -> Result<Vec<(Work, Envelope)>> {
-    let sql = "SELECT work, envelope FROM unattended WHERE held_for = ? ORDER BY rowid";
-    tx.all(sql, [agent], |row| Ok((json(row, "work")?, json(row, "envelope")?)))
+/// Oldest first.
+pub fn held(tx: &Tx, awaits: Awaits, agent: &str, job: Option<&str>) -> Result<Vec<(Work, Envelope)>> {
+    let sql = "SELECT work, envelope FROM unattended WHERE awaits = ?1 AND agent = ?2 AND (?3 IS NULL OR job = ?3)
+        ORDER BY rowid";
+    tx.all(sql, params![json!(awaits).as_str(), agent, job], |row| Ok((json(row, "work")?, json(row, "envelope")?)))
 }
 
-pub fn drop_held(tx: &Tx, prefix: &str) -> Result<()> {
-    tx.change("DELETE FROM unattended WHERE held_for IS NOT NULL AND instr(run_id, ?) = 1", [prefix]).map(drop)
+pub fn drop_held(tx: &Tx, job: &str) -> Result<()> {
+    tx.change("DELETE FROM unattended WHERE awaits IS NOT NULL AND job = ?", [job]).map(drop)
 }
 
-pub fn agents_with_held_work(tx: &Tx) -> Result<Vec<String>> {
-    tx.all("SELECT DISTINCT held_for FROM unattended WHERE held_for IS NOT NULL", [], |row| row.get(0))
+/// What is waited for, by which agent and job.
+pub fn holds(tx: &Tx) -> Result<Vec<(Awaits, String, String)>> {
+    let sql = "SELECT DISTINCT awaits, agent, job FROM unattended WHERE awaits IS NOT NULL";
+    tx.all(sql, [], |row| Ok((named(row, "awaits")?, row.get("agent")?, row.get("job")?)))
 }
 
 /// Those beyond the newest `keep` expire at once.

@@ -77,7 +77,9 @@ impl<'a, 'p> Exchange<'a, 'p> {
             }
         }
         if let Ok(end) = &result {
-            *self.ledger.usage.lock() += end.usage.beyond(self.counted);
+            let unreported = end.usage.beyond(self.counted);
+            budgets::step(&self.turn.asker, self.choice, unreported);
+            *self.ledger.usage.lock() += unreported;
         }
         Ok(result)
     }

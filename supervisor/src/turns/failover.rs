@@ -53,7 +53,9 @@ pub async fn run(
         };
         // Another attempt goes on from the transcript, which must then hold all that this one did.
         let is_on_record = choice.runtime.reports_every_call() && failure.kind != FailureKind::Crashed;
-        if attempt.has_started && !is_on_record {
+        // A plain CLI is first launched by its turn.
+        let has_run = attempt.has_started && failure.kind != FailureKind::MissingProgram;
+        if has_run && !is_on_record {
             return Err(failure.into());
         }
         failover.failed(failure)?;
@@ -66,7 +68,10 @@ pub async fn run(
     }
     let outcome = match end.text.trim() {
         _ if end.interrupted => superseded(),
-        "" => Outcome::ok("The agent finished without a reply."),
+        // From a job or a hook, no words are silence.
+        "" if turn.asker.origin.as_delegate().is_none_or(|it| it.depth > 0) => {
+            Outcome::ok("The agent finished without a reply.")
+        }
         _ => Outcome::ok(&end.text),
     };
     Ok(Outcome { model: Some(choice.name()), ..outcome })

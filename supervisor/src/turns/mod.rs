@@ -139,7 +139,7 @@ async fn work(
     seat.take().await;
     let (task_app, key, ids, seat) = (app.clone(), key.clone(), ledger.messages.lock().clone(), seat.clone());
     let (turn, chain, opening) = app.store.run(move |tx| begin(task_app, tx, &key, &ids, seat)).await?;
-    crate::hooks::before_turn(&turn.asker);
+    crate::hooks::before_turn(&turn.asker).await;
 
     let asked = turn.first().envelope.timeout_ms.map(Duration::from_millis);
     let limit = asked.unwrap_or(app.settings().config.agents.defaults.timeout());

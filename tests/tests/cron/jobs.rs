@@ -33,6 +33,11 @@ async fn the_command_line_manages_a_job() {
     assert_eq!(cron(&["list", "--json"]).await.json()["jobs"], json!([]));
     let local = cron(&["add", "--at", "2099-01-01 09:00", "--message", "x", "--json"]).await.json();
     assert_eq!(local["schedule"]["at"], "2099-01-01T00:00:00.000Z");
+    let odd = cron(&["add", "--every", "1h", "--stagger", "5m", "--command", "true", "--model", "mock/m1"]).await.ok();
+    assert_has(&odd, "has no use for schedule.staggerMs, payload.model.");
+    assert_has(odd, "its results are only in `cron runs`");
+    let plain = cron(&["add", "--every", "1h", "--command", "true", "--no-deliver", "--json"]).await.json();
+    assert_eq!(plain.get("warning"), None);
 
     let refused = [
         (json!({"schedule": {"kind": "at", "at": "2001-01-01T00:00:00Z"}}), "never fire"),
@@ -42,6 +47,8 @@ async fn the_command_line_manages_a_job() {
         (json!({"schedule": {"everyMs": i64::MAX}}), "at most a century"),
         (json!({"schedule": {"kind": "stream"}}), "unknown variant"),
         (json!({"trigger": {"script": "x"}}), "not supported"),
+        (json!({"activeHours": {"start": "08:00", "end": "18:00"}}), "not supported"),
+        (json!({"payload": {"thinking": "hard"}}), "no thinking level"),
         (json!({"agentId": "nobody"}), "unknown agent"),
         (json!({"sessionTarget": "elsewhere"}), "no session target"),
         (json!({"payload": {"message": " "}}), "empty"),
@@ -67,8 +74,9 @@ async fn payloads_and_sessions() {
 
     let payload = json!({"kind": "agentTurn", "message": "first", "model": "mock/m2", "lightContext": true, "toolsAllow": ["read"]});
     let id = add(&mut operator, payload, json!({})).await;
-    let session = run(&mut operator, &id).await["sessionKey"].clone();
-    assert_ne!(run(&mut operator, &id).await["sessionKey"], session);
+    let first = run(&mut operator, &id).await;
+    assert_eq!(json!([first["provider"], first["model"], first["usage"]["total_tokens"]]), json!(["mock", "m2", 15]));
+    assert_ne!(run(&mut operator, &id).await["sessionKey"], first["sessionKey"]);
     let request = scene.model.last_request().await;
     assert_eq!((&request["model"], request["tools"].as_array().unwrap().len()), (&json!("m2"), 1));
     assert_eq!(request["messages"].as_array().unwrap().len(), 2);

@@ -60,13 +60,48 @@ async fn programs_hear_events_confined_and_never_hold_anything_up() {
 }
 
 #[tokio::test]
+async fn events_outlive_a_crash_and_no_program_gets_one_twice() {
+    let mut scene = Scene::new(json!({})).await;
+    let body = "event=$(cat); echo \"$event\" >> heard; case $event in *first*) sleep 600;; esac";
+    let slow = scene.write_script("slow", body);
+    scene.configure(hooks(json!({
+        "slow": {"command": slow, "events": ["message:received", "command:/new"], "timeoutSeconds": 600},
+        "greet": {"prompt": "Say that it is new.", "events": ["session:new"]},
+        "session-memory": {},
+    })));
+    let heard = || -> Vec<Value> {
+        let lines = scene.read("heard").unwrap_or_default();
+        let events = lines.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        events.map(|event| event["context"].get("content").unwrap_or(&event["action"]).clone()).collect()
+    };
+    let (supervisor, mut operator) = scene.run().await;
+    operator.ask("first").await;
+    eventually("the first event", async || heard().pop()).await;
+    operator.ask("second").await;
+    operator.send("main", "/new").await;
+    supervisor.kill().await;
+
+    let _supervisor = scene.start().await;
+    eventually("the others", async || heard().contains(&json!("/new")).then_some(())).await;
+    assert_eq!(heard(), ["first", "second", "new", "/new"]);
+    assert_has(scene.log(), "a restart cut the hook slow off");
+    scene.model.hears("Say that it is new.").await;
+    assert_eq!(admitted(&scene, "hook:"), 1);
+    let saved = async || {
+        let files = std::fs::read_dir(scene.workspace.join("memory")).ok()?;
+        files.filter_map(|file| std::fs::read_to_string(file.ok()?.path()).ok()).find(|it| it.contains("user: second"))
+    };
+    eventually("the memory", saved).await;
+}
+
+#[tokio::test]
 async fn a_hook_before_a_tool_call_vetoes_and_fails_closed() {
     let mut scene = Scene::new(json!({})).await;
     let body = "case $(cat) in *forbidden*) echo not that one; exit 1;; *crash*) kill -9 $$;; *hang*) sleep 600;; esac";
     let (guard, inside) =
         (scene.write_script("guard", body), scene.write_script(scene.workspace.join("guard"), "true"));
     scene.configure(hooks(json!({
-        "guard": {"command": guard, "events": ["agent:before-tool"], "tools": ["exec"]},
+        "guard": {"command": guard, "events": ["agent:before-tool"], "tools": ["Bash"]},
     })));
     let (supervisor, mut operator) = scene.run().await;
     assert_eq!(operator.ask("RUN: echo fine").await, "RESULT: fine");
@@ -74,6 +109,8 @@ async fn a_hook_before_a_tool_call_vetoes_and_fails_closed() {
     assert_has(operator.ask_in_vain("! echo crash").await, "the hook guard did not let it pass");
     operator.ask(r#"CALL: write {"path": "forbidden", "content": "x"}"#).await;
     assert_eq!(scene.read("forbidden").as_deref(), Some("x"));
+    scene.reconfigure(hooks(json!({"guard": {"tools": ["group:runtime", "edit"]}}))).await;
+    assert_has(operator.ask(r#"CALL: write {"path": "forbidden", "content": "y"}"#).await, "not that one");
 
     for (change, command, reason) in [
         (json!({"timeoutSeconds": 1}), "! echo hang", "did not end within 1 s"),
@@ -113,6 +150,8 @@ async fn the_built_in_hooks() {
     let request = scene.model.last_request().await;
     ["Rules of a.", "A deep soul."].into_iter().for_each(|text| assert_has(&request, text));
     ["Not this.", "Start the main day."].into_iter().for_each(|text| assert_lacks(&request, text));
+    let woken = operator.call("wake", json!({"text": "nobody typed this"})).await;
+    operator.reply(woken["runId"].as_str().unwrap()).await;
     operator.ask("/new").await;
     let saved = async || {
         let file = std::fs::read_dir(scene.workspace.join("memory")).ok()?.next()?.ok()?;

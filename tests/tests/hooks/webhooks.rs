@@ -2,7 +2,7 @@
 
 use hmac::{Hmac, KeyInit, Mac};
 use openclaw_tests::stage::{ALICE, Stage, telegram};
-use openclaw_tests::{Backend, Scene, TOKEN, assert_has, assert_lacks};
+use openclaw_tests::{Backend, Scene, TOKEN, assert_has, assert_lacks, eventually};
 use serde_json::{Value, json};
 
 use crate::{admitted, prompt_with};
@@ -14,6 +14,11 @@ async fn post(scene: &Scene, path: &str, headers: &[(&str, &str)], body: impl To
     let response =
         headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).send().await.unwrap();
     (response.status().as_u16(), response.json().await.unwrap_or_default())
+}
+
+fn sign(body: &str) -> String {
+    let mac = Hmac::<sha2::Sha256>::new_from_slice(b"dummy-signing-key").unwrap().chain_update(body);
+    format!("sha256={}", hex::encode(mac.finalize().into_bytes()))
 }
 
 #[tokio::test]
@@ -47,8 +52,7 @@ async fn a_request_becomes_one_turn_with_untrusted_content() {
     assert_has(json!(stage.supervisor().operator().await.history("main", "user").await), "the import is done");
 
     let body = json!({"issue": {"labels": ["urgent-bug"]}}).to_string();
-    let mac = Hmac::<sha2::Sha256>::new_from_slice(b"dummy-signing-key").unwrap().chain_update(&body);
-    let signature = format!("sha256={}", hex::encode(mac.finalize().into_bytes()));
+    let signature = sign(&body);
     let signed =
         |key| [("x-hub-signature-256", signature.as_str()), ("x-github-event", "issues"), ("idempotency-key", key)];
     let (_, accepted) = post(scene, "hooks/github", &signed("a"), &body).await;
@@ -65,6 +69,37 @@ async fn a_request_becomes_one_turn_with_untrusted_content() {
     post(scene, "hooks/gmail", &[BEARER], mails(&[2, 3])).await;
     assert_eq!(post(scene, "hooks/gmail", &[BEARER], mails(&[])).await.0, 204);
     assert_eq!(admitted(scene, "webhook:"), 7);
+
+    // GitHub's default content type.
+    let form = "payload=%7B%22issue%22%3A%7B%22labels%22%3A%5B%22from+a+form%22%5D%7D%7D";
+    let headers = [("x-hub-signature-256", &*sign(form)), ("content-type", "application/x-www-form-urlencoded")];
+    post(scene, "hooks/github", &headers, form).await;
+    scene.model.hears("from a form").await;
+}
+
+#[tokio::test]
+async fn requests_wait_while_the_budget_is_spent() {
+    let cap = |turns: u32| json!({"budget": {"jobs": {"hook:agent": {"monthly": {"turns": turns}}}}});
+    let mut scene = Scene::new(json!({"hooks": {"enabled": true, "token": "dummy-hook-token"}})).await;
+    scene.configure(cap(1));
+    let supervisor = scene.start().await;
+    for (message, status) in [("alpha", "ok"), ("bravo", "paused"), ("charlie", "paused")] {
+        let (_, answer) =
+            post(&scene, "hooks/agent", &[BEARER], json!({"message": message, "waitForCompletion": true})).await;
+        assert_eq!(answer["completion"]["status"], status, "{answer}");
+    }
+    supervisor.kill().await;
+    let _supervisor = scene.start().await;
+
+    // With room for one more, the other goes back to waiting.
+    for turns in [2, 3] {
+        assert_eq!(scene.model.requests().await.len(), turns as usize - 1);
+        scene.reconfigure(cap(turns)).await;
+        eventually("the cap", async || scene.log().contains(&format!("is used up: {turns} of")).then_some(())).await;
+        eventually("the turn", async || (scene.model.requests().await.len() >= turns as usize).then_some(())).await;
+    }
+    let requests = json!(scene.model.requests().await).to_string();
+    assert_eq!(["alpha", "bravo", "charlie"].map(|message| requests.matches(message).count()), [1, 1, 1]);
 }
 
 #[tokio::test]
@@ -88,6 +123,7 @@ async fn what_is_not_allowed_is_refused_and_starts_nothing() {
         ("in/agent", json!({"message": "x", "agentId": "other"}).to_string(), 400, "allowedAgentIds"),
         ("in/agent", json!({"message": "x", "sessionKey": "main"}).to_string(), 400, "allowRequestSessionKey"),
         ("in/agent", json!({"message": "x", "channel": "irc", "to": "#x"}).to_string(), 400, "no such channel"),
+        ("in/agent", json!({"message": "x", "thinking": "hard"}).to_string(), 400, "no thinking level"),
         ("in/unknown", "{}".into(), 404, "hooks.mappings"),
         ("in/filtered", "{}".into(), 503, "is off"),
     ];

@@ -2,7 +2,7 @@
 
 use openclaw_tests::platforms::User;
 use openclaw_tests::stage::{ALICE, Stage, telegram};
-use openclaw_tests::{Backend, Scene, assert_has, on_all_backends};
+use openclaw_tests::{Backend, Scene, assert_has, assert_lacks, eventually, on_all_backends};
 use serde_json::{Value, json};
 
 use crate::{lines, unasked};
@@ -46,6 +46,65 @@ async fn the_owner_is_warned_at_four_fifths_and_told_once_at_the_cap() {
         usage["rows"].as_array().unwrap().iter().map(|row| json!([row["name"], row["totalCost"]])).collect();
     assert_eq!(rows, [json!(["agent:main:main", 5.0]), json!(["agent:main:other", 1.0])]);
     assert_has(stage.scene.cli(&["usage"]).await.ok(), "budget.monthly.cost  all agents  $6.00  $100.00");
+}
+
+#[tokio::test]
+async fn a_looping_job_stops_at_its_budget() {
+    let mut stage = Stage::prepare(telegram().await, Backend::Embedded, json!({})).await.unwrap();
+    stage.scene.configure(priced());
+    stage.scene.configure(unasked(json!({"budget": {"jobs": {"*": {"monthly": {"cost": 5}}}}})));
+    let mut stage = stage.started().await;
+    let add = ["cron", "add", "--every", "1s", "--no-deliver", "--message", "RUN: echo ran >> log", "--json"];
+    let id = stage.scene.cli(&add).await.json()["id"].as_str().unwrap().to_owned();
+
+    // A run takes two calls, so the third is ended before its command.
+    let pause = format!("The budget is used up: $5.00 of $5.00 for the job cron:{id}");
+    stage.sees(ALICE, &pause).await;
+    stage.drained().await;
+    stage.kill().await;
+    stage.resume().await;
+    let mut operator = stage.supervisor().operator().await;
+    let refused = json!({"id": id, "status": "skipped", "query": "budget"});
+    let before = operator.call("cron.runs", refused.clone()).await["total"].as_u64().unwrap();
+    let more =
+        async || operator.call("cron.runs", refused.clone()).await["total"].as_u64().filter(|n| *n >= before + 3);
+    eventually("three more instants to pass", more).await;
+    assert_eq!((stage.scene.model.requests().await.len(), lines(&stage.scene, "log").len()), (5, 2));
+    assert_eq!((stage.count(ALICE, "nearly used up").await, stage.texts(ALICE).await.len()), (1, 2));
+    assert_has(stage.scene.log(), &pause);
+    assert_lacks(stage.scene.log(), "\\");
+
+    assert_eq!(operator.ask("people go on").await, "ECHO: people go on");
+    let usage = stage.scene.cli(&["usage", "--by", "job", "--json"]).await.json();
+    let row = &usage["rows"][0];
+    assert_eq!(json!([row["name"], row["turns"], row["totalCost"]]), json!([format!("cron:{id}"), 3, 5.0]));
+    stage.scene.reconfigure(json!({"budget": {"jobs": {id: {"monthly": {"cost": 7}}}}})).await;
+    stage.sees(ALICE, "$7.00 of $7.00").await;
+    assert_eq!(lines(&stage.scene, "log").len(), 3);
+}
+
+#[tokio::test]
+async fn a_turn_that_goes_on_after_a_restart_counts_once() {
+    let scene = Scene::new(json!({"budget": {"monthly": {"turns": 1}}})).await;
+    let (supervisor, mut operator) = scene.run().await;
+    let run = operator.send("main", "RUN: touch made").await;
+    let approval = operator.approval().await;
+    supervisor.kill().await;
+    let (_supervisor, mut operator) = scene.run().await;
+    operator.answer(&approval, "allow-once").await;
+    operator.reply(&run).await;
+    assert_eq!(scene.read("made").as_deref(), Some(""));
+    assert_eq!(operator.call("usage.cost", json!({})).await["totals"]["turns"], 1);
+}
+
+#[tokio::test]
+async fn a_model_on_ones_own_server_can_be_free() {
+    let free = json!({"models": [{"id": "m1", "cost": {"input": 0, "output": 0}}]});
+    let scene = Scene::new(json!({"models": {"providers": {"mock": free}}})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    operator.ask("hello").await;
+    let totals = &operator.call("usage.cost", json!({"agentId": "Main"})).await["totals"];
+    assert_eq!(json!([totals["totalTokens"], totals["unpricedTokens"]]), json!([15, 0]));
 }
 
 async fn a_turn_is_ended_between_its_steps(backend: Backend) {

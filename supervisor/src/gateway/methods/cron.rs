@@ -98,8 +98,7 @@ fn add(call: &Call, tx: &Tx, mut params: Map<String, Value>) -> Result<Value> {
     params.retain(|_, value| !value.is_null());
     let key = params.get("declarationKey").and_then(Value::as_str).map(str::to_owned);
     let old = key.as_ref().map(|key| schedule::declared_as(tx, key)).transpose()?.flatten();
-    let job = manage::draft(&call.app.settings(), tx, &editor(call), old.as_ref(), params.into())?;
-    let job = manage::save(&call.app, tx, &job, if old.is_some() { "updated" } else { "added" })?;
+    let job = manage::put(&call.app, tx, &editor(call), old.as_ref(), params.into())?;
     Ok(if key.is_some() { json!({"created": old.is_none(), "updated": old.is_some(), "job": job}) } else { job })
 }
 
@@ -107,8 +106,7 @@ fn update(call: &Call, tx: &Tx, named: Named) -> Result<Value> {
     let old = named.find(call, tx)?;
     let is_current = named.expected_config_revision.is_none_or(|revision| revision == old.updated_at_ms.to_string());
     ensure!(is_current, refusal("the job has changed since you read it; read it again"));
-    let job = manage::draft(&call.app.settings(), tx, &editor(call), Some(&old), named.patch.unwrap_or_default())?;
-    manage::save(&call.app, tx, &job, "updated")
+    manage::put(&call.app, tx, &editor(call), Some(&old), named.patch.unwrap_or_default())
 }
 
 fn remove(call: &Call, tx: &Tx, named: Named) -> Result<Value> {
@@ -142,6 +140,7 @@ struct Wake {
 
 fn wake(call: &Call, tx: &Tx, wake: Wake) -> Result<Value> {
     ensure!(!wake.text.trim().is_empty(), refusal("`text` is empty"));
+    work::check_room(tx, "wake")?;
     let session = call.app.settings().session_key(wake.session_key.as_deref(), wake.agent_id.as_deref())?;
     let (run_id, purpose) = (format!("wake:{}", random::uuid()), Purpose::Event(Recipient::default()));
     let envelope = Envelope::new(editor(call).origin.delegate("wake".into(), None, None).into(), wake.text);

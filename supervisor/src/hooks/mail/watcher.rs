@@ -9,7 +9,6 @@ use async_imap::types::UnsolicitedResponse;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use futures_util::TryStreamExt;
-use openclaw_channels::format::literal;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
@@ -24,7 +23,6 @@ use tokio_util::either::Either;
 use super::account::WatchMode;
 use super::{Account, letter};
 use crate::app::App;
-use crate::hooks::MAX_OPEN_TURNS;
 use crate::inbox::{Envelope, Origin, TurnOptions};
 use crate::schedule::{Purpose, Recipient, WakeMode, Work, work};
 use crate::store::hooks::Cursor;
@@ -40,7 +38,6 @@ const POLL_SECONDS: u32 = 60;
 const LONGEST_PAUSE: Duration = Duration::from_secs(5 * 60);
 /// Providers lock an account that keeps failing to sign in.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(30 * 60);
-const WAIT_FOR_ROOM: Duration = Duration::from_secs(10);
 /// The text comes before the attachments, which are not read.
 const MAX_FETCHED_BYTES: usize = 1 << 20;
 const MAX_FETCH_ATTEMPTS: u32 = 3;
@@ -77,8 +74,7 @@ pub async fn run(app: Arc<App>, name: String, account: Account) {
         failures = if started.elapsed() > DEADLINE * 2 { 0 } else { failures + 1 };
         refusals = if error.is::<SignInRefused>() { refusals + 1 } else { 0 };
         if refusals == 3 {
-            let (app, text) =
-                (watcher.app.clone(), literal(&format!("Mail for {} is not being read: {problem}", watcher.name)));
+            let (app, text) = (watcher.app.clone(), format!("Mail for {} is not being read: {problem}", watcher.name));
             watcher.app.store.persist(move |tx| chats::tell_owners(&app, tx, text)).await;
         }
         let pause = Duration::from_millis(500 << failures.min(10)).min(LONGEST_PAUSE);
@@ -188,9 +184,7 @@ impl Watcher {
 
     /// Starts the turn for the mail at `cursor`, if it is to have one, and moves the stored cursor there.
     async fn take(&mut self, session: &mut Session, cursor: Cursor) -> Result<()> {
-        while self.app.store.run(|tx| store::schedule::count_work(tx, "mail:")).await? >= MAX_OPEN_TURNS {
-            tokio::time::sleep(WAIT_FOR_ROOM).await;
-        }
+        work::wait_for_room(&self.app, "mail").await?;
         let uid = cursor.last_uid;
         self.fetching = (uid, if self.fetching.0 == uid { self.fetching.1 + 1 } else { 1 });
         let fetch = async {

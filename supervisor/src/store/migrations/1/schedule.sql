@@ -28,11 +28,13 @@ CREATE INDEX cron_runs_awaiting ON cron_runs (awaits) WHERE awaits IS NOT NULL;
 -- Work that nobody typed, until it has its outcome.
 CREATE TABLE unattended (
     run_id TEXT PRIMARY KEY,
+    awaits TEXT,  -- 'heartbeat' or 'budget', while it is held outside the inbox
+    agent TEXT NOT NULL,
+    job TEXT NOT NULL,  -- whose budget it is charged to
     work TEXT NOT NULL,
-    held_for TEXT,  -- the agent for whose next heartbeat it waits, outside the inbox
     envelope TEXT  -- while it is held
 ) STRICT;
-CREATE INDEX unattended_held ON unattended (held_for) WHERE held_for IS NOT NULL;
+CREATE INDEX unattended_held ON unattended (awaits, agent, job) WHERE awaits IS NOT NULL;
 
 CREATE TABLE throwaway_sessions (
     session_key TEXT PRIMARY KEY,
