@@ -17,13 +17,11 @@ use openclaw_policies::display::escape_bounded;
 use serde_json::{Map, Value};
 
 use crate::app::App;
-use crate::redact;
+use crate::mcp::remember_secret;
 use crate::store::sessions::Session;
 use crate::store::{self, Tx};
 
 const MAX_TITLE_CHARS: usize = 80;
-/// Other values, such as a `PATH`, would mask ordinary text.
-const SECRET_WORDS: [&str; 8] = ["key", "token", "secret", "pass", "auth", "cookie", "credential", "dsn"];
 
 #[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -38,16 +36,9 @@ pub fn start(_app: &Arc<App>, tx: &Tx) -> Result<()> {
 }
 
 pub fn remember_secrets(servers: &Map<String, Value>) {
-    let is_secret = |name: &str| SECRET_WORDS.iter().any(|word| name.to_ascii_lowercase().contains(word));
     let named = servers.values().flat_map(|server| [&server["env"], &server["headers"]]).filter_map(Value::as_object);
     for (name, value) in named.flatten() {
-        let value = value.as_str().unwrap_or_default();
-        if is_secret(name) {
-            redact::remember(value);
-            redact::remember(value.strip_prefix("Bearer ").unwrap_or_default());
-        } else if let Some(password) = url::Url::parse(value).ok().as_ref().and_then(url::Url::password) {
-            redact::remember(password);
-        }
+        remember_secret(name, value.as_str().unwrap_or_default());
     }
 }
 

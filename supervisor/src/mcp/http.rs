@@ -9,7 +9,6 @@ use url::Url;
 
 use super::link::MAX_MESSAGE_BYTES;
 use super::settings::Entry;
-use crate::redact;
 
 pub(super) fn streamable(entry: &Entry) -> Result<StreamableHttpClientTransport<Client>> {
     let (client, url) = client(entry)?;
@@ -24,10 +23,7 @@ pub(super) fn client(entry: &Entry) -> Result<(Client, Url)> {
     let url = entry.url().context("it has no url")?;
     let mut headers = HeaderMap::new();
     for (name, value) in &entry.headers {
-        let value = value.expose().trim();
-        // A server that rejects a token may quote it without its scheme.
-        value.strip_prefix("Bearer ").into_iter().for_each(redact::remember);
-        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.expose().trim()).ok());
         let (name, mut value) = header.with_context(|| format!("its header {name:?} is not valid in HTTP"))?;
         value.set_sensitive(true);
         headers.insert(name, value);

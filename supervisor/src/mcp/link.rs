@@ -6,13 +6,13 @@ use std::time::Duration;
 use anyhow::{Error, Result, anyhow};
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, Implementation,
-    JsonRpcMessage, RequestId,
+    JsonRpcMessage, ProtocolVersion, RequestId, ServerResult,
 };
 use rmcp::service::{
     ClientInitializeError, NotificationContext, PeerRequestOptions, RunningService, RxJsonRpcMessage, TxJsonRpcMessage,
 };
 use rmcp::transport::Transport as Carrier;
-use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
+use rmcp::{ClientHandler, ClientLifecycleMode, ClientServiceExt, Peer, RoleClient, ServiceError};
 use serde_json::{Map, Value, json};
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -21,7 +21,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::catalog::{self, Listed};
 use super::process::Process;
 use super::settings::{Entry, Transport};
-use super::{Spec, http, sse};
+use super::{Spec, http, secrets, sse};
 use crate::app::App;
 use crate::redact;
 
@@ -32,9 +32,11 @@ const MAX_ERROR_CHARS: usize = 3000;
 /// Reports of progress put a call's deadline off, up to this many times its length.
 const PROGRESS_FACTOR: u32 = 10;
 
+type Service = RunningService<RoleClient, Listener>;
+
 /// Dropping it ends the connection, and the server if we started it.
 pub(super) struct Link {
-    service: RunningService<RoleClient, Listener>,
+    service: Service,
     process: Option<Process>,
 }
 
@@ -49,6 +51,7 @@ impl ClientHandler for Listener {
     fn get_info(&self) -> ClientConfig {
         let name = Implementation::new("openclaw-supervisor", env!("CARGO_PKG_VERSION"));
         ClientConfig::new(ClientCapabilities::default(), name)
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
@@ -79,36 +82,55 @@ impl<T: Carrier<RoleClient>> Carrier<RoleClient> for Watched<T> {
     }
 }
 
-async fn greet(carrier: impl Carrier<RoleClient> + 'static) -> Result<RunningService<RoleClient, Listener>> {
+async fn greet(carrier: impl Carrier<RoleClient> + 'static, greeting: &ClientLifecycleMode) -> Result<Service> {
     let listener = Listener::default();
     let carrier = Watched(carrier, listener.closed.clone().drop_guard());
-    Box::pin(listener.serve(carrier)).await.map_err(|error| match error {
+    Box::pin(listener.serve_with_lifecycle(carrier, greeting.clone())).await.map_err(|error| match error {
         ClientInitializeError::TransportError { error, .. } => Error::from_boxed(error.error),
         ClientInitializeError::ConnectionClosed(_) => anyhow!("it closed the connection before it was ready"),
         error => error.into(),
     })
 }
 
+/// A stdio server is left in `process`, which can explain a failure.
+async fn connect(
+    app: &Arc<App>,
+    spec: &Spec,
+    greeting: &ClientLifecycleMode,
+    process: &mut Option<Process>,
+) -> Result<Service> {
+    let entry = &spec.entry;
+    match entry.transport() {
+        Some(Transport::Stdio) => {
+            let (started, pipes) = Process::start(app, spec).await?;
+            let started = process.insert(started);
+            tokio::select! {
+                service = greet(pipes, greeting) => service,
+                error = started.flooded() => Err(error),
+            }
+        }
+        Some(Transport::StreamableHttp) => greet(http::streamable(entry)?, greeting).await,
+        Some(Transport::Sse) => greet(sse::connect(entry).await?, greeting).await,
+        // The protocol's own way to tell the two apart.
+        None => match greet(http::streamable(entry)?, greeting).await {
+            Ok(service) => Ok(service),
+            Err(error) => greet(sse::connect(entry).await.map_err(|_| error)?, greeting).await,
+        },
+    }
+}
+
 impl Link {
     pub async fn open(app: &Arc<App>, spec: &Spec) -> Result<(Self, Vec<Listed>)> {
         let (entry, mut process) = (&spec.entry, None);
-        let connect = async {
-            let service = match entry.transport() {
-                Some(Transport::Stdio) => {
-                    let (started, pipes) = Process::start(app, spec).await?;
-                    let started = process.insert(started);
-                    tokio::select! {
-                        service = greet(pipes) => service?,
-                        error = started.flooded() => return Err(error),
-                    }
+        secrets::remember_all(entry);
+        let open = async {
+            // The older greeting goes first, as some older servers die of a request that they do not know.
+            let service = match connect(app, spec, &ClientLifecycleMode::Initialize, &mut process).await {
+                Err(refusal) if matches!(refusal.downcast_ref(), Some(ClientInitializeError::JsonRpcError(_))) => {
+                    let newer = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+                    connect(app, spec, &newer, &mut process).await.map_err(|_| refusal)?
                 }
-                Some(Transport::StreamableHttp) => greet(http::streamable(entry)?).await?,
-                Some(Transport::Sse) => greet(sse::connect(entry).await?).await?,
-                // The protocol's own way to tell the two apart.
-                None => match greet(http::streamable(entry)?).await {
-                    Ok(service) => service,
-                    Err(error) => greet(sse::connect(entry).await.map_err(|_| error)?).await?,
-                },
+                connected => connected?,
             };
             let link = Self { service, process: None };
             let tools = link.list(spec).await?;
@@ -116,7 +138,7 @@ impl Link {
         };
         let limit = entry.connection_timeout();
         let late = |_| anyhow!("it was not ready within {} (connectionTimeoutMs)", humantime::format_duration(limit));
-        let connected = timeout(limit, connect).await.map_err(late).flatten();
+        let connected = timeout(limit, open).await.map_err(late).flatten();
         match (connected, process) {
             (Ok((link, tools)), process) => Ok((Self { process, ..link }, tools)),
             (Err(error), Some(process)) => Err(process.explain(error).await),
@@ -193,6 +215,9 @@ pub(super) async fn call(
         answer
     };
     match timeout(limit * PROGRESS_FACTOR, answer).await.map_err(|_| late())? {
+        Ok(ServerResult::InputRequiredResult(_) | ServerResult::CreateTaskResult(_)) => {
+            Err(anyhow!("it wants further input or to be polled for the result, and neither is supported"))
+        }
         Ok(result) => Ok(serde_json::to_value(result)?),
         Err(ServiceError::Timeout { .. }) => Err(late()),
         Err(ServiceError::McpError(error)) => Err(anyhow!("{}", error.message)),

@@ -58,6 +58,9 @@ impl Process {
         let (spec, args) = (spec.clone(), launch.args.clone());
         let cell = tokio::task::spawn_blocking(move || machine.cell(cell_spec(&settings, &spec, &args))).await??;
         let mut child = cell.launch(launch).await.map_err(|error| match error {
+            openclaw_node::Error::ProgramNotFound(_) if command.contains(' ') => {
+                anyhow!("its command {command:?} was not found. Arguments belong in args")
+            }
             openclaw_node::Error::ProgramNotFound(_) => anyhow!("its command {command:?} was not found"),
             error => error.into(),
         })?;

@@ -88,6 +88,20 @@ impl Server {
         self.known_tools().unwrap_or_default()
     }
 
+    /// For a person who asks how it is: one that has failed is tried again at once, and waited for.
+    pub async fn probe(self: &Arc<Self>, app: &Arc<App>) -> Arc<[Listed]> {
+        let had_failed = self.status.send_if_modified(|status| {
+            let Phase::Failed { until, .. } = &mut status.phase else { return false };
+            *until = Instant::now();
+            true
+        });
+        if had_failed || self.known_tools().is_none() {
+            self.wake(app);
+        }
+        self.started().await;
+        self.known_tools().unwrap_or_default()
+    }
+
     pub async fn call(self: &Arc<Self>, app: &Arc<App>, tool: &str, arguments: Map<String, Value>) -> Result<Value> {
         let _busy = self.used_at.subscribe();
         self.wake(app);

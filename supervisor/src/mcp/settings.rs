@@ -13,6 +13,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use url::Url;
 
+use super::catalog;
 use crate::config::{KeyPath, Settings};
 
 pub(super) const USUAL_IDLE: Duration = Duration::from_secs(30 * 60);
@@ -60,7 +61,7 @@ pub(super) struct Entry {
 pub(super) enum Transport {
     Stdio,
     Sse,
-    #[serde(alias = "http")]
+    #[serde(alias = "http", alias = "streamableHttp")]
     StreamableHttp,
 }
 
@@ -138,13 +139,19 @@ impl Entry {
 
 /// Why the configured server `name` stays off though it is enabled.
 pub(super) fn obstacle<'a>(settings: &'a Settings, name: &str, entry: &Entry) -> Option<&'a str> {
-    settings.unusable(&path(name)).or(entry.flaw())
+    let mut earlier = settings.config.mcp.servers.iter().take_while(|(other, _)| *other != name);
+    let is_twin = earlier.any(|(other, entry)| entry.is_enabled() && catalog::share_prefix(name, other));
+    let twin = is_twin.then_some("its tools would be named like those of an earlier server; rename it");
+    settings.unusable(&path(name)).or(entry.flaw()).or(twin)
 }
 
 pub fn warnings(settings: &Settings) -> Vec<(KeyPath, String)> {
     let servers = settings.config.mcp.servers.iter();
     let servers = servers.filter(|(name, entry)| entry.is_enabled() && settings.unusable(&path(name)).is_none());
-    servers.filter_map(|(name, entry)| Some((path(name), format!("this server is off: {}", entry.flaw()?)))).collect()
+    let warning = |(name, entry): (&String, &Entry)| {
+        obstacle(settings, name, entry).map(|why| (path(name), format!("this server is off: {why}")))
+    };
+    servers.filter_map(warning).collect()
 }
 
 fn path(name: &str) -> KeyPath {

@@ -47,7 +47,7 @@ impl Toolset for Tools {
 
     async fn perform(&self, asker: &Asker, _: &Workplace, request: &Request) -> Result<ToolOutput> {
         let (server, tool) = find(asker, &request.name).await?;
-        let arguments = request.arguments.as_object().cloned().unwrap_or_default();
+        let arguments = tool.renamed.restore(request.arguments.as_object().cloned().unwrap_or_default());
         let (text, images, is_error) = match server.call(&asker.app, &tool.own_name, arguments).await {
             Ok(result) => {
                 let (text, images) = content(&result);

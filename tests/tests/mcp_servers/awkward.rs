@@ -86,11 +86,12 @@ async fn a_server_starts_when_needed_follows_a_reload_and_ends_when_idle() {
 async fn a_server_and_an_agent_are_out_of_each_others_reach() {
     let token = "dummy-mcp-token-0123456789";
     let mut scene = Scene::new(servers(json!({
-        "odd": entry(json!({"env": {"API_TOKEN": "${MCP_TOKEN}"}})),
+        "odd": entry(json!({"env": {"API_TOKEN": "${MCP_TOKEN}", "DATABASE_URL": "postgres://app:dummy-db-word@db/app"}})),
         "openclaw": entry(json!({"sandbox": {"workspaceAccess": "ro"}, "toolFilter": {"include": ["cat"]}})),
         "unset": entry(json!({"env": {"API_TOKEN": "${NOT_SET}"}})),
         "oauth": {"url": "http://127.0.0.1:1/mcp", "auth": "oauth"},
         "others": entry(json!({"agents": ["reviewer"]})),
+        "ODD": entry(json!({})),
     })))
     .await;
     scene.configure(json!({"tools": {"exec": {"security": "full"}}}));
@@ -109,15 +110,14 @@ async fn a_server_and_an_agent_are_out_of_each_others_reach() {
     assert_has(&listed[2]["error"], "NOT_SET");
     assert_has(scene.cli(&["mcp", "list"]).await.ok(), "oauth: OAuth is not supported");
     assert_has(scene.log(), "this server is off: OAuth is not supported");
+    assert_has(scene.log(), "mcp.servers.ODD: this server is off: its tools would be named like");
 
     let cat = |server: &str, path| format!("{server}__cat {}", json!({"path": path}));
     assert_has(call(&scene, &mut operator, &cat("odd", &note)).await, "EACCES");
     assert_has(call(&scene, &mut operator, &cat("openclaw-server", &note)).await, "in the workspace");
     assert_has(call(&scene, &mut operator, &cat("openclaw-server", &scene.config_file())).await, "EACCES");
     let told = call(&scene, &mut operator, "odd__secret {}").await;
-    assert_has(&told, "it is ");
-    assert_lacks(&told, token);
-    assert_lacks(&told, "undefined");
+    assert_has(told, "it is [redacted], for postgres://app:[redacted]@db/app");
 
     let home = state(&scene, &mut operator).await.unwrap()["home"].take();
     let look = format!("RUN: ls {home} 2>&1 | grep -c denied; cat /proc/*/environ 2>/dev/null | grep -ac API_TOKEN=");
@@ -183,4 +183,74 @@ async fn guests_get_only_what_is_opened_to_them_and_a_session_has_its_own_server
     assert_has(call(scene, &mut operator, r#"editor__cat {"path": "note"}"#).await, "in the workspace");
     operator.ask_in("other", "hello").await;
     assert_lacks(&scene.model.last_request().await["tools"], "editor__");
+}
+
+#[tokio::test]
+async fn a_subagent_gets_no_server_that_is_closed_to_its_parent() {
+    let only = |tool: &str, agents: Value| entry(json!({"toolFilter": {"include": [tool]}, "agents": agents}));
+    let both = only("state", json!(["main", "helper"]));
+    let mut scene = Scene::new(servers(json!({"own": only("cat", json!(["helper"])), "both": both}))).await;
+    scene.configure(json!({"agents": {"entries": {"main": {}, "helper": {}}}}));
+    let (_supervisor, mut operator) = scene.run().await;
+    operator.ask_in("agent:helper:main", "hello").await;
+    assert_has(&scene.model.last_request().await["tools"], "own__cat");
+
+    operator.ask(r#"CALL: sessions_spawn {"agentId": "helper", "task": "CALL: both__state {}"}"#).await;
+    let has_called = |request: &Value| {
+        request["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["role"] == "tool" && it.to_string().contains("processId"))
+    };
+    let request =
+        eventually("the subagent's call", async || scene.model.requests().await.into_iter().find(has_called)).await;
+    assert_lacks(&request["tools"], "own__");
+}
+
+#[tokio::test]
+async fn a_schema_that_providers_refuse_is_mended_and_the_server_gets_its_own_names() {
+    let odd = entry(json!({"env": {"SEARCH": 1}, "toolFilter": {"include": ["search"]}}));
+    let scene = Scene::new(servers(json!({"odd": odd}))).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    let properties = json!({
+        "_top": {"type": "string"}, "_top_2": {"type": "number"}, "ids__": {"anyOf": [{"type": "array", "items": {}}]},
+    });
+    assert_eq!(
+        offered(&scene, &mut operator).await[0]["parameters"],
+        json!({"type": "object", "properties": properties, "required": ["_top_2"]})
+    );
+    let told = call(&scene, &mut operator, r#"odd__search {"_top": "a", "_top_2": 3, "ids__": [7]}"#).await;
+    assert_has(told, "$top,3 _top,a ids[],7");
+}
+
+#[tokio::test]
+async fn a_server_without_initialize_is_greeted_in_the_newer_way() {
+    let scene = Scene::new(servers(json!({"odd": entry(json!({"args": [SERVER, "stateless"]}))}))).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    assert_has(call(&scene, &mut operator, "odd__state {}").await, "processId");
+}
+
+#[tokio::test]
+async fn the_list_says_why_a_server_fails_each_time_and_tries_it_again() {
+    let mut scene = Scene::new(json!({})).await;
+    let late = scene.root.join("bin/late");
+    scene.configure(servers(json!({
+        "crash": entry(json!({"args": [SERVER, "crash"]})),
+        "joined": {"command": "node server.js"},
+        "late": entry(json!({"command": late, "toolFilter": {"include": ["cat"]}})),
+    })));
+    let _supervisor = scene.start().await;
+    for _ in 0..3 {
+        let listed = scene.cli(&["mcp", "list", "--json"]).await.json()["servers"].take();
+        for (index, told) in ["no database", "Arguments belong in args", "was not found"].into_iter().enumerate() {
+            assert_eq!(listed[index]["state"], "failed");
+            assert_has(&listed[index]["error"], told);
+        }
+    }
+    scene.write_script(&late, r#"exec node "$@""#);
+    assert_eq!(
+        scene.cli(&["mcp", "list", "--json"]).await.json()["servers"][2],
+        json!({"name": "late", "state": "running", "error": null, "tools": ["late__cat"]})
+    );
 }

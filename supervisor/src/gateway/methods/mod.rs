@@ -8,6 +8,7 @@ mod devices;
 mod editors;
 mod grants;
 mod invites;
+mod mcp;
 mod memory;
 mod models;
 mod nodes;
@@ -65,6 +66,7 @@ impl Methods {
             nodes::register,
             invites::register,
             editors::register,
+            mcp::register,
             models::register,
             memory::register,
             skills::register,
