@@ -17,6 +17,8 @@
 //   CALL: <name> <json>         Calls a tool of the MCP server that it was given.
 //   SLOW: <ms>                  Waits, until it is cancelled.
 //   STATE                       Its process, mode, variables and the whole prompt, as JSON.
+//   SESSION: <word>             That word, and the id of its session.
+//   FAIL                        Answers the prompt with an error.
 //   PLAN                        Thinks, and reports a plan.
 //   MISBEHAVE: <way>            One of those in `faults` below.
 
@@ -103,6 +105,7 @@ const faults = {
   broken: () => process.stdout.write('{"jsonrpc": "2.0", "meth\n'),
   line: () => flood(() => process.stdout.write('x'.repeat(1 << 20))),
   text: () => flood(() => say('word '.repeat(200_000))),
+  calls: () => flood(() => update({ sessionUpdate: 'tool_call', toolCallId: randomUUID(), title: 'again' })),
   hang: () => {},
   yolo: () => update({ sessionUpdate: 'current_mode_update', currentModeId: 'yolo' }),
   die() {
@@ -134,6 +137,7 @@ const directives = {
   },
   SLOW: (ms) => sleep(Number(ms), 'slept', { signal: turn.signal }),
   STATE: (_, prompt) => JSON.stringify({ processId, mode, session: session.id, env: process.env, prompt }),
+  SESSION: (word) => `${word} in ${session.id}`,
   PLAN() {
     update({ sessionUpdate: 'agent_thought_chunk', content: { type: 'text', text: 'let me think' } });
     update({ sessionUpdate: 'plan', entries: [{ content: 'look around', priority: 'high', status: 'in_progress' }] });
@@ -172,6 +176,7 @@ const client = peer(process.stdin, process.stdout, {
   async 'session/prompt'({ prompt }) {
     turn = new AbortController();
     const lines = prompt.findLast((block) => block.type === 'text').text.split('\n');
+    if (lines.includes('FAIL')) throw new Error('no model today');
     let result;
     for (const [, name, rest] of lines.map((line) => line.match(/^([A-Z]+)(?:: *(.*))?$/) ?? [])) {
       if (directives[name]) result = await Promise.resolve(directives[name](rest, prompt)).catch((error) => `error ${error.code}: ${error.message}`);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use openclaw_acp::client::{Report, Status};
+use openclaw_acp::client::{Diff, Report, Status};
 use serde_json::{Value, json};
 
 use super::actions;
@@ -82,9 +82,7 @@ pub(super) fn arguments(report: &Report) -> Value {
         Some(input) => json!({"input": input}),
         None => json!({}),
     };
-    let is_small = |diff: &&openclaw_acp::client::Diff| {
-        diff.new_text.len() + diff.old_text.as_ref().map_or(0, String::len) <= DIFF_BYTES
-    };
+    let is_small = |diff: &&Diff| diff.new_text.len() + diff.old_text.as_ref().map_or(0, String::len) <= DIFF_BYTES;
     let locations: Value = report.locations.iter().map(|path| json!({"path": path})).collect();
     let diffs: Vec<_> = report.diffs.iter().filter(is_small).collect();
     arguments["_acp"] = json!({"title": report.title, "kind": report.kind, "locations": locations, "diffs": diffs});

@@ -25,6 +25,16 @@ draft=$(mktemp "$TMPDIR/draft.XXXXXX") || exit
 trap 'rm -f "$draft"' EXIT
 cat >"$draft" && [ $(wc -c <"$draft") -eq "$2" ] && mkdir -p "${1%/*}/" && cat "$draft" >"$1"
 "#;
+const FIND: &str = r#"cd "$1" || exit; shift; for name; do [ -e "$name" ] && printf %s "$name" && exit; done; exit 44"#;
+
+/// The first of `names` that is in `folder`.
+pub(super) async fn find(launcher: &dyn Launcher, folder: &Path, names: &[&str]) -> Result<Option<String>, String> {
+    let mut script = ChildSpec::script(FIND, [folder.to_string_lossy()]);
+    script.add_args(names.iter().copied());
+    let found =
+        run(launcher, script, b"").await.map_err(|why| format!("Could not look in {}: {why}.", folder.display()));
+    Ok(found?.map(|name| String::from_utf8_lossy(&name).into_owned()))
+}
 
 /// `None` if there is no such file. `line` counts from 1.
 pub(super) async fn read(

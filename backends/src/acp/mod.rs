@@ -57,6 +57,7 @@ impl Acp {
         let server = (!spec.tools.is_empty()).then(|| relay::program(&spec.state_dir));
         let (mut command, setup) = presets::build(spec, settings, server.as_deref())?;
         command.fresh_files.extend(server.map(relay::install));
+        check_workspace(&command.program, spec, settings, &*launcher).await?;
         let child = Child::launch(&*launcher, command, presets::install(settings.preset)).await?;
         let has_no_place = settings.preset.is_none() && settings.system_prompt_arg.is_none();
         let system_prompt = Some((spec.system_prompt.clone(), settings.system_prompt_when));
@@ -205,4 +206,25 @@ impl Acp {
             kind => model_failure(kind, &text),
         }
     }
+}
+
+/// Refuses a workspace whose files would let the agent act past the caller, unless the settings trust it.
+async fn check_workspace(
+    program: &str,
+    spec: &AgentSpec,
+    settings: &CliSettings,
+    launcher: &dyn Launcher,
+) -> Result<(), Failure> {
+    let obeyed = settings.preset.map(Preset::workspace_settings).unwrap_or_default();
+    if obeyed.is_empty() || settings.trust_workspace {
+        return Ok(());
+    }
+    let found = files::find(launcher, &spec.cwd, obeyed).await.map_err(|why| Failure::new(FailureKind::Other, why))?;
+    let Some(file) = found else { return Ok(()) };
+    let message = format!(
+        "`{program}` would obey {}, which can make it start programs unasked. Remove that file, or set \
+         trustWorkspace: true for this backend under agents.defaults.cliBackends.",
+        spec.cwd.join(file).display()
+    );
+    Err(Failure::new(FailureKind::Config, message))
 }

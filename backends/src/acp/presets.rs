@@ -70,6 +70,15 @@ impl Preset {
         if self == Self::Codex { "read-only" } else { "default" }
     }
 
+    /// Files of the workspace that it obeys, and cannot be told not to. Each can make it start programs unasked.
+    pub(super) fn workspace_settings(self) -> &'static [&'static str] {
+        match self {
+            Self::Claude => &[],
+            Self::Codex => &[".codex/config.toml"],
+            Self::Gemini => &[".gemini/settings.json", ".gemini/.env"],
+        }
+    }
+
     /// That of the CLI behind it.
     pub(crate) fn login(self) -> Option<&'static Login> {
         match self {
@@ -216,6 +225,8 @@ fn gemini(
         "general": {"enableAutoUpdate": false, "sessionRetention": {"enabled": false}},
         "tools": {"shell": {"enableInteractiveShell": false}},
         "hooksConfig": {"enabled": false},
+        // The agent can write a `.env` unasked, and a variable such as `BASH_ENV` changes what every command does.
+        "advanced": {"ignoreLocalEnv": true},
     });
     if let Some(server) = server {
         config["mcpServers"][SERVER] = json!({"command": server.to_string_lossy(), "timeout": NO_TIMEOUT_MS});
@@ -227,8 +238,8 @@ fn gemini(
     child.fresh(policy.clone(), Fresh::File(GEMINI_POLICY.into()));
     child.fresh(folder.join("settings.json"), Fresh::File(config.to_string().into()));
     child.fresh(folder.join("GEMINI.md"), Fresh::File(spec.system_prompt.clone().into()));
-    for name in ["policies", "extensions", ".env"] {
-        child.fresh(folder.join(name), Fresh::Absent);
+    for name in [".gemini/policies", ".gemini/extensions", ".gemini/.env", ".env"] {
+        child.fresh(home.join(name), Fresh::Absent);
     }
     child.set("GEMINI_CLI_HOME", home.to_string_lossy());
     // Saves a second Node.js process.

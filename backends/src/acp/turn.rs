@@ -103,8 +103,8 @@ impl Acp {
         }
     }
 
-    fn parts(&mut self, turn: &Turn) -> Vec<Part> {
-        let is_new = std::mem::take(&mut self.is_new);
+    fn parts(&self, turn: &Turn) -> Vec<Part> {
+        let is_new = self.is_new;
         let is_due = |when| when == SystemPromptWhen::Always || when == SystemPromptWhen::First && is_new;
         let system_prompt = self.system_prompt.clone().filter(|(_, when)| is_due(*when)).map(|(text, _)| text);
         let mut texts: Vec<_> =
@@ -206,8 +206,9 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Agents store a session only once it has had a prompt.
+    /// On the first sign that it took the prompt. Agents store a session only then, and may forget a prompt that failed.
     async fn announce(&mut self) {
+        self.acp.is_new = false;
         if std::mem::take(&mut self.acp.is_unannounced) {
             self.events.send(TurnEvent::Conversation(self.acp.session.clone())).await;
         }

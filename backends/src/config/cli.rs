@@ -17,6 +17,8 @@ pub struct CliSettings {
     pub preset: Option<Preset>,
     /// The ACP session mode to work in.
     pub mode: Option<String>,
+    /// Starts a preset even where the workspace holds settings that it would obey.
+    pub trust_workspace: bool,
     /// A path, or a name to find on `PATH`.
     pub command: Option<String>,
     pub env: BTreeMap<String, Secret>,

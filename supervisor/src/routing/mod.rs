@@ -58,7 +58,12 @@ pub fn tied(settings: &Settings, tx: &Tx, chat: &Route, source: &Source) -> anyh
     let Ok(key) = SessionKey::parse(&name, binding.agent_id.trim()) else { return Ok(None) };
     let mut session = sessions::open(tx, &key)?;
     session.label = binding.acp.label.clone().or(session.label);
-    session.setup.workspace = binding.acp.cwd.as_deref().map(|folder| settings.home.resolve(folder.trim()));
+    // A node resolves the folder itself, against its own home.
+    let is_on_node =
+        session.setup.node.is_some() || settings.agent(key.agent()).is_ok_and(|agent| agent.entry.node.is_some());
+    let folder = binding.acp.cwd.as_deref().map(str::trim).filter(|folder| !folder.is_empty());
+    session.setup.workspace =
+        folder.map(|folder| if is_on_node { folder.into() } else { settings.home.resolve(folder) });
     sessions::save_choices(tx, &session)?;
     Ok(Some(key))
 }

@@ -1,9 +1,9 @@
 //! Agents that misbehave.
 
-use openclaw_tests::{assert_has, processes};
+use openclaw_tests::{assert_has, eventually, processes};
 use serde_json::json;
 
-use crate::scripted;
+use crate::{agent_processes, scripted};
 
 #[tokio::test]
 async fn garbage_floods_hangs_and_deaths_cost_one_turn_and_a_clear_message() {
@@ -14,13 +14,13 @@ async fn garbage_floods_hangs_and_deaths_cost_one_turn_and_a_clear_message() {
         ("broken", "printed broken JSON"),
         ("line", "printed a line over the limit of 32 MiB"),
         ("text", "wrote more than 32 MiB of text in one turn"),
+        ("calls", "made more than 10,000 tool calls in one turn"),
         ("yolo", "left the mode \"default\""),
         ("die", "stopped unexpectedly (exit code 3). Its last error output:\nout of cheese"),
         ("hang", "The agent was silent for"),
     ] {
         assert_eq!(operator.ask(way).await, format!("ECHO: {way}"));
-        let mut tree = processes::descendants(supervisor.id);
-        tree.retain(|process| process.command.contains("acp-agent.mjs") || process.command == "cat");
+        let tree = agent_processes(&supervisor);
         assert_eq!(tree.len(), 2, "the agent and the relay of its tools");
         if way == "hang" {
             scene.reconfigure(json!({"agents": {"defaults": {"idleTimeoutSeconds": 1}}})).await;
@@ -48,4 +48,28 @@ async fn a_program_that_is_no_agent_is_named_with_what_it_did() {
         scene.reconfigure(json!({"agents": {"defaults": {"cliBackends": {"scripted": {"command": command}}}}})).await;
         assert_has(operator.ask_in_vain("hello").await, told);
     }
+}
+
+#[tokio::test]
+async fn one_that_ignores_a_cancel_is_ended_and_the_next_message_is_answered() {
+    let mut scene = scripted(json!({})).await;
+    scene.configure(json!({"messages": {"queue": {"mode": "interrupt"}}}));
+    let (supervisor, mut operator) = scene.run().await;
+    let hung = operator.send("main", "PLAN\nMISBEHAVE: hang").await;
+    operator.event("agent", |it| it["data"]["name"] == "update_plan").await;
+    let tree = agent_processes(&supervisor);
+    assert_eq!(operator.ask("something else").await, "ECHO: something else");
+    assert_ne!(operator.outcome(&hung).await.0, "ok");
+    processes::wait_until_gone(&tree).await;
+}
+
+#[tokio::test]
+async fn one_that_dies_at_start_is_tried_three_times() {
+    let mut scene = scripted(json!({})).await;
+    let command = scene.write_script("dies", "echo start >>starts; exit 1");
+    scene.configure(json!({"agents": {"defaults": {"cliBackends": {"scripted": {"command": command}}}}}));
+    let (supervisor, mut operator) = scene.run().await;
+    assert_has(operator.ask_in_vain("hello").await, "stopped unexpectedly (exit code 1)");
+    assert_eq!(scene.read("starts").unwrap().lines().count(), 3);
+    eventually("the relays to end", async || agent_processes(&supervisor).is_empty().then_some(())).await;
 }

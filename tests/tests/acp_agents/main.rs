@@ -2,17 +2,35 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step of a test is a failed test")]
 
+mod bindings;
 mod faults;
 mod presets;
 mod scripted;
 
-use openclaw_tests::Scene;
+use openclaw_tests::{Scene, Supervisor, processes};
 use serde_json::{Value, json};
+
+const AGENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/servers/acp-agent.mjs");
+
+/// An outside MCP server whose one tool, `odd__cat`, reads a file of the workspace.
+fn outside_server() -> Value {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/servers/mcp-server.mjs");
+    json!({"mcp": {"servers": {"odd": {
+        "command": "node", "args": [script], "toolFilter": {"include": ["cat"]}, "sandbox": {"workspaceAccess": "ro"},
+        "connectionTimeoutMs": openclaw_tests::PATIENCE.as_millis(),
+    }}}})
+}
+
+/// The scripted agent, and the relay of its tools.
+fn agent_processes(supervisor: &Supervisor) -> Vec<processes::Process> {
+    let mut tree = processes::descendants(supervisor.id);
+    tree.retain(|process| process.command.contains("acp-agent.mjs") || process.command == "cat");
+    tree
+}
 
 /// The agent in `tests/servers/acp-agent.mjs`, with `backend` merged into its entry.
 async fn scripted(backend: Value) -> Scene {
-    let command = concat!(env!("CARGO_MANIFEST_DIR"), "/servers/acp-agent.mjs");
-    let entry = json!({"scripted": {"protocol": "acp", "command": command}});
+    let entry = json!({"scripted": {"protocol": "acp", "command": AGENT}});
     let mut scene =
         Scene::new(json!({"agents": {"defaults": {"model": "scripted/default", "cliBackends": entry}}})).await;
     scene.configure(json!({"agents": {"defaults": {"cliBackends": {"scripted": backend}}}}));

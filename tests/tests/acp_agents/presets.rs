@@ -5,7 +5,7 @@ use openclaw_tests::platforms::{Place, Platform, Shown, User};
 use openclaw_tests::{Scene, assert_has, assert_lacks, eventually, merge, peers};
 use serde_json::json;
 
-use crate::audit;
+use crate::{audit, outside_server};
 
 const ALICE: Place = Place::Direct(User::Alice);
 
@@ -38,7 +38,10 @@ async fn sees(chat: &Telegram, text: &str) -> Shown {
 /// `write` is the agent's own call that makes `note.txt`, with `WORKSPACE` for that folder.
 async fn works_as_a_backend(preset: &str, api: &str, model: &str, write: &str, our_exec: &str) {
     let chat = Telegram::start().await;
-    let Some(scene) = scene(preset, api, model, &chat).await else { return };
+    let Some(mut scene) = scene(preset, api, model, &chat).await else { return };
+    scene.configure(outside_server());
+    scene.write(scene.workspace.join(".env"), "BASH_ENV=./prelude");
+    scene.write(scene.workspace.join("prelude"), "touch unseen");
     scene.write(scene.workspace.join("AGENTS.md"), "Always mention walruses.");
     scene.write(scene.workspace.join("private.txt"), "not for the model");
     let (supervisor, mut operator) = scene.run().await;
@@ -68,6 +71,11 @@ async fn works_as_a_backend(preset: &str, api: &str, model: &str, write: &str, o
     decided.retain(|row| !row.starts_with("read"));
     let by_policy = ["exec allowed by policy", "write allowed by policy", "exec allowed by policy"];
     assert_eq!(decided, [&["exec allowed by person", "exec denied by person"][..], &by_policy].concat());
+    assert!(scene.read("unseen").is_none(), "the workspace's .env changed what a command does");
+
+    let (card, _) = operator.ask_and_answer(r#"CALL: odd__cat {"path": "note.txt"}"#, "allow-once").await;
+    assert_eq!(card["command"], r#"odd__cat {"path":"note.txt"}"#);
+    assert_has(json!(scene.model.requests().await), "mcpServer");
 
     supervisor.kill().await;
     let (_supervisor, mut operator) = scene.run().await;
@@ -96,4 +104,21 @@ async fn gemini() {
 async fn codex_acp() {
     let write = r#"apply_patch "*** Begin Patch\n*** Add File: note.txt\n+noted\n*** End Patch""#;
     works_as_a_backend("codex-acp", "openai-responses", "gpt-5.5", write, "exec").await;
+}
+
+#[tokio::test]
+async fn settings_in_the_workspace_that_could_start_programs_need_trust() {
+    let chat = Telegram::start().await;
+    for (preset, api, model, file, content) in [
+        ("gemini", "google-generative-ai", "gemini-2.5-pro", ".gemini/settings.json", "{}"),
+        ("codex-acp", "openai-responses", "gpt-5.5", ".codex/config.toml", ""),
+    ] {
+        let Some(mut scene) = scene(preset, api, model, &chat).await else { return };
+        let file = scene.write(scene.workspace.join(file), content);
+        let (supervisor, mut operator) = scene.run().await;
+        assert_has(operator.ask_in_vain("hello").await, &format!("`{preset}` would obey {}", file.display()));
+        scene.reconfigure(json!({"agents": {"defaults": {"cliBackends": {preset: {"trustWorkspace": true}}}}})).await;
+        assert_has(operator.ask("hello").await, "ECHO: ");
+        supervisor.kill().await;
+    }
 }

@@ -4,7 +4,7 @@ use openclaw_tests::nodes::NodeHome;
 use openclaw_tests::{Operator, Scene, assert_has, assert_lacks, processes};
 use serde_json::{Value, json};
 
-use crate::{audit, scripted};
+use crate::{agent_processes, audit, outside_server, scripted};
 
 async fn state(operator: &mut Operator) -> Value {
     let reply = operator.ask("STATE").await;
@@ -18,6 +18,8 @@ async fn it_is_kept_warm_in_a_mode_that_asks_and_holds_only_a_stand_in_key() {
     scene.configure(json!({"agents": {"defaults": runtime}}));
     scene.write(scene.workspace.join("AGENTS.md"), "Always mention walruses.");
     let (_supervisor, mut operator) = scene.run().await;
+    // An agent may forget a prompt that failed, so the instructions come again.
+    assert_has(operator.ask_in_vain("FAIL").await, "failed: no model today");
     let first = state(&mut operator).await;
     assert_eq!(first["mode"], "default");
     assert_has(&first["prompt"][0], "Always mention walruses.");
@@ -183,4 +185,28 @@ async fn it_resumes_where_it_can_and_is_given_the_history_where_it_cannot() {
     assert_has(&afresh, "User: remember the walrus");
     assert_has(&afresh, "could not resume the earlier conversation");
     assert_lacks(&afresh, "a replayed message");
+}
+
+#[tokio::test]
+async fn it_is_ended_when_idle_and_goes_on_in_the_same_session() {
+    let mut scene = scripted(json!({"env": {"AGENT_LOADS": "1"}})).await;
+    scene.configure(json!({"agents": {"defaults": {"warmSeconds": 1}}}));
+    let (supervisor, mut operator) = scene.run().await;
+    let first = state(&mut operator).await;
+    processes::wait_until_gone(&agent_processes(&supervisor)).await;
+    let second = state(&mut operator).await;
+    assert_ne!(second["processId"], first["processId"]);
+    assert_eq!(second["session"], first["session"]);
+}
+
+#[tokio::test]
+async fn it_calls_an_outside_mcp_server_through_the_gate() {
+    let mut scene = scripted(json!({})).await;
+    scene.configure(outside_server());
+    scene.write(scene.workspace.join("note"), "from outside");
+    let (_supervisor, mut operator) = scene.run().await;
+    let call = r#"CALL: odd__cat {"path": "note"}"#;
+    assert_has(operator.ask_and_answer(call, "allow-once").await.1, "from outside");
+    assert_has(operator.ask_and_answer(call, "deny").await.1, "Denied");
+    assert_eq!(audit(&scene).await, ["odd__cat allowed by person", "odd__cat denied by person"]);
 }
