@@ -191,7 +191,10 @@ async fn sessions_list_read_and_write_to_each_other_within_their_visibility() {
     operator.ask_in("other", &order).await;
     assert_has(operator.history("other", "toolResult").await.concat(), "`cwd` is no argument");
     all_is_quiet(&mut operator).await;
-    assert_has(shown(&mut operator, "other", r#"CALL: sessions_history {"label":"review"}"#).await, "ECHO: looks fine");
+    assert_has(
+        shown(&mut operator, "other", r#"CALL: sessions_history {"sessionKey":"review"}"#).await,
+        "ECHO: looks fine",
+    );
 
     scene.reconfigure(json!({"tools": {"sessions": {"visibility": "self"}}})).await;
     assert_has(operator.ask(read).await, "no session");
