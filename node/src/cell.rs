@@ -51,7 +51,7 @@ pub struct Folders {
     /// What the settings open.
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    /// All that a child can change, each both as it was named and as it really is.
+    /// All that a child of this cell or another can change, each both as it was named and as it really is.
     pub writable: Vec<PathBuf>,
 }
 
@@ -112,7 +112,7 @@ impl Cell {
             let problem = format!("{port} is the gateway's own port; publish another");
             return Err(Error::Setting { setting: "`sandbox.ports`", problem });
         }
-        let layout = Layout::new(&machine, &spec)?;
+        let layout = Layout::new(&machine, &spec, &shared)?;
         let start = layout.workspace.join(subfolder.unwrap_or("".as_ref()));
         let start = start.canonicalize().map_err(Error::at("find", &start))?;
         if !start.starts_with(&layout.workspace) {
@@ -146,7 +146,7 @@ impl Cell {
             skills: spec.read.clone(),
             read: of_user(&spec.settings.read),
             write: of_user(&spec.settings.write),
-            writable: layout.writable.clone(),
+            writable: layout.untrusted.clone(),
         }
     }
 
@@ -235,6 +235,6 @@ impl Resolver for Shared {
     }
 
     fn is_agent_writable(&self, path: &Path) -> bool {
-        within(path, &self.layout.writable)
+        within(path, &self.layout.untrusted)
     }
 }

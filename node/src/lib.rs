@@ -24,7 +24,7 @@ pub use async_trait::async_trait;
 pub use cell::{Cell, CellSpec, Folders};
 pub use error::Error;
 pub use exec::{ExecRequest, Job, Plan, RunOutput, RunState, Widening};
-pub use files::{Edit, FileOp, Fresh, FreshFile, Patch, read_beneath, read_bytes_beneath};
+pub use files::{Edit, FileOp, Fresh, FreshFile, Patch, read_beneath, read_bytes_beneath, remove_beneath};
 pub use launch::{AgentLaunch, Child, Process};
 pub use machine::{Machine, MachineSetup, PROVIDER_KEYS};
 pub use network::{CellNetwork, HostGate, ModelAccess, Outlet};

@@ -219,7 +219,7 @@ impl Cell {
     }
 
     fn is_fixed(&self, path: &Path) -> bool {
-        follow(path).is_ok_and(|followed| !followed.depends_on(&self.0.layout.writable))
+        follow(path).is_ok_and(|followed| !followed.depends_on(&self.0.layout.untrusted))
     }
 }
 

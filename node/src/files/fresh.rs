@@ -46,6 +46,11 @@ pub(crate) fn refresh(root: &Path, path: &Path, content: &Fresh) -> io::Result<(
     replace(&dir, name.as_ref(), content)
 }
 
+/// Removes `name` from the trusted folder `root`, with whatever an agent has left in it. Blocks.
+pub fn remove_beneath(root: &Path, name: impl AsRef<Path>) -> io::Result<()> {
+    refresh(root, name.as_ref(), &Fresh::Absent)
+}
+
 fn replace(dir: &Dir, name: &Path, content: &Fresh) -> io::Result<()> {
     match dir.symlink_metadata(name) {
         Ok(found) if found.is_dir() && *content == Fresh::Folder => return Ok(()),

@@ -23,7 +23,7 @@ use crate::{Cell, Error};
 pub use beneath::{read_beneath, read_bytes_beneath};
 pub use edit::Edit;
 pub(crate) use fresh::refresh;
-pub use fresh::{Fresh, FreshFile};
+pub use fresh::{Fresh, FreshFile, remove_beneath};
 pub(crate) use helper::enter;
 pub use patch::Patch;
 

@@ -52,6 +52,8 @@ pub(crate) struct Layout {
     pub access: WorkspaceAccess,
     /// Each both as it was named and as it really is.
     pub writable: Vec<PathBuf>,
+    /// Those, and the folders that other cells can write. Nothing in them is taken at its word.
+    pub untrusted: Vec<PathBuf>,
     /// The children's `PATH`.
     pub path: Vec<PathBuf>,
     grants: Vec<Grant>,
@@ -62,7 +64,7 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub fn new(machine: &Machine, spec: &CellSpec) -> Result<Self, Error> {
+    pub fn new(machine: &Machine, spec: &CellSpec, shared: &[PathBuf]) -> Result<Self, Error> {
         let of_user = |path: &PathBuf| absolute(path, &machine.0.user_home, &spec.workspace);
         let access = spec.settings.workspace_access(spec.main_session);
         let (workspace, withheld) = match access {
@@ -72,7 +74,8 @@ impl Layout {
         let mut grants = vec![Grant::ours(workspace.clone(), access != WorkspaceAccess::Ro, WORKSPACE)];
         grants
             .extend([&spec.home, &spec.state, &spec.temp].map(|path| Grant::ours(path.clone(), true, PRIVATE_FOLDERS)));
-        let own_folders = grants.iter().map(|grant| grant.path.as_path());
+        // In a shared folder, a link could appear on the way and have this make one elsewhere.
+        let own_folders = grants.iter().map(|grant| grant.path.as_path()).filter(|folder| !within(folder, shared));
         for folder in own_folders.chain(spec.lane_lock.as_deref().and_then(Path::parent)) {
             DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(Error::at("make", folder))?;
         }
@@ -93,6 +96,7 @@ impl Layout {
             workspace,
             access,
             writable: Vec::new(),
+            untrusted: Vec::new(),
             path: Vec::new(),
             toolchains: Vec::new(),
             grants,
@@ -100,6 +104,7 @@ impl Layout {
         for grant in layout.grants.iter().filter(|grant| grant.write) {
             layout.writable.extend([grant.path.clone(), real(&grant.path)?]);
         }
+        layout.untrusted = [&layout.writable[..], shared].concat();
         if access == WorkspaceAccess::Ro && within(&layout.workspace, &layout.writable) {
             let problem = "it opens the workspace for writing, though `sandbox.workspaceAccess` is \"ro\"".to_owned();
             return Err(Error::Setting { setting: "`sandbox.write`", problem });
@@ -137,7 +142,7 @@ impl Layout {
         let mut granted = Vec::new();
         for followed in paths.iter().filter_map(|path| follow(path).ok()) {
             let too_wide = home.as_ref().is_some_and(|home| home.starts_with(&followed.real));
-            if !followed.depends_on(&self.writable) && !too_wide && !within(&followed.real, &forbidden) {
+            if !followed.depends_on(&self.untrusted) && !too_wide && !within(&followed.real, &forbidden) {
                 installed::carve(followed.real, &holes, &mut granted);
             }
         }

@@ -33,7 +33,7 @@ pub(crate) fn needs_of(program: &Path, cell: &Cell) -> Needs {
             break;
         };
         // What the agent can rewrite does not get to choose what it may read.
-        if followed.depends_on(&layout.writable) {
+        if followed.depends_on(&layout.untrusted) {
             break;
         }
         needs.read.extend(npm_packages(&followed.real));

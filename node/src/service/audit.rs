@@ -9,7 +9,6 @@ use openclaw_protocol::node::NodeError;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::Service;
 use crate::daemon::Host;
 use crate::head_and_tail;
 
@@ -38,11 +37,9 @@ pub(super) fn now_ms() -> u64 {
     u64::try_from(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis()).unwrap_or(u64::MAX)
 }
 
-impl Service {
-    /// Records a refusal, and words it for the supervisor.
-    pub(super) fn refuse(&self, what: &str, subject: &str, reason: &str) -> NodeError {
-        let subject = head_and_tail(subject, MAX_REFUSED_CHARS);
-        audit(&self.host, json!({"event": format!("{what}.refused"), "subject": subject, "reason": reason}));
-        NodeError::new("SYSTEM_RUN_DENIED", format!("SYSTEM_RUN_DENIED: {reason}"))
-    }
+/// Records a refusal, and words it for the supervisor.
+pub(super) fn refuse(host: &Host, what: &str, subject: &str, reason: &str) -> NodeError {
+    let [subject, kept] = [subject, reason].map(|text| head_and_tail(text, MAX_REFUSED_CHARS));
+    audit(host, json!({"event": format!("{what}.refused"), "subject": subject, "reason": kept}));
+    NodeError::new("SYSTEM_RUN_DENIED", format!("SYSTEM_RUN_DENIED: {reason}"))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use openclaw_policies::{ApprovalsFile, Ask, CommandPolicy, Decision, ExecSettings, Rule, Security};
+use openclaw_policies::{ApprovalsFile, Ask, CommandPolicy, Decision, ExecSettings, Security};
 use openclaw_protocol::node::NodeError;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -23,6 +23,8 @@ pub(super) struct Ceiling {
     pub policy: CommandPolicy,
     /// Passes all that no deny rule could match.
     deny_rules: CommandPolicy,
+    /// The same for `alwaysAsk`.
+    ask_rules: CommandPolicy,
     /// The owner wrote `security` or `ask`, so a supervisor's settings do not stand in for a person.
     has_a_mode: bool,
     pub config: Arc<NodeConfig>,
@@ -53,10 +55,14 @@ impl Ceiling {
     pub fn of(host: &Host, agent: &str) -> Result<Self, NodeError> {
         let (config, file) = (host.config(), read_approvals(host)?.1);
         let exec = &config.exec;
-        let only_deny = ExecSettings { security: Some(Security::Full), deny: exec.deny.clone(), ..Default::default() };
+        let only = |rules: ExecSettings| {
+            let rules = ExecSettings { security: Some(Security::Full), ..rules };
+            CommandPolicy::new(&rules, None, &ApprovalsFile::default(), agent, &host.user_home)
+        };
         Ok(Self {
             policy: CommandPolicy::new(exec, None, &file, agent, &host.user_home).on_node(),
-            deny_rules: CommandPolicy::new(&only_deny, None, &ApprovalsFile::default(), agent, &host.user_home),
+            deny_rules: only(ExecSettings { deny: exec.deny.clone(), ..Default::default() }),
+            ask_rules: only(ExecSettings { always_ask: exec.always_ask.clone(), ..Default::default() }),
             has_a_mode: exec.security.is_some() || exec.ask.is_some() || exec.mode.is_some() || file.sets_a_mode(agent),
             config,
         })
@@ -95,14 +101,12 @@ impl Ceiling {
         }
         let verdict = check(&self.policy);
         let why = own_words(&verdict.reason);
+        let is_ruled = || !self.config.exec.always_ask.is_empty() && check(&self.ask_rules).decision != Decision::Allow;
         let needs = match (verdict.decision, self.beyond_sandbox(cell, plan.widening())) {
             (Decision::Deny, _) => Needs::Impossible(why),
             (_, Some(wider)) => wider,
             (Decision::Allow, None) => Needs::Nothing,
-            (Decision::Ask, None) if self.has_a_mode || verdict.rule == Rule::AlwaysAsk => Needs::Person(why),
-            (Decision::Ask, None) if !self.config.exec.always_ask.is_empty() && why.contains("exec.alwaysAsk") => {
-                Needs::Person(why)
-            }
+            (Decision::Ask, None) if self.has_a_mode || is_ruled() => Needs::Person(why),
             (Decision::Ask, None) => Needs::Consent(why),
         };
         (needs, verdict.programs)

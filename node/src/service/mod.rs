@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use audit::audit;
+use audit::refuse;
 pub(crate) use ceiling::takes_approvals;
 pub use openclaw_policies::ExecSettings;
 use openclaw_protocol::mux::Incoming;
@@ -48,6 +49,7 @@ const COMMANDS: [&str; 17] = [
 pub struct Service {
     host: Arc<Host>,
     cells: cells::Cells,
+    hosted: agents::Hosted,
     runs: Arc<runs::Runs>,
     prepared: system::Prepared,
     line: questions::Line,
@@ -58,6 +60,7 @@ impl Service {
     pub fn new(host: Arc<Host>) -> anyhow::Result<Self> {
         Ok(Self {
             cells: cells::Cells::default(),
+            hosted: agents::Hosted::default(),
             runs: runs::Runs::new(host.clone())?,
             prepared: system::Prepared::default(),
             line: questions::Line::default(),
@@ -83,7 +86,7 @@ impl Capability for Service {
             wire::KILL => Ok(json!(self.runs.kill(call.parse()?, &call).await?)),
             "system.execApprovals.get" => ceiling::approvals_snapshot(&self.host),
             "system.execApprovals.set" => {
-                Err(self.refuse("policy", "", "only this node's owner can change its policy, in its own files"))
+                Err(refuse(&self.host, "policy", "", "only this node's owner can change its policy, in its own files"))
             }
             wire::LOGIN => self.login(call.parse()?).await,
             _ => self.serve_session(&call).await,

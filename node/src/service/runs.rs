@@ -14,10 +14,10 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use super::audit::now_ms;
+use super::audit::{now_ms, refuse};
 use super::journal::Journal;
 use super::wire::{Consent, Poll};
-use super::{audit, blocking, cells, failed};
+use super::{audit, blocking, failed};
 use crate::daemon::{Call, Host};
 use crate::{Cell, Job, Plan, RunState};
 
@@ -93,7 +93,7 @@ impl Runs {
         };
         match (found, command) {
             (Some((_, known)), Some(command)) if !known.is_empty() && known != digest(command) => {
-                Err(NodeError::new("SYSTEM_RUN_DENIED", "SYSTEM_RUN_DENIED: that runId was used for another command"))
+                Err(refuse(&self.host, "run", command, "that runId was used for another command"))
             }
             (found, _) => Ok(found.map(|(job, _)| job)),
         }
@@ -123,10 +123,13 @@ impl Runs {
         };
         match blocking(claim).await {
             Ok(Ok(claim)) => {
+                // Their values may be secrets.
+                let variables: Vec<_> = plan.overrides().into_iter().map(|(name, _)| name).collect();
                 audit(
                     &self.host,
                     json!({"event": "run", "runId": run_id, "agent": agent, "command": plan.command(),
-                    "cwd": plan.cwd().to_string_lossy(), "widening": plan.widening(), "consent": consent}),
+                    "cwd": plan.cwd().to_string_lossy(), "variables": variables, "widening": plan.widening(),
+                    "consent": consent}),
                 );
                 let state = job.run(&cell, &plan).await;
                 let ending = match &state {
@@ -156,7 +159,6 @@ impl Runs {
         if let Err(error) = self.journal.prune(&live) {
             tracing::warn!("cannot prune the journal of runs: {error}");
         }
-        cells::prune_sessions(&self.host.state);
     }
 
     pub async fn poll(&self, poll: Poll, call: &Call) -> Result<RunState, NodeError> {

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use sha2::Sha256;
 
+use super::audit::refuse;
 use super::ceiling::{Ceiling, Needs};
 use super::runs::{self, Admitted};
 use super::wire::{self, Bytes, Consent, InCell, Lookup, Opened, Order, Prepared, Read, Run, Save, Ticket};
@@ -111,7 +112,7 @@ impl Service {
         let is_allowed = self.host.config().files >= wanted;
         is_allowed
             .then_some(())
-            .ok_or_else(|| self.refuse("file", "", "the setting `files` in node.json5 does not allow it"))
+            .ok_or_else(|| refuse(&self.host, "file", "", "the setting `files` in node.json5 does not allow it"))
     }
 
     async fn prepare(&self, order: &Order, cell: &Cell, request: ExecRequest) -> Result<Prepared, NodeError> {
@@ -119,7 +120,7 @@ impl Service {
         let request = ExecRequest { timeout: ceiling.timeout(Some(request.timeout)), programs: Vec::new(), ..request };
         let (plan, needs) = ceiling.judge(cell, cell.prepare(request)?).await?;
         if let Some(reason) = needs.lacking(Consent::Person) {
-            return Err(self.refuse("run", plan.command(), &reason));
+            return Err(refuse(&self.host, "run", plan.command(), &reason));
         }
         let run_id = runs::new_id();
         let seal = hex::encode(self.seal.over(&run_id, &plan)?.finalize().into_bytes());
@@ -131,7 +132,7 @@ impl Service {
         let Run { plan, ticket, consent, wait_ms } = run;
         if self.seal.over(&ticket.run_id, &plan)?.verify_slice(&hex::decode(&ticket.seal).unwrap_or_default()).is_err()
         {
-            return Err(self.refuse("run", plan.command(), "this node did not prepare that plan"));
+            return Err(refuse(&self.host, "run", plan.command(), "this node did not prepare that plan"));
         }
         let job = match self.runs.find(&ticket.run_id, Some(plan.command())).await? {
             Some(job) => job,
@@ -139,7 +140,7 @@ impl Service {
                 // A rule that was added meanwhile outranks the answer.
                 let (_, needs) = Ceiling::of(&self.host, &order.agent)?.judge(&cell, plan.clone()).await?;
                 if let Some(reason) = needs.lacking(consent) {
-                    return Err(self.refuse("run", plan.command(), &reason));
+                    return Err(refuse(&self.host, "run", plan.command(), &reason));
                 }
                 self.runs.start(&ticket.run_id, Admitted { cell, plan, agent: order.agent, consent })?
             }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
+use super::audit::refuse;
 use super::ceiling::{Ceiling, Needs};
 use super::runs::{self, Admitted};
 use super::wire::{Consent, Order};
@@ -139,7 +140,7 @@ impl Service {
     pub(super) async fn prepare_argv(&self, argv: Argv) -> Result<Value, NodeError> {
         let (_, ceiling, plan, needs) = self.judge_argv(&argv).await?;
         if let Some(reason) = needs.lacking(Consent::Person) {
-            return Err(self.refuse("run", plan.command(), &reason));
+            return Err(refuse(&self.host, "run", plan.command(), &reason));
         }
         let mut shown = argv.shown(&plan);
         self.prepared.keep(shown.clone(), plan);
@@ -195,10 +196,10 @@ impl Service {
 
     async fn admit(&self, argv: &Argv, time_left: Duration) -> Result<Admitted, NodeError> {
         let (cell, ceiling, fresh, needs) = self.judge_argv(argv).await?;
-        let refuse = |reason: &str| self.refuse("run", fresh.command(), reason);
+        let refusal = |reason: &str| refuse(&self.host, "run", fresh.command(), reason);
         let consent = if argv.is_approved() { Consent::Person } else { Consent::Nobody };
         if let Some(reason) = needs.lacking(consent) {
-            return Err(refuse(&reason));
+            return Err(refusal(&reason));
         }
         let shown = argv.shown(&fresh);
         let is_unaltered =
@@ -207,7 +208,7 @@ impl Service {
         let plan = match (consent, prepared) {
             (Consent::Person, Some(prepared)) => prepared,
             (Consent::Person, None) => {
-                return Err(refuse("an approval counts once, and only for a plan that this node prepared, unchanged"));
+                return Err(refusal("an approval counts once, and only for a plan that this node prepared, unchanged"));
             }
             _ => fresh,
         };

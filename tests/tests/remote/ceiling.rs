@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::time::{Duration, SystemTime};
 
 use openclaw_tests::nodes::NodeHome;
-use openclaw_tests::{assert_has, assert_lacks, merge, processes};
+use openclaw_tests::{assert_has, assert_lacks, eventually, merge, processes};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -179,6 +180,7 @@ async fn no_approval_goes_beyond_the_owners_rules_or_rewrites_them() {
             "outside the node's roots",
         );
     }
+    assert_has(audit_log(&node), r#""event":"workspace.refused""#);
     // A workspace that becomes a link after it was checked.
     gateway.invoke("agent.open", in_cell(Some("app"), Value::Null)).await.unwrap();
     fs::create_dir(node.home.join("documents")).unwrap();
@@ -209,4 +211,64 @@ async fn no_approval_goes_beyond_the_owners_rules_or_rewrites_them() {
     fs::write(&approvals, "{ broken").unwrap();
     assert_has(gateway.invoke("system.run", shell("ls")).await.unwrap_err(), "exec-approvals.json cannot be used");
     assert_eq!((read(&node, "kept"), read(&node, "made")), (Some(String::new()), None));
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_workspace_that_keeps_turning_into_a_link_opens_nothing_outside_the_roots() {
+    use std::sync::Arc;
+
+    use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
+    let (_scratch, node) = node(json!({}));
+    let (folder, link, outside) = (node.work.join("app"), node.work.join("link"), node.home.join("documents"));
+    [&folder, &outside].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
+    fs::write(outside.join("letter"), "dummy-secret").unwrap();
+    symlink(&outside, &link).unwrap();
+    let mut gateway = Gateway::with(&node).await;
+
+    let test = Arc::new(());
+    let alive = Arc::downgrade(&test);
+    std::thread::spawn(move || {
+        while alive.strong_count() > 0 {
+            let _ = renameat2(AT_FDCWD, &folder, AT_FDCWD, &link, RenameFlags::RENAME_EXCHANGE);
+        }
+    });
+    for round in 0..200 {
+        let in_new_cell = |workspace: &str, request| {
+            with(in_cell(Some(workspace), request), json!({"cell": {"session": format!("s{round}")}}))
+        };
+        let read = gateway.invoke("agent.read", in_new_cell("app", json!({"path": "letter", "maxBytes": 99}))).await;
+        assert_eq!(read.unwrap_or_default()["answer"], Value::Null);
+        let _ = gateway.invoke("agent.open", in_new_cell(&format!("app/new{round}"), Value::Null)).await;
+    }
+    assert_eq!(fs::read_dir(&outside).unwrap().count(), 1);
+}
+
+#[tokio::test]
+async fn a_program_in_the_roots_is_never_trusted_whichever_folder_a_session_has() {
+    let (_scratch, mut node) = node(json!({"exec": {"ask": "off"}}));
+    fs::create_dir(node.work.join("bin")).unwrap();
+    fs::copy("/bin/sh", node.work.join("bin/ls")).unwrap();
+    node.env.push(("PATH".into(), format!("{}/bin:/usr/bin:/bin", node.work.display())));
+    let mut gateway = Gateway::with(&node).await;
+    let reading = with(request("ls", json!("none")), json!({"cell": {"access": "ro"}}));
+    assert_has(gateway.invoke("agent.prepare", reading).await.unwrap_err(), "own rules refuse it");
+}
+
+#[tokio::test]
+async fn a_read_only_node_makes_no_folder_and_forgets_old_sessions() {
+    let (_scratch, node) = node(json!({"sandbox": {"workspaceAccess": "ro"}, "files": "ro"}));
+    let (old, recent) = (node.state.join("sessions/old"), node.state.join("sessions/recent"));
+    for (folder, days) in [(&old, 91), (&recent, 89)] {
+        fs::create_dir_all(folder.join("owner/state")).unwrap();
+        let used = SystemTime::now() - Duration::from_secs(days * 24 * 3600);
+        fs::File::open(folder).unwrap().set_modified(used).unwrap();
+    }
+    let mut gateway = Gateway::with(&node).await;
+    gateway.invoke("agent.open", in_cell(Some("new"), Value::Null)).await.unwrap_err();
+    let write = in_cell(None, json!({"write": {"path": "file", "content": ""}}));
+    assert_has(gateway.invoke("agent.file", write).await.unwrap_err(), "the setting `files`");
+    assert_eq!(fs::read_dir(&node.work).unwrap().count(), 0);
+    eventually("the old session to go", async || (!old.exists()).then_some(())).await;
+    assert!(recent.exists());
 }
