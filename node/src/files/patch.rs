@@ -7,8 +7,15 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 use super::helper::{read_whole, write};
+use crate::head_and_tail;
+use crate::paths::follow;
 
 const MAX_FILES: usize = 256;
+const MAX_QUOTED_CHARS: usize = 2000;
+/// Told only to a model that gets it wrong, since a tool's description is paid for in every request.
+const FORMAT: &str = "A patch starts with the line `*** Begin Patch` and ends with `*** End Patch`. In between come \
+    `*** Add File: PATH` with lines that start with +, `*** Delete File: PATH`, and `*** Update File: PATH` with an \
+    optional `*** Move to: PATH` and hunks. A hunk is `@@`, then lines that start with a space, - or +.";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Patch {
@@ -42,8 +49,8 @@ struct Version {
 
 enum Held {
     Text(String),
-    /// A link, or a file that is not text. It can only be removed.
-    Other,
+    /// Something that can only be removed, with why it cannot be read as text.
+    Other(String),
 }
 
 impl Patch {
@@ -77,13 +84,14 @@ impl Patch {
             let moved = if let Change::Update { to: Some(to), .. } = change { Some(to) } else { None };
             report.push(format!("{letter} {}", names[moved.unwrap_or(path)]));
         }
+        check_distinct(&files)?;
         commit(&files)?;
         Ok(format!("Patched:\n{}", report.join("\n")))
     }
 
     fn plan<'a>(&'a self, change: &Change, files: &mut BTreeMap<&'a Path, Version>) -> Result<char, String> {
         let exists =
-            |file: &Version| file.after.is_some() || matches!(file.before, Some(Held::Other)) && file.mode.is_some();
+            |file: &Version| file.after.is_some() || matches!(file.before, Some(Held::Other(_))) && file.mode.is_some();
         let (path, text, mode, letter) = match change {
             Change::Add { path, lines } => (*path, lines.iter().flat_map(|line| [line, "\n"]).collect(), None, 'A'),
             Change::Delete { path } => {
@@ -96,7 +104,10 @@ impl Patch {
             }
             Change::Update { path, to, hunks } => {
                 let file = version(files, &self.paths[*path])?;
-                let absent = if exists(file) { "it is not a text file" } else { "there is no such file" };
+                let absent = match &file.before {
+                    Some(Held::Other(why)) if exists(file) => why.clone(),
+                    _ => "there is no such file".to_owned(),
+                };
                 let text = patched(&file.after.take().ok_or(absent)?, hunks)?;
                 (to.unwrap_or(*path), text, file.mode.take(), 'M')
             }
@@ -121,12 +132,25 @@ fn version<'a, 'f>(files: &'f mut BTreeMap<&'a Path, Version>, path: &'a Path) -
         Err(error) => return Err(error.to_string()),
         Ok(found) if found.is_dir() => return Err("it is a folder".to_owned()),
         Ok(found) => {
-            let after = read_whole(path).ok();
+            let read = read_whole(path);
+            let after = read.as_ref().ok().cloned();
             let mode = Some(path.metadata().unwrap_or(found).permissions());
-            Version { before: Some(after.clone().map_or(Held::Other, Held::Text)), after, mode }
+            Version { before: Some(read.map_or_else(|error| Held::Other(error.to_string()), Held::Text)), after, mode }
         }
     };
     Ok(entry.insert(version))
+}
+
+/// Written under two names, a file would keep only the later change.
+fn check_distinct(files: &BTreeMap<&Path, Version>) -> Result<(), String> {
+    let mut written = BTreeMap::new();
+    for (path, _) in files.iter().filter(|(_, file)| file.after.is_some()) {
+        let real = follow(path).map_err(|error| format!("{}: {error}", path.display()))?.real;
+        if let Some(other) = written.insert(real, path) {
+            return Err(format!("{} and {} are the same file; use one name", other.display(), path.display()));
+        }
+    }
+    Ok(())
 }
 
 /// A file that goes is first put aside, so that every step can be taken back.
@@ -173,7 +197,7 @@ fn patched(text: &str, hunks: &[Hunk]) -> Result<String, String> {
         let old: Vec<_> = hunk.lines.iter().filter(|(mark, _)| *mark != '+').map(|(_, line)| *line).collect();
         let mut from = done;
         for line in &hunk.after {
-            from = find(&lines, &[line], from).ok_or_else(|| format!("the line {line:?} was not found"))? + 1;
+            from = find(&lines, &[line], from).ok_or_else(|| not_found(&[line]))? + 1;
         }
         let last = lines.len().saturating_sub(old.len());
         let start = match (old.is_empty(), hunk.at_end) {
@@ -183,8 +207,7 @@ fn patched(text: &str, hunks: &[Hunk]) -> Result<String, String> {
             // The first line of context often repeats the one after `@@`.
             (false, false) => find(&lines, &old, from).or_else(|| find(&lines, &old, from.saturating_sub(1).max(done))),
         };
-        let start =
-            start.ok_or_else(|| format!("these lines were not found; read the file again:\n{}", old.join("\n")))?;
+        let start = start.ok_or_else(|| not_found(&old))?;
         whole[done..start].iter().for_each(|line| push(line));
         done = start;
         for (mark, line) in &hunk.lines {
@@ -205,6 +228,10 @@ fn patched(text: &str, hunks: &[Hunk]) -> Result<String, String> {
     Ok(result)
 }
 
+fn not_found(lines: &[&str]) -> String {
+    format!("these lines were not found; read the file again:\n{}", head_and_tail(&lines.join("\n"), MAX_QUOTED_CHARS))
+}
+
 /// An exact match wins over one that differs in blanks.
 fn find(lines: &[&str], wanted: &[&str], from: usize) -> Option<usize> {
     let readings: [fn(&str) -> &str; 3] = [|line| line, str::trim_end, str::trim];
@@ -219,7 +246,7 @@ fn parse(text: &str) -> Result<(Vec<Change<'_>>, Vec<&str>), String> {
     if lines.next().map(str::trim) != Some("*** Begin Patch")
         || lines.next_back().map(str::trim) != Some("*** End Patch")
     {
-        return Err("a patch starts with the line `*** Begin Patch` and ends with `*** End Patch`".to_owned());
+        return Err(format!("its first or last line is wrong. {FORMAT}"));
     }
     let (mut changes, mut names) = (Vec::new(), Vec::new());
     for (number, line) in (2..).zip(lines) {
@@ -237,22 +264,24 @@ fn parse(text: &str) -> Result<(Vec<Change<'_>>, Vec<&str>), String> {
             let taken = match (named("*** Move to:"), changes.last_mut()) {
                 (Some(path), Some(Change::Update { to: to @ None, .. })) => to.replace(path).is_none(),
                 (None, Some(Change::Update { hunks, .. })) => extend(hunks, line),
-                (None, Some(Change::Add { lines, .. })) if line.starts_with('+') => {
-                    lines.push(&line[1..]);
+                (None, Some(Change::Add { lines, .. })) if line.starts_with('+') || line.trim().is_empty() => {
+                    lines.push(line);
                     true
                 }
                 _ => line.trim().is_empty(),
             };
             if !taken {
-                return Err(format!(
-                    "line {number} of the patch is not a header, and does not start with +, - or a space as it should here"
-                ));
+                return Err(format!("line {number} of the patch is not valid there. {FORMAT}"));
             }
         }
     }
     for change in &mut changes {
+        // An empty line before the next header parts the two. Any other is one whose mark was left out.
+        if let Change::Add { lines, .. } = change {
+            while lines.pop_if(|last| !last.starts_with('+')).is_some() {}
+            lines.iter_mut().for_each(|line| *line = line.strip_prefix('+').unwrap_or(line));
+        }
         let Change::Update { path, to, hunks } = change else { continue };
-        // An empty line before the next header parts the two, and is no context.
         hunks.iter_mut().for_each(|hunk| while hunk.lines.pop_if(|last| *last == ('\n', "")).is_some() {});
         hunks.retain(|hunk| !hunk.lines.is_empty());
         if hunks.is_empty() && to.is_none() {

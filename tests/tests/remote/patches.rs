@@ -1,7 +1,7 @@
 //! The `apply_patch` tool.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use openclaw_tests::{Scene, assert_has};
 use serde_json::json;
@@ -17,6 +17,7 @@ async fn a_patch_changes_all_of_its_files_or_none_and_each_is_judged() {
     write("code", "fn a() {\n    same\n}\n\nfn b() {\n    same\n}\n");
     write("windows", "\u{feff}one\r\ntwo  \r\nthree");
     write("old", "gone\n");
+    symlink("old", scene.workspace.join("alias")).unwrap();
     write("locked", "fixed\n");
     fs::set_permissions(scene.workspace.join("locked"), fs::Permissions::from_mode(0o444)).unwrap();
     scene.write_script(scene.workspace.join("run"), "echo 1");
@@ -29,6 +30,8 @@ async fn a_patch_changes_all_of_its_files_or_none_and_each_is_judged() {
         ("*** Delete File: absent", "no such file"),
         ("*** Update File: locked\n-fixed\n+changed", "Permission denied"),
         ("*** Update File: old\nno mark", "line 6 of the patch"),
+        ("--- a/old", "`*** Update File: PATH`"),
+        ("*** Update File: old\n-gone\n+one\n*** Update File: alias\n-gone\n+two", "are the same file"),
         ("*** Update File: old\n*** Move to: ../outside", "tools.exec.applyPatch.workspaceOnly"),
     ] {
         assert_has(operator.ask(&patch(&format!("{undone}\n{rest}"))).await, problem);
@@ -38,13 +41,13 @@ async fn a_patch_changes_all_of_its_files_or_none_and_each_is_judged() {
         operator.ask_and_answer(&patch("*** Add File: added\n+x\n*** Add File: .git/config\n+y"), "deny").await;
     assert_eq!(card["command"], "apply_patch added, .git/config");
 
-    let body = "*** Add File: new/file\n+hello\n*** Delete File: old\n\
+    let body = "*** Add File: new/file\n+hello\n\n+there\n\n*** Delete File: old\n\
         *** Update File: code\n@@ fn b() {\n-    same\n+    other\n@@\n+// end\n*** End of File\n\
         *** Update File: windows\n@@\n one\n two\n+between\n\n\
         *** Update File: run\n*** Move to: bin/run\n-echo 1\n+echo 2";
     assert_eq!(operator.ask(&patch(body)).await, "RESULT: Patched:\nA new/file\nD old\nM code\nM windows\nM bin/run");
     let expected = [
-        ("new/file", Some("hello\n")),
+        ("new/file", Some("hello\n\nthere\n")),
         ("old", None),
         ("run", None),
         ("code", Some("fn a() {\n    same\n}\n\nfn b() {\n    other\n}\n// end\n")),
