@@ -2,11 +2,11 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use openclaw_backends::{login_command, login_token_file};
 use openclaw_node::service::wire::{self, Bytes, Login};
 use openclaw_sandbox::{Confinement, Launch, Stdio};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::agents::choice::{self, VENDORS};
@@ -70,14 +70,11 @@ pub async fn run(context: super::Context, arguments: Arguments) -> Result<ExitCo
 
 /// Asked first, so that nobody signs in for a node that cannot take the login.
 async fn find_node(context: &super::Context, name: &str) -> Result<String> {
-    let listing = context.connect().await?.call("node.list", json!({})).await?;
-    let is_named = |node: &&Value| {
-        node["nodeId"] == name || node["displayName"].as_str().is_some_and(|own| own.eq_ignore_ascii_case(name))
-    };
-    let found: Vec<_> = listing["nodes"].as_array().into_iter().flatten().filter(is_named).collect();
-    let [node] = found[..] else {
-        bail!("{} nodes are called {name}; `nodes list` shows their names and ids", found.len())
-    };
+    let node = context.connect().await?.call("node.describe", json!({"nodeId": name})).await?;
     ensure!(node["connected"] == true, "the node {name} is not connected");
+    ensure!(
+        node["commands"].as_array().is_some_and(|commands| commands.iter().any(|command| command == wire::LOGIN)),
+        "the node {name} cannot keep a login: that takes openclaw-node, with its agent.* commands allowed"
+    );
     Ok(node["nodeId"].as_str().unwrap_or_default().to_owned())
 }

@@ -75,6 +75,7 @@ pub fn stop(app: &Arc<App>, tx: &Tx, key: &SessionKey, only: Option<&Received>) 
     dispatch(app, tx, key, Event::Stop(only));
     tasks::stopped(app, tx, key, only)?;
     if only.is_none() {
+        crate::store::places::mark_all_stopping(tx, key)?;
         let (app, key) = (app.clone(), key.clone());
         tx.after_commit(move || {
             app.pool.evict(&key);

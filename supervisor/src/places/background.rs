@@ -16,7 +16,7 @@ use super::runs::{self, Ran};
 use super::{Place, remote};
 use crate::app::App;
 use crate::gate::Asker;
-use crate::store::places::{self, Run};
+use crate::store::places::{self, Run, RunKey};
 use crate::store::{Tx, audit};
 use crate::{clock, redact};
 
@@ -43,8 +43,12 @@ pub fn end_background(app: &App, session: &SessionKey) {
     running.values().filter(|running| running.session == session).for_each(|running| running.stop.cancel());
 }
 
-pub(super) fn stop(app: &App, id: &str) {
-    app.places.background.0.lock().get(id).into_iter().for_each(|running| running.stop.cancel());
+/// It is on disk first, so that a node which is away gets the order after a restart too.
+pub(super) async fn stop(app: &App, run: &Run) -> Result<()> {
+    let id = run.id.clone();
+    app.store.run(move |tx| places::mark_stopping(tx, &id)).await?;
+    app.places.background.0.lock().get(&run.id).into_iter().for_each(|running| running.stop.cancel());
+    Ok(())
 }
 
 pub(super) fn check_room(asker: &Asker) -> Result<()> {
@@ -74,7 +78,7 @@ pub(super) async fn run_here(asker: &Asker, run: Run, cell: &Cell, plan: &Plan) 
                     state = job.run(&cell, &plan) => state,
                     never = stopped => never,
                 };
-                finish(&app, run, Some(state)).await;
+                finish(&app, run, state).await;
             });
         });
         Ok(())
@@ -89,21 +93,29 @@ pub(super) fn watch(app: &Arc<App>, session: String, run: Run, place: Option<Pla
     let (stop, task_app) = (register(app, &run, session, None), app.clone());
     app.spawn(async move {
         let (app, _place) = (task_app, place);
-        let follow = async {
-            while app.nodes.get(&key.node.id).is_some() && clock::now() < run.deadline.saturating_add(OVERDUE_MS) {
-                match runs::follow(&app, &key, run.deadline, None, true).await {
-                    Some(state) => return Some(state),
-                    None => tokio::time::sleep(RETRY_AFTER).await,
-                }
-            }
-            Some(RunState::Unknown)
-        };
+        let follow = until_ended(&app, &run, &key, || runs::follow(&app, &key, run.deadline, None, true));
         let state = match stop.run_until_cancelled(follow).await {
             Some(state) => state,
-            None => runs::kill(&app, &key, run.deadline).await,
+            None => until_ended(&app, &run, &key, || runs::kill(&app, &key, run.deadline)).await,
         };
         finish(&app, run, state).await;
     });
+}
+
+/// Repeats `ask` until it tells how the run ended, or there is no more hope of that.
+async fn until_ended<F>(app: &App, run: &Run, key: &RunKey, ask: impl Fn() -> F) -> RunState
+where
+    F: Future<Output = Option<RunState>>,
+{
+    loop {
+        if let Some(state) = ask().await.filter(|state| !matches!(state, RunState::Running { .. })) {
+            return state;
+        }
+        if app.nodes.get(&key.node.id).is_none() || clock::now() >= run.deadline.saturating_add(OVERDUE_MS) {
+            return RunState::Unknown;
+        }
+        tokio::time::sleep(RETRY_AFTER).await;
+    }
 }
 
 /// At a start. What ran on this machine ended with the last supervisor.
@@ -127,11 +139,9 @@ pub(super) async fn state(app: &App, run: &Run, offset: u64, patience: Duration)
         (Some(result), _) => Ok(result),
         (None, None) => Ok(RunState::Unknown),
         (None, Some(key)) => {
-            ensure!(
-                app.nodes.connection(&key.node.id).is_some(),
-                "the node {} is not connected; ask again later",
-                key.node.name
-            );
+            let outlook = if run.stopping { "the command ends as soon as it is back" } else { "ask again later" };
+            let is_connected = app.nodes.connection(&key.node.id).is_some();
+            ensure!(is_connected, "the node {} is not connected; {outlook}", key.node.name);
             let poll =
                 Poll { run_id: key.run_id.clone(), offset: Some(offset), wait_ms: patience.as_millis().try_into()? };
             Ok(serde_json::from_value(remote::invoke(app, &key.node, wire::POLL, json!(poll), 1).await?)?)
@@ -141,18 +151,19 @@ pub(super) async fn state(app: &App, run: &Run, offset: u64, patience: Duration)
 
 fn register(app: &App, run: &Run, session: String, job: Option<Job>) -> CancellationToken {
     let stop = CancellationToken::new();
+    if run.stopping {
+        stop.cancel();
+    }
     app.places.background.0.lock().insert(run.id.clone(), Running { session, stop: stop.clone(), job });
     stop
 }
 
-async fn finish(app: &App, run: Run, state: Option<RunState>) {
+async fn finish(app: &App, run: Run, mut state: RunState) {
     let id = run.id.clone();
-    if let Some(mut state) = state.filter(|state| !matches!(state, RunState::Running { .. })) {
-        if let RunState::Ended { result, .. } = &mut state {
-            result.output = redact::text(&result.output).into_owned();
-        }
-        app.store.persist(move |tx| record(tx, &run, &state)).await;
+    if let RunState::Ended { result, .. } = &mut state {
+        result.output = redact::text(&result.output).into_owned();
     }
+    app.store.persist(move |tx| record(tx, &run, &state)).await;
     app.places.background.0.lock().remove(&id);
 }
 

@@ -20,6 +20,7 @@ use tokio::time::timeout;
 
 use super::remote::{self, Remote};
 use crate::app::App;
+use crate::models::KNOWN;
 use crate::nodes::Connection;
 use crate::{random, redact};
 
@@ -73,7 +74,7 @@ impl Remote {
 
     async fn start(self: &Arc<Self>, launch: AgentLaunch, model: Option<RemoteModel>) -> Result<ChildIo> {
         let stand_in = model.as_ref().map(|model| model.route.key());
-        for (name, value) in launch.env.iter().filter(|(name, _)| PROVIDER_KEYS.contains(&name.as_str())) {
+        for (name, value) in launch.env.iter().filter(|(name, _)| holds_a_key(name)) {
             let is_harmless = value.is_empty() || Some(value.as_str()) == stand_in;
             ensure!(
                 is_harmless,
@@ -125,6 +126,10 @@ impl Remote {
         });
         near
     }
+}
+
+fn holds_a_key(variable: &str) -> bool {
+    PROVIDER_KEYS.contains(&variable) || KNOWN.iter().any(|provider| provider.key_variables.contains(&variable))
 }
 
 /// A node that is about to stop waits for its agents, so this one is ended as soon as it is idle.

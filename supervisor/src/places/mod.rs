@@ -16,7 +16,7 @@ pub use foreign::ForeignRun;
 pub use launch::RemoteModel;
 use openclaw_node::service::wire;
 pub use place::{Place, Tenant};
-pub use remote::choose;
+pub use remote::{choose_for, has_label};
 pub use runs::{Ran, describe, resume, run};
 use serde::{Deserialize, Serialize};
 pub use view::View;
@@ -49,14 +49,9 @@ pub fn start(app: &Arc<App>, tx: &Tx) -> anyhow::Result<()> {
     app.nodes.accept_streams(wire::PIPE, launch::accept_pipe);
     app.nodes.accept_streams(wire::HOST, remote::accept_question);
     for run in store::places::open(tx)? {
-        let Some(turn) = run.turn else {
-            background::recover(app, tx, run)?;
-            continue;
-        };
-        // A turn that goes on fetches the result itself.
-        if store::inbox::get(tx, turn)?.is_none_or(|message| message.outcome.is_some()) {
-            let app = app.clone();
-            tx.after_commit(move || runs::abandon(&app, run));
+        match run.turn {
+            Some(turn) => runs::recover(app, tx, turn, run)?,
+            None => background::recover(app, tx, run)?,
         }
     }
     Ok(())

@@ -29,6 +29,9 @@ struct Arguments {
     session_id: Option<String>,
     /// Milliseconds.
     timeout: Option<u64>,
+    /// For `log`, in lines counted from 0.
+    offset: Option<usize>,
+    limit: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -49,12 +52,14 @@ impl Toolset for Process {
     async fn specs(&self, asker: &Asker) -> Vec<ToolSpec> {
         let spec = ToolSpec {
             name: NAME.into(),
-            description: "Background commands. poll gives new output, waiting `timeout` ms for the end; log gives all."
-                .into(),
+            description:
+                "Background commands. poll gives new output, waiting `timeout` ms for the end; log gives lines.".into(),
             schema: json!({"type": "object", "required": ["action"], "properties": {
                 "action": {"type": "string", "enum": ["list", "poll", "log", "kill"]},
                 "sessionId": {"type": "string"},
                 "timeout": {"type": "integer"},
+                "offset": {"type": "integer"},
+                "limit": {"type": "integer"},
             }}),
         };
         asker.judge().is_ok_and(|judge| judge.offers("exec")).then_some(spec).into_iter().collect()
@@ -67,41 +72,55 @@ impl Toolset for Process {
     }
 
     async fn perform(&self, asker: &Asker, _: &Workplace, request: &Request) -> Result<ToolOutput> {
-        let Arguments { action, session_id, timeout } = tools::arguments(request.arguments.clone())?;
+        let Arguments { action, session_id, timeout, offset, limit } = tools::arguments(request.arguments.clone())?;
         let (app, session, profile) = (&asker.app, asker.session.clone(), asker.origin.profile());
         let runs = app.store.run(move |tx| places::in_background(tx, &session, profile.name())).await?;
         if action == Action::List {
             return list(asker, runs).await.map(ToolOutput::ok);
         }
-        let run = runs.iter().find(|run| Some(run.id.as_str()) == session_id.as_deref().map(str::trim));
-        let run = run.context("`sessionId` names no background command of this session; `list` shows them")?;
+        let run = runs.into_iter().find(|run| Some(run.id.as_str()) == session_id.as_deref().map(str::trim));
+        let mut run = run.context("`sessionId` names no background command of this session; `list` shows them")?;
         let mut patience = Duration::from_millis(timeout.unwrap_or_default()).min(MAX_WAIT);
         if action == Action::Kill {
-            background::stop(app, &run.id);
-            patience = KILL_PATIENCE;
+            background::stop(app, &run).await?;
+            (run.stopping, patience) = (true, KILL_PATIENCE);
         }
         let from = if action == Action::Log { 0 } else { run.seen.unsigned_abs() };
-        let state = background::state(app, run, from, patience).await?;
-        let (output, offset, hints) = match &state {
+        let state = background::state(app, &run, from, patience).await?;
+        let (output, total, hints) = match &state {
             RunState::Running { output, offset } => (output.as_str(), *offset, &[][..]),
-            RunState::Ended { result, offset } if from == 0 => (result.output.as_str(), *offset, &result.blocked[..]),
-            RunState::Ended { result, offset } => {
-                (last(&result.output, offset.saturating_sub(from)), *offset, &result.blocked[..])
-            }
+            RunState::Ended { result, offset } => (unseen(&result.output, from, *offset), *offset, &result.blocked[..]),
             _ => ("", from, &[][..]),
         };
-        let id = run.id.clone();
-        app.store.run(move |tx| places::mark_seen(tx, &id, offset)).await?;
-        let output = Some(output.trim_end_matches('\n').to_owned()).filter(|output| !output.is_empty());
-        let lines = output.into_iter().chain([format!("({})", describe(&state))]);
-        Ok(ToolOutput::ok(
-            lines.chain(hints.iter().map(|hint| format!("Sandbox: {hint}"))).collect::<Vec<_>>().join("\n"),
-        ))
+        let output = if action == Action::Log && offset.or(limit).is_some() {
+            page(output, offset.unwrap_or_default(), limit.unwrap_or(usize::MAX))
+        } else {
+            app.store.run(move |tx| places::mark_seen(tx, &run.id, total)).await?;
+            output.trim_end_matches('\n').to_owned()
+        };
+        let mut lines: Vec<_> = Some(output).filter(|output| !output.is_empty()).into_iter().collect();
+        lines.push(format!("({})", describe(&state)));
+        lines.extend(hints.iter().map(|hint| format!("Sandbox: {hint}")));
+        Ok(ToolOutput::ok(lines.join("\n")))
     }
 }
 
-fn last(text: &str, bytes: u64) -> &str {
-    &text[text.floor_char_boundary(text.len().saturating_sub(bytes.try_into().unwrap_or(usize::MAX)))..]
+/// What follows the first `seen` of `total` bytes. Cuts, masks and bytes that are no text have changed the length of
+/// `text`, so this counts from both ends and would rather repeat than skip.
+fn unseen(text: &str, seen: u64, total: u64) -> &str {
+    if seen >= total {
+        return "";
+    }
+    let start = seen.min((text.len() as u64).saturating_sub(total - seen));
+    &text[text.floor_char_boundary(start.try_into().unwrap_or_default())..]
+}
+
+fn page(text: &str, offset: usize, limit: usize) -> String {
+    let mut lines: Vec<_> = text.lines().skip(offset).take(limit.max(1)).collect();
+    let (next, count) = (offset + lines.len(), text.lines().count());
+    let more = format!("[Continue with offset={next}, of {count} lines.]");
+    lines.extend((next < count).then_some(more.as_str()));
+    lines.join("\n")
 }
 
 async fn list(asker: &Asker, runs: Vec<Run>) -> Result<String> {
@@ -110,9 +129,8 @@ async fn list(asker: &Asker, runs: Vec<Run>) -> Result<String> {
     }
     let lines = move |tx: &crate::store::Tx| {
         let line = |run: &Run| {
-            let state = places::result(tx, &run.id)?
-                .filter(|_| run.ended)
-                .map_or("running".to_owned(), |state| describe(&state));
+            let open = if run.stopping { "being stopped" } else { "running" };
+            let state = places::result(tx, &run.id)?.map_or(open.to_owned(), |state| describe(&state));
             let machine = run.remote.as_ref().map(|key| format!(" on {}", key.node.name)).unwrap_or_default();
             Ok(format!(
                 "{} ({state}{machine}): {}",

@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures_util::future::select_all;
 use openclaw_node::service::wire::{self, HostQuestion, InCell, Opened, Order};
 use openclaw_policies::Decision;
 use openclaw_policies::hosts::HostRules;
@@ -19,18 +20,18 @@ use tokio::time::Instant;
 use super::{NodeRef, Tenant};
 use crate::agents::guest_folder;
 use crate::app::App;
+use crate::clock;
 use crate::gate::Hosts;
 use crate::inbox::Profile;
 use crate::nodes::{Connection, Invocation, InvokeError, Node};
-use crate::store::places;
+use crate::store::places::{self, Pin};
+use crate::store::sessions::Session;
 
 /// How long work waits for a node that is not connected.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 /// More than a file tool may take.
 const CALL_DEADLINE: Duration = Duration::from_secs(90);
 const ATTEMPTS: u32 = 3;
-/// After a start, the nodes need this long to find us again.
-const RECONNECTING_MS: i64 = 60_000;
 
 pub struct Remote {
     pub(super) app: Arc<App>,
@@ -47,31 +48,59 @@ pub struct Remote {
 #[derive(Default)]
 pub(super) struct Remotes(Mutex<Vec<Weak<Remote>>>);
 
-/// The id of the node that `selector` gave this session first. A reset frees it from one that is gone.
+/// The id of the node that `selector` gave this session first. A reset frees it from one that takes no work.
 pub(super) async fn node_of(tenant: &Tenant<'_>, selector: &str) -> Result<String> {
-    let (app, session) = (tenant.app, tenant.session.clone());
-    let pin = app.store.run(move |tx| places::pin_of(tx, &session)).await?.filter(|pin| pin.selector == selector);
-    let pin = pin.filter(|pin| pin.epoch == tenant.session.epoch || app.nodes.connection(&pin.node).is_some());
-    let node = match pin {
-        Some(pin) if pin.epoch == tenant.session.epoch => return Ok(pin.node),
-        Some(pin) => pin.node,
-        None => choose(app, selector).await?.id,
+    let (app, session) = (tenant.app, tenant.session);
+    let pin = pin_of(app, session, selector).await?;
+    let node = match &pin {
+        Some(pin) if pin.epoch == session.epoch => return Ok(pin.node.clone()),
+        Some(pin) if app.nodes.get(&pin.node).is_some_and(|node| takes_work(&node)) => pin.node.clone(),
+        _ => choose(app, selector).await?.id,
     };
-    let (session, selector, id) = (tenant.session.clone(), selector.to_owned(), node.clone());
-    app.store.run(move |tx| places::pin(tx, &session, &selector, &id)).await?;
-    Ok(node)
+    repin(app, session, selector, pin, node).await
+}
+
+/// For single commands. A label gives a session the same node while that takes work, as its files are there.
+pub async fn choose_for(app: &App, session: &Session, selector: &str) -> Result<Node> {
+    let pin = pin_of(app, session, selector).await?;
+    if let Some(node) = pin.as_ref().and_then(|pin| app.nodes.get(&pin.node)).filter(|node| has_label(node, selector)) {
+        let gone_for_good = clock::after(node.changed_at.unwrap_or(app.started_at), PATIENCE);
+        app.nodes.wait_connected(&node.id, Instant::now() + clock::until(gone_for_good)).await;
+        if let Some(node) = app.nodes.get(&node.id).filter(takes_work) {
+            return Ok(node);
+        }
+    }
+    let chosen = choose(app, selector).await?;
+    if !has_label(&chosen, selector) {
+        return Ok(chosen);
+    }
+    Ok(app.nodes.get(&repin(app, session, selector, pin, chosen.id.clone()).await?).unwrap_or(chosen))
+}
+
+async fn pin_of(app: &App, session: &Session, selector: &str) -> Result<Option<Pin>> {
+    let (session, selector) = (session.clone(), selector.to_owned());
+    app.store.run(move |tx| places::pin_of(tx, &session, &selector)).await
+}
+
+async fn repin(app: &App, session: &Session, selector: &str, seen: Option<Pin>, node: String) -> Result<String> {
+    let (session, selector) = (session.clone(), selector.to_owned());
+    app.store.run(move |tx| places::repin(tx, &session, &selector, seen, node)).await
+}
+
+fn takes_work(node: &Node) -> bool {
+    node.connected && !node.draining
+}
+
+pub fn has_label(node: &Node, wanted: &str) -> bool {
+    node.labels.iter().any(|label| label.eq_ignore_ascii_case(wanted))
 }
 
 /// Work that was waiting at a start does not fail because its node is slower than we are.
-pub async fn choose(app: &App, selector: &str) -> Result<Node> {
-    let labelled: Vec<_> =
-        app.nodes.list().into_iter().filter(|node| node.labels.iter().any(|label| label == selector)).collect();
+async fn choose(app: &App, selector: &str) -> Result<Node> {
+    let labelled: Vec<_> = app.nodes.list().into_iter().filter(|node| has_label(node, selector)).collect();
     if !labelled.is_empty() {
-        let until = Instant::now() + crate::clock::until(app.started_at + RECONNECTING_MS);
-        futures_util::future::select_all(
-            labelled.iter().map(|node| Box::pin(app.nodes.wait_connected(&node.id, until))),
-        )
-        .await;
+        let until = Instant::now() + clock::until(clock::after(app.started_at, PATIENCE));
+        select_all(labelled.iter().map(|node| Box::pin(app.nodes.wait_connected(&node.id, until)))).await;
     }
     app.nodes.find(selector).map_err(|problem| anyhow!(problem))
 }

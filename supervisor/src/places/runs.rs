@@ -14,9 +14,10 @@ use crate::app::App;
 use crate::clock::{self, Millis};
 use crate::gate::{Asker, Call, Permit};
 use crate::nodes::{Invocation, InvokeError};
-use crate::store::audit;
+use crate::store::inbox::InboxId;
 use crate::store::places::{self, Run, RunKey};
-use crate::{random, redact};
+use crate::store::{self, Tx, audit};
+use crate::{inbox, random, redact};
 
 const POLL_WAIT_MS: u64 = 50_000;
 const POLL_DEADLINE: Duration = Duration::from_secs(60);
@@ -59,7 +60,7 @@ pub async fn run(asker: &Asker, place: &Place, permit: &Permit) -> Result<Ran> {
         started_at: clock::now(),
         deadline: clock::after(clock::now(), plan.timeout()),
         seen: 0,
-        ended: false,
+        stopping: false,
     };
     let (remote, ticket) = match (place, on_node) {
         (Place::Here(cell), None) if in_background => return background::run_here(asker, row(None), cell, plan).await,
@@ -79,6 +80,23 @@ pub async fn run(asker: &Asker, place: &Place, permit: &Permit) -> Result<Ran> {
     let order = order(remote, plan, ticket, consent, !in_background)?;
     let state = follow(app, &key, run.deadline, Some(order), !in_background).await;
     settle(asker, awaited, state, Some(place.clone())).await
+}
+
+/// At a start. A turn that goes on fetches the result itself, but it may be over, or end before it gets that far.
+pub(super) fn recover(app: &Arc<App>, tx: &Tx, turn: InboxId, run: Run) -> Result<()> {
+    let outcome = store::inbox::get(tx, turn)?.map(|_| inbox::outcome(app, tx, turn)).transpose()?;
+    let (runtime, app) = (app.clone(), app.clone());
+    let see_off = async move {
+        if let Some(outcome) = outcome {
+            outcome.get().await;
+        }
+        let id = run.id.clone();
+        if app.store.persist(move |tx| places::is_awaited(tx, &id)).await {
+            abandon(&app, run);
+        }
+    };
+    tx.after_commit(move || runtime.spawn(see_off));
+    Ok(())
 }
 
 /// Waits for a run that an earlier process started for this turn, and records how it ended.
@@ -184,6 +202,10 @@ pub(super) async fn follow(
                 continue;
             }
         };
+        // The order may have been held up on the node. Once the key is taken, it surely never starts.
+        if state == RunState::Absent {
+            return kill(app, key, clock::now()).await;
+        }
         if !waits || !matches!(state, RunState::Running { .. }) {
             return Some(state);
         }
@@ -195,12 +217,12 @@ pub(super) async fn follow(
 /// Tries until the node has heard it, or has ended the run itself at its deadline.
 pub(super) async fn kill(app: &App, key: &RunKey, deadline: Millis) -> Option<RunState> {
     let params = json!(Poll { run_id: key.run_id.clone(), ..Poll::default() });
-    let until = tokio::time::Instant::now() + clock::until(deadline);
+    let until = tokio::time::Instant::now() + clock::until(deadline).max(PATIENCE);
     app.nodes.wait_connected(&key.node.id, until).await?;
     serde_json::from_value(remote::invoke(app, &key.node, wire::KILL, params, 10).await.ok()?).ok()
 }
 
-pub(super) fn abandon(app: &Arc<App>, run: Run) {
+fn abandon(app: &Arc<App>, run: Run) {
     let task_app = app.clone();
     app.spawn(async move {
         if let Some(key) = &run.remote {

@@ -64,6 +64,7 @@ pub async fn put_away(app: &Arc<App>, session: Session) -> Result<Option<PathBuf
         return Ok(None);
     }
     app.pool.evict(&session.key);
+    crate::places::end_background(app, &session.key);
     agents::remove_session_folders(&settings.home, &session).await;
     Ok(Some(path))
 }

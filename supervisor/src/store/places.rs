@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use openclaw_node::RunState;
+use openclaw_protocol::session_key::SessionKey;
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
@@ -13,11 +14,11 @@ use crate::places::NodeRef;
 
 const KEPT_PER_SESSION: u32 = 32;
 const KEPT_FOR: Millis = 7 * 24 * 3600 * 1000;
-const COLUMNS: &str = "id, audit, turn, session, profile, command, remote, started_at, deadline, seen, ended";
+const COLUMNS: &str = "id, audit, turn, session, profile, command, remote, started_at, deadline, seen, stopping";
 
+#[derive(PartialEq)]
 pub struct Pin {
     pub epoch: u32,
-    pub selector: String,
     pub node: String,
 }
 
@@ -35,7 +36,7 @@ pub struct Run {
     pub started_at: Millis,
     pub deadline: Millis,
     pub seen: i64,
-    pub ended: bool,
+    pub stopping: bool,
 }
 
 /// What a node's journal knows a run by.
@@ -46,15 +47,19 @@ pub struct RunKey {
     pub run_id: String,
 }
 
-pub fn pin_of(tx: &Tx, session: &Session) -> Result<Option<Pin>> {
-    tx.one("SELECT epoch, selector, node FROM session_nodes WHERE session = ?", [session.id], |row| {
-        Ok(Pin { epoch: row.get(0)?, selector: row.get(1)?, node: row.get(2)? })
-    })
+pub fn pin_of(tx: &Tx, session: &Session, selector: &str) -> Result<Option<Pin>> {
+    let sql = "SELECT epoch, node FROM session_nodes WHERE session = ? AND selector = ?";
+    tx.one(sql, params![session.id, selector], |row| Ok(Pin { epoch: row.get(0)?, node: row.get(1)? }))
 }
 
-pub fn pin(tx: &Tx, session: &Session, selector: &str, node: &str) -> Result<()> {
-    let row = params![session.id, session.epoch, selector, node];
-    tx.change("INSERT OR REPLACE INTO session_nodes VALUES (?, ?, ?, ?)", row).map(drop)
+/// Replaces the pin `seen`, unless another choice has come first. Returns the node that holds.
+pub fn repin(tx: &Tx, session: &Session, selector: &str, seen: Option<Pin>, node: String) -> Result<String> {
+    if let Some(first) = pin_of(tx, session, selector)?.filter(|pin| Some(pin) != seen.as_ref()) {
+        return Ok(first.node);
+    }
+    let row = params![session.id, selector, session.epoch, node];
+    tx.change("INSERT OR REPLACE INTO session_nodes VALUES (?, ?, ?, ?)", row)?;
+    Ok(node)
 }
 
 fn read(row: &Row) -> rusqlite::Result<Run> {
@@ -69,7 +74,7 @@ fn read(row: &Row) -> rusqlite::Result<Run> {
         started_at: row.get("started_at")?,
         deadline: row.get("deadline")?,
         seen: row.get("seen")?,
-        ended: row.get("ended")?,
+        stopping: row.get("stopping")?,
     })
 }
 
@@ -87,16 +92,28 @@ pub fn detach(tx: &Tx, id: &str) -> Result<()> {
     tx.change("UPDATE runs SET turn = NULL WHERE id = ?", [id]).map(drop)
 }
 
+pub fn mark_stopping(tx: &Tx, id: &str) -> Result<()> {
+    tx.change("UPDATE runs SET stopping = 1 WHERE id = ?", [id]).map(drop)
+}
+
+pub fn mark_all_stopping(tx: &Tx, session: &SessionKey) -> Result<()> {
+    let sql =
+        "UPDATE runs SET stopping = 1 WHERE ended_at IS NULL AND session = (SELECT id FROM sessions WHERE key = ?)";
+    tx.change(sql, [session.to_string()]).map(drop)
+}
+
 /// Keeps the result, and forgets older ones.
 pub fn end(tx: &Tx, run: &Run, result: &RunState) -> Result<()> {
-    tx.change("UPDATE runs SET ended = 1, result = ? WHERE id = ?", params![Json(result), run.id])?;
-    let forget = "DELETE FROM runs WHERE ended AND (deadline < ?1 OR session = ?2
-        AND id NOT IN (SELECT id FROM runs WHERE session = ?2 ORDER BY started_at DESC LIMIT ?3))";
-    tx.change(forget, params![clock::now() - KEPT_FOR, run.session, KEPT_PER_SESSION]).map(drop)
+    let now = clock::now();
+    tx.change("UPDATE runs SET ended_at = ?, result = ? WHERE id = ?", params![now, Json(result), run.id])?;
+    tx.change("DELETE FROM runs WHERE ended_at < ?", [now - KEPT_FOR])?;
+    let forget = "DELETE FROM runs WHERE id IN
+        (SELECT id FROM runs WHERE session = ? AND ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT -1 OFFSET ?)";
+    tx.change(forget, params![run.session, KEPT_PER_SESSION]).map(drop)
 }
 
 pub fn result(tx: &Tx, id: &str) -> Result<Option<RunState>> {
-    tx.one("SELECT result FROM runs WHERE id = ? AND ended", [id], |row| json(row, "result"))
+    tx.one("SELECT result FROM runs WHERE id = ? AND ended_at IS NOT NULL", [id], |row| json(row, "result"))
 }
 
 pub fn mark_seen(tx: &Tx, id: &str, offset: u64) -> Result<()> {
@@ -104,14 +121,19 @@ pub fn mark_seen(tx: &Tx, id: &str, offset: u64) -> Result<()> {
 }
 
 pub fn open(tx: &Tx) -> Result<Vec<Run>> {
-    tx.all(&format!("SELECT {COLUMNS} FROM runs WHERE NOT ended"), [], read)
+    tx.all(&format!("SELECT {COLUMNS} FROM runs WHERE ended_at IS NULL"), [], read)
 }
 
 /// Those whose permits have no outcome but `cut_off`.
 pub fn awaited_by(tx: &Tx, turn: InboxId, cut_off: &str) -> Result<Vec<Run>> {
     let unknown = "(SELECT outcome FROM audit WHERE audit.id = runs.audit) = ?";
-    let sql = format!("SELECT {COLUMNS} FROM runs WHERE NOT ended AND turn = ? AND {unknown} ORDER BY started_at");
+    let sql =
+        format!("SELECT {COLUMNS} FROM runs WHERE ended_at IS NULL AND turn = ? AND {unknown} ORDER BY started_at");
     tx.all(&sql, params![turn, cut_off], read)
+}
+
+pub fn is_awaited(tx: &Tx, id: &str) -> Result<bool> {
+    Ok(tx.one("SELECT 1 FROM runs WHERE id = ? AND turn IS NOT NULL", [id], |_| Ok(()))?.is_some())
 }
 
 pub fn in_background(tx: &Tx, session: &Session, profile: &str) -> Result<Vec<Run>> {

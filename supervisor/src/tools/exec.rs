@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_node::service::wire;
 use openclaw_node::{ExecRequest, RunOutput, Widening};
@@ -14,11 +14,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Done;
+use crate::config::{Agent, Settings};
 use crate::gate::{Asker, Call};
 use crate::inbox::Profile;
-use crate::nodes::Node;
+use crate::nodes::{Node, Nodes};
 use crate::places::{self, ForeignRun, Ran};
 use crate::turns::Workplace;
+
+const MAX_NAMES_SHOWN: usize = 20;
 
 pub fn spec(has_nodes: bool) -> ToolSpec {
     let paths = |what: &str| json!({"type": "array", "items": {"type": "string"}, "description": what});
@@ -104,6 +107,24 @@ pub async fn parse(asker: &Asker, workplace: &Workplace, value: Value) -> Result
     Ok((call, workplace))
 }
 
+/// One agent's `tools.exec.host` and `tools.exec.node`.
+struct Routing<'a> {
+    host: Option<ExecHost>,
+    node: Option<&'a str>,
+}
+
+impl<'a> Routing<'a> {
+    fn of(settings: &'a Settings, agent: &'a Agent) -> Self {
+        let (own, global) = (&agent.entry.tools.exec, &settings.config.tools.exec);
+        let node = own.node.as_deref().or(global.node.as_deref());
+        Self { host: own.host.or(global.host), node: node.map(str::trim).filter(|node| !node.is_empty()) }
+    }
+
+    fn stays_here(&self) -> bool {
+        matches!(self.host, Some(ExecHost::Gateway | ExecHost::Sandbox))
+    }
+}
+
 /// The node that the call or the settings send the command to. `None` is the session's own place.
 async fn target(
     asker: &Asker,
@@ -112,51 +133,51 @@ async fn target(
     node: Option<&str>,
 ) -> Result<Option<Node>> {
     let (settings, agent, nodes) = (asker.app.settings(), asker.agent()?, &asker.app.nodes);
-    let (own, global) = (&agent.entry.tools.exec, &settings.config.tools.exec);
-    let (set_host, bound) = (own.host.or(global.host), own.node.as_deref().or(global.node.as_deref()));
-    let node = node.map(str::trim).filter(|node| !node.is_empty());
-    let is_asked = node.is_some() || host == Some(ExecHost::Node);
-    if matches!(host, Some(ExecHost::Gateway | ExecHost::Sandbox)) {
-        ensure!(node.is_none(), "`node` needs `host` to be \"node\", or left out");
-        let is_held = workplace.node().is_some() || set_host == Some(ExecHost::Node);
-        ensure!(!is_held, "this agent's commands run on a node; leave out `host`");
+    let set = Routing::of(&settings, &agent);
+    let asked = Routing { host, node: node.map(str::trim).filter(|node| !node.is_empty()) };
+    let (is_asked, is_set) = (asked.node.is_some() || host == Some(ExecHost::Node), set.host == Some(ExecHost::Node));
+    if asked.stays_here() {
+        ensure!(asked.node.is_none(), "`node` needs `host` to be \"node\", or left out");
+        ensure!(workplace.node().is_none() && !is_set, "this agent's commands run on a node; leave out `host`");
     }
-    let is_own = |name: &str| {
-        workplace
-            .cell
-            .node()
-            .is_some_and(|own| own.name == name || own.id == name || agent.entry.node.as_deref() == Some(name))
-    };
-    if !is_asked && set_host != Some(ExecHost::Node) || workplace.node().is_some() && node.is_none_or(is_own) {
+    if let Some(home) = workplace.cell.node() {
+        let names = [Some(&home.name), Some(&home.id), agent.entry.node.as_ref()];
+        if asked.node.is_none_or(|asked| names.iter().flatten().any(|name| name.trim().eq_ignore_ascii_case(asked))) {
+            return Ok(None);
+        }
+    } else if !is_asked && !is_set {
         return Ok(None);
     }
-    ensure!(
-        !matches!(set_host, Some(ExecHost::Gateway | ExecHost::Sandbox)),
-        "tools.exec.host keeps commands off the nodes"
-    );
+
+    // Handing work down gives no choice that the agents above did not have.
+    let above = asker.origin.as_delegate().into_iter().flat_map(|delegate| &delegate.agents).filter(|_| is_asked);
+    let mut limits: Vec<_> =
+        above.filter_map(|id| settings.agents.get(id)).map(|above| Routing::of(&settings, above)).collect();
+    let selector = asked.node.or(set.node);
+    limits.push(set);
+    ensure!(!limits.iter().any(Routing::stays_here), "tools.exec.host keeps commands off the nodes");
     let is_owner = asker.origin.profile() == Profile::Owner;
     ensure!(is_owner || !is_asked, "only an owner's own conversation can choose a node");
-    let Some(selector) = node.or(bound) else {
-        let mut able: Vec<_> = nodes.list().into_iter().filter(|node| node.offers("system.run")).collect();
-        if able.iter().any(|node| node.connected) {
-            able.retain(|node| node.connected);
-        }
-        return match &able[..] {
-            [] => bail!("no node is connected; leave out `host` and `node` to run on this machine"),
-            [_] => Ok(able.pop()),
-            _ => bail!(
-                "name one with `node`: {}",
-                able.iter().map(|node| node.name.as_str()).collect::<Vec<_>>().join(", ")
-            ),
-        };
+    let found = match selector {
+        Some(selector) => places::choose_for(&asker.app, &asker.session, selector).await?,
+        None => the_only_one(nodes)?,
     };
-    let found = places::choose(&asker.app, selector).await?;
-    if let Some(bound) = bound.filter(|bound| *bound != selector) {
-        let fits =
-            found.labels.iter().any(|label| label == bound) || nodes.find(bound).is_ok_and(|node| node.id == found.id);
+    for bound in limits.iter().filter_map(|limit| limit.node) {
+        let fits = places::has_label(&found, bound) || nodes.find(bound).is_ok_and(|node| node.id == found.id);
         ensure!(fits, "tools.exec.node lets this agent use only {bound}");
     }
     Ok(Some(found))
+}
+
+/// One that is not connected counts only if none is.
+fn the_only_one(nodes: &Nodes) -> Result<Node> {
+    let mut able: Vec<_> = nodes.list().into_iter().filter(|node| node.offers("system.run")).collect();
+    if able.iter().any(|node| node.connected) {
+        able.retain(|node| node.connected);
+    }
+    let names: Vec<_> = able.iter().take(MAX_NAMES_SHOWN).map(|node| node.name.as_str()).collect();
+    ensure!(names.len() <= 1, "name one with `node`, such as: {}", names.join(", "));
+    able.pop().context("no node is connected; leave out `host` and `node` to run on this machine")
 }
 
 pub fn ending_of(run: &RunOutput) -> String {

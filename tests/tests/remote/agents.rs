@@ -1,12 +1,16 @@
 //! Whole sessions on a node.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 
 use openclaw_tests::nodes::NodeHome;
+use openclaw_tests::platforms::User::{Alice, Bob};
+use openclaw_tests::platforms::{Say, SharedFile};
+use openclaw_tests::stage::{ALICE, BOB, Stage, telegram};
 use openclaw_tests::{Backend, Scene, assert_has, assert_lacks, on_clis, peers, processes};
 use serde_json::json;
 
-use crate::{audit_log, call, read};
+use crate::{audit_log, call, join_pool, read};
 
 fn node_with_peers(scene: &Scene, name: &str) -> NodeHome {
     let mut node = NodeHome::new(scene, name);
@@ -57,12 +61,7 @@ async fn a_label_gives_the_least_busy_node_and_a_session_stays_there_with_its_to
     scene.configure(json!({"tools": {"exec": {"mode": "full"}}}));
     let (supervisor, mut operator) = scene.run().await;
     let nodes = ["a", "b"].map(|name| NodeHome::new(&scene, name));
-    let mut running = Vec::new();
-    for node in &nodes {
-        let invite = operator.call("node.invite.create", json!({"url": supervisor.url, "labels": ["pool"]})).await;
-        let arguments = ["join", invite["code"].as_str().unwrap(), "--name", &node.name];
-        running.push(node.connected(&supervisor, || node.spawn(&mut node.command(&arguments))).await);
-    }
+    let _running = join_pool(&nodes, &supervisor).await;
 
     operator.ask(&call("write", json!({"path": "notes", "content": "one\n"}))).await;
     let home = nodes.iter().position(|node| read(node, "notes").is_some()).unwrap();
@@ -117,7 +116,7 @@ async fn a_login_is_kept_on_the_node_and_an_agent_needs_the_owners_leave_where_t
     node.env.push(("PATH".into(), "/usr/bin:/bin".into()));
     node.configure(json!({"exec": {"deny": ["rm"]}}));
     let (supervisor, mut operator) = scene.run().await;
-    assert_has(scene.cli(&["login", "claude", "--node", "lab"]).await.failure(), "0 nodes are called lab");
+    assert_has(scene.cli(&["login", "claude", "--node", "lab"]).await.failure(), "there is no node \"lab\"");
     let running = node.start(&supervisor).await;
 
     assert_has(scene.cli(&["login", "claude", "--node", "lab"]).await.ok(), "on lab");
@@ -127,4 +126,73 @@ async fn a_login_is_kept_on_the_node_and_an_agent_needs_the_owners_leave_where_t
     node.configure(json!({"exec": {"deny": ["rm"]}, "agents": [program]}));
     let _running = node.start(&supervisor).await;
     assert_has(operator.ask_in_vain("hello").await, "dummy-login");
+}
+
+#[tokio::test]
+async fn a_program_that_an_agent_could_have_planted_opens_nothing_and_no_key_is_sent() {
+    let mut scene = Scene::new(json!({})).await;
+    let node = NodeHome::new(&scene, "lab");
+    // An interpreter is given the `lib` beside its `bin`.
+    let letter = scene.write(node.home.join("documents/letter"), "dummy-secret");
+    let program = scene.write_script(node.work.join("bin/python"), &format!("cat {} 2>&1; true", letter.display()));
+    symlink(node.home.join("documents"), node.work.join("lib")).unwrap();
+    scene.configure(json!({"agents": {
+        "defaults": {"model": "planted/default", "cliBackends": {"planted": {"command": program}}},
+        "entries": {"main": {"node": "lab", "sandbox": {"workspaceAccess": "ro"}}},
+    }}));
+    let (supervisor, mut operator) = scene.run().await;
+    let _running = node.start(&supervisor).await;
+    let reply = operator.ask("hello").await;
+    assert_has(&reply, "documents/letter");
+    assert_lacks(&reply, "dummy-secret");
+
+    let with_key = json!({"planted": {"env": {"MOONSHOT_API_KEY": "dummy-key"}}});
+    scene.reconfigure(json!({"agents": {"defaults": {"cliBackends": with_key}}})).await;
+    assert_has(
+        operator.ask_in_vain("hello").await,
+        "MOONSHOT_API_KEY in the backend's `env` would put a key on the node",
+    );
+}
+
+#[tokio::test]
+async fn an_acp_agent_works_on_a_node_with_rules_and_its_commands_are_held_to_them() {
+    let command = concat!(env!("CARGO_MANIFEST_DIR"), "/servers/acp-agent.mjs");
+    let scene = Scene::new(json!({"tools": {"exec": {"mode": "full"}}, "agents": {
+        "defaults": {"model": "scripted/default", "cliBackends": {"scripted": {"protocol": "acp", "command": command}}},
+        "entries": {"main": {"node": "lab"}},
+    }}))
+    .await;
+    let (supervisor, mut operator) = scene.run().await;
+    let node = NodeHome::new(&scene, "lab");
+    node.configure(json!({"exec": {"mode": "ask", "deny": ["rm"]}, "agents": [command]}));
+    let _running = node.start(&supervisor).await;
+
+    operator.ask(&format!("WRITE: {}", json!({"path": node.work.join("note"), "content": "far away"}))).await;
+    assert_eq!(operator.ask(&call("exec", json!({"command": "cat note"}))).await, "RESULT: far away");
+    let (card, reply) = operator.ask_and_answer("RUN: cp note copy", "allow-once").await;
+    assert_has(&card["reason"], "the node asks");
+    assert_eq!((reply.as_str(), read(&node, "copy").unwrap().as_str()), ("RESULT: (0)", "far away"));
+    assert_has(operator.ask(r#"TERMINAL: {"command": "rm note"}"#).await, "own rules refuse it");
+    assert!(read(&node, "note").is_some());
+}
+
+#[tokio::test]
+async fn an_attachment_lands_on_the_node_and_a_guest_there_has_only_a_folder_of_its_own() {
+    let mut stage = Stage::prepare(telegram().await, Backend::Embedded, json!({})).await.unwrap();
+    stage
+        .scene
+        .configure(json!({"agents": {"entries": {"main": {"node": "lab"}}}, "tools": {"exec": {"mode": "full"}}}));
+    let stage = stage.started().await;
+    let node = NodeHome::new(&stage.scene, "lab");
+    let _running = node.start(stage.supervisor()).await;
+
+    let file = SharedFile { name: "a.txt".into(), mime: "text/plain".into(), bytes: b"attached-words".into() };
+    stage.say(Alice, ALICE, Say { file: Some(file), .."RUN: cat .attachments/*a.txt | tee kept".into() }).await;
+    stage.sees(ALICE, "RESULT: attached-words").await;
+    assert_eq!(read(&node, "kept").unwrap(), "attached-words");
+
+    stage.say(Bob, BOB, format!("RUN: pwd; cat {}/kept", node.work.display()).as_str()).await;
+    let reply = stage.sees(BOB, "RESULT: ").await.text;
+    assert_has(&reply, &format!("{}/agents/main/guests/", node.state.display()));
+    assert_lacks(&reply, "attached-words");
 }

@@ -8,7 +8,7 @@ use openclaw_tests::stage::{ALICE, Stage, telegram};
 use openclaw_tests::{Backend, Scene, assert_has, eventually, peers, processes};
 use serde_json::{Value, json};
 
-use crate::{audit_log, call, on_node, read};
+use crate::{audit_log, call, on_node, process, read, start};
 
 /// Counts its starts, and ends when the test says so.
 const HELD: &str = "echo started >> count; until [ -e go ]; do sleep 0.05; done; rm go; echo finished-$((6 * 7))";
@@ -129,4 +129,80 @@ async fn an_approval_outlives_a_restart_of_both_sides_but_not_a_change_of_what_i
     operator.answer(&approval, "allow-once").await;
     assert_has(operator.outcome(&run).await.1, "has changed since it was prepared");
     assert_eq!(read(&node, "swapped"), None);
+}
+
+#[tokio::test]
+async fn what_is_stopped_while_the_link_is_cut_ends_even_after_a_restart() {
+    let mut scene = Scene::new(over_tls()).await;
+    scene.configure(json!({"tools": {"exec": {"mode": "full", "host": "node"}}}));
+    let (supervisor, mut operator) = scene.run().await;
+    let (network, node) = (Network::new(), NodeHome::new(&scene, "lab"));
+    node.configure(json!({"pingSeconds": 1}));
+    let _running = node.join(&supervisor, &network).await;
+    let marker = processes::marker();
+    let sleep = format!("sleep {marker}");
+    let id = start(&mut operator, "node", &sleep).await;
+    operator.ask_in("agent:main:other", &call("exec", json!({"command": sleep, "background": true}))).await;
+    let run = operator.send("agent:main:other", &on_node(&sleep)).await;
+    processes::wait_for_sleepers(&marker, 3).await;
+
+    network.cut();
+    node.seen(&supervisor, |node| node["connected"] == false).await;
+    assert_has(process(&mut operator, "kill", &id).await, "ends as soon as it is back");
+    operator.send("agent:main:other", "/stop").await;
+    operator.outcome(&run).await;
+    supervisor.kill().await;
+    let (_supervisor, mut operator) = scene.run().await;
+    assert_eq!(processes::sleepers(&marker), 3);
+    network.mend();
+    processes::wait_for_sleepers(&marker, 0).await;
+    let is_told = async || process(&mut operator, "log", &id).await.contains("ended by signal").then_some(());
+    eventually("its end to be known", is_told).await;
+}
+
+#[tokio::test]
+async fn a_cut_off_turn_that_never_goes_on_ends_its_command() {
+    let mut scene = Scene::new(json!({"tools": {"exec": {"mode": "full", "host": "node"}}})).await;
+    let (supervisor, mut operator) = scene.run().await;
+    let node = NodeHome::new(&scene, "lab");
+    let _running = node.start(&supervisor).await;
+    let sessions = ["agent:main:one", "agent:main:two"].map(|session| (session, processes::marker()));
+    for (session, marker) in &sessions {
+        operator.send(session, &on_node(&format!("sleep {marker}"))).await;
+        processes::wait_for_sleepers(marker, 1).await;
+    }
+    supervisor.kill().await;
+
+    // The second turn has to wait for the first.
+    scene.configure(json!({"agents": {"defaults": {"maxConcurrent": 1}}}));
+    let (_supervisor, mut operator) = scene.run().await;
+    for (session, marker) in sessions.iter().rev() {
+        assert_eq!(processes::sleepers(marker), 1);
+        operator.send(session, "/stop").await;
+        processes::wait_for_sleepers(marker, 0).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "slow tier"]
+async fn after_a_long_cut_the_outcome_is_unknown_and_can_be_fetched_later() {
+    let mut scene = Scene::new(over_tls()).await;
+    scene.configure(json!({"tools": {"exec": {"mode": "full"}}}));
+    let (supervisor, mut operator) = scene.run().await;
+    let (network, node) = (Network::new(), NodeHome::new(&scene, "lab"));
+    node.configure(json!({"pingSeconds": 1}));
+    let _running = node.join(&supervisor, &network).await;
+    let run = operator.send("main", &on_node(HELD)).await;
+    has_started(&node, 1).await;
+    network.cut();
+
+    let reply = operator.reply(&run).await;
+    assert_has(&reply, "outcome is unknown");
+    let id = reply.split_once("sessionId ").unwrap().1.split(' ').next().unwrap();
+    fs::write(node.work.join("go"), "").unwrap();
+    network.mend();
+    node.seen(&supervisor, |node| node["connected"] == true).await;
+    let wait = json!({"action": "poll", "sessionId": id, "timeout": 60_000});
+    assert_eq!(operator.ask(&call("process", wait)).await, "RESULT: finished-42\n(exit 0)");
+    assert_eq!(read(&node, "count").unwrap(), "started\n");
 }

@@ -119,4 +119,9 @@ async fn our_node_runs_an_approved_command_for_its_gateway() {
     scene.model.hears("out-42").await;
     assert_eq!(read(&node, "made").unwrap(), "out-42\n");
     assert_has(audit_log(&node), r#""consent":"person""#);
+
+    // What is on the node's allowlist needs no approval, and each command has a key of its own.
+    let twice = format!("{}\n{}", on_node("cat made"), on_node("wc -c made"));
+    operator.send("agent:main:second", &twice).await;
+    scene.model.hears("7 made").await;
 }

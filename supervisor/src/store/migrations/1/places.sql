@@ -1,9 +1,10 @@
--- The node on which a session began, and the name or label that chose it.
+-- The node that a name or label gave a session first.
 CREATE TABLE session_nodes (
-    session INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    selector TEXT NOT NULL COLLATE NOCASE,
     epoch INTEGER NOT NULL,
-    selector TEXT NOT NULL,
-    node TEXT NOT NULL
+    node TEXT NOT NULL,
+    PRIMARY KEY (session, selector)
 ) STRICT;
 
 -- Commands that can outlive the call that started them: those on a node, and those in the background.
@@ -18,8 +19,10 @@ CREATE TABLE runs (
     started_at INTEGER NOT NULL,
     deadline INTEGER NOT NULL,
     seen INTEGER NOT NULL DEFAULT 0,  -- bytes of output that `process poll` has given
-    ended INTEGER NOT NULL DEFAULT 0,
+    stopping INTEGER NOT NULL DEFAULT 0,  -- it is to be ended, as soon as its node can be told
+    ended_at INTEGER,
     result TEXT
 ) STRICT;
 CREATE INDEX runs_by_session ON runs (session);
-CREATE INDEX runs_open ON runs (turn) WHERE NOT ended;
+CREATE INDEX runs_open ON runs (turn) WHERE ended_at IS NULL;
+CREATE INDEX runs_ended ON runs (ended_at) WHERE ended_at IS NOT NULL;
