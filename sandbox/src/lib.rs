@@ -64,5 +64,11 @@ pub use protection::{NetworkGuard, Protection, probe, try_probe};
 /// keeper that gets killed, and ends them. Children started by other means are never signalled or reaped, so start
 /// anything that may leave orphans through [`spawn`]: such orphans would stay here as zombies.
 pub fn prepare_daemon() -> std::io::Result<()> {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+    // A Mac starts us with 256, which a few dozen children would use up. It refuses more than this.
+    const WANTED_DESCRIPTORS: u64 = 10_240;
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(WANTED_DESCRIPTORS)), hard);
+    }
     os::prepare_daemon()
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -20,8 +19,6 @@ use crate::{approvals, gateway, inbox, sessions};
 
 /// Keepers end their trees when we exit, so this only bounds the courtesy of waiting for them.
 const STOP_TIMEOUT: Duration = Duration::from_secs(3);
-/// A Mac starts us with 256, which a few dozen clients and agents would use up. It refuses more than this.
-const WANTED_DESCRIPTORS: u64 = 10_240;
 
 type Start = fn(&Arc<App>, &Tx) -> Result<()>;
 /// Each takes up what it had stored, in the commit that recovers the inbox.
@@ -36,9 +33,6 @@ const PARTS: &[Start] = &[
 
 pub async fn run(home: Home, port: Option<u16>) -> Result<()> {
     openclaw_sandbox::prepare_daemon().context("cannot protect this process")?;
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(WANTED_DESCRIPTORS)), hard);
-    }
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop = async {
         tokio::select! {

@@ -5,7 +5,9 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use openclaw_protocol::client::ClientError;
 use openclaw_protocol::dial::Fingerprint;
 use openclaw_protocol::handshake::Credentials;
 use openclaw_protocol::invite::JoinCode;
@@ -15,7 +17,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use super::Host;
-use super::dialer::Dialer;
+use super::dialer::{Dialer, unreachable};
 use super::host::Home;
 use super::pairing::Pairing;
 use super::work::Work;
@@ -32,14 +34,15 @@ const AFTER_HELP: &str = "\
 Environment:
   OPENCLAW_NODE_HOME       the state folder (~/.openclaw-node)
   OPENCLAW_NODE_CONFIG     the config file (node.json5 in the state folder)
-  OPENCLAW_NODE_JOIN_CODE  a code that `run` joins with, unless it is paired already
+  OPENCLAW_NODE_JOIN_CODE  a code for `join`, and for `run` unless it is paired already
   OPENCLAW_GATEWAY_TOKEN   the gateway's token, to pair by hand with --url";
 
 #[derive(Subcommand)]
 enum Command {
     /// Pair with the code from `openclaw-supervisor nodes invite`, and then serve
     Join {
-        code: String,
+        /// [default: $OPENCLAW_NODE_JOIN_CODE, which other users of this machine cannot see]
+        code: Option<String>,
         /// Exit once paired; `run` serves later
         #[arg(long)]
         pair_only: bool,
@@ -80,9 +83,16 @@ pub fn main() -> ExitCode {
     let lines = tracing_subscriber::fmt::layer().with_target(false).log_internal_errors(false);
     tracing_subscriber::registry().with(lines.with_writer(std::io::stderr)).with(filter).init();
 
+    let given = variable("OPENCLAW_NODE_JOIN_CODE");
     let done = Home::from_env().and_then(|home| match command {
-        Command::Join { code, pair_only, options } => start(home, Some(&code), true, pair_only, options),
-        Command::Run(options) => start(home, variable("OPENCLAW_NODE_JOIN_CODE").as_deref(), false, false, options),
+        Command::Join { code, pair_only, options } => {
+            let Some(code) = code.or(given) else {
+                let problem = "join needs the code that `openclaw-supervisor nodes invite` prints";
+                Arguments::command().error(ErrorKind::MissingRequiredArgument, problem).exit()
+            };
+            start(home, Some(&code), true, pair_only, options)
+        }
+        Command::Run(options) => start(home, given.as_deref(), false, false, options),
         Command::Status { json } => status(&home, json),
     });
     if let Err(error) = &done {
@@ -95,16 +105,17 @@ fn start(home: Home, code: Option<&str>, impatient: bool, pair_only: bool, optio
     let code = code.map(JoinCode::decode).transpose()?;
     openclaw_sandbox::prepare_daemon().context("cannot protect this process")?;
     let host = Host::open(home)?;
-    // `join` starts afresh even on a node that is paired: the code may carry new labels, or another certificate.
-    let earlier = if impatient { None } else { Pairing::read(&host.state)? };
-    let mut dialer = Dialer { impatient, ..dialer(&host, earlier, code, &options)? };
+    let mut dialer = dialer(&host, code, impatient, &options)?;
     // One thread is plenty to wait with, and keeps an idle node small.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let done = runtime.block_on(async {
         if !pair_only {
             return super::serve(host, dialer, options.health).await;
         }
-        dialer.connect(&Work::new(host.clone(), super::capabilities(&host)?)).await?.context("cannot pair")?;
+        match dialer.connect(&Work::new(host.clone(), super::capabilities(&host)?)).await? {
+            Err(ClientError::Link(cause)) => return Err(unreachable(&cause)),
+            outcome => outcome.context("cannot pair")?,
+        };
         print("Paired. `openclaw-node run` serves.");
         Ok(())
     });
@@ -112,26 +123,37 @@ fn start(home: Home, code: Option<&str>, impatient: bool, pair_only: bool, optio
     done
 }
 
-fn dialer(host: &Host, earlier: Option<Pairing>, code: Option<JoinCode>, options: &Options) -> Result<Dialer> {
+fn dialer(host: &Host, code: Option<JoinCode>, impatient: bool, options: &Options) -> Result<Dialer> {
+    let (token, password) = (variable("OPENCLAW_GATEWAY_TOKEN"), variable("OPENCLAW_GATEWAY_PASSWORD"));
+    let is_introduced = code.is_some() || token.is_some() || password.is_some();
+    let mut pin = options.tls_fingerprint.or(code.as_ref().and_then(|code| code.tls_fingerprint));
+    let earlier = match Pairing::read(&host.state) {
+        // For `join`, the code alone says which certificate to trust.
+        read if impatient => read.ok().flatten().filter(|earlier| earlier.tls_fingerprint == pin),
+        read => read?,
+    };
+    // With nothing to pair by, another address means that the same gateway has moved.
+    if !is_introduced && options.url.as_ref().is_some_and(|url| !url.starts_with("ws://")) {
+        pin = pin.or(earlier.as_ref().and_then(|earlier| earlier.tls_fingerprint));
+    }
     let urls = options.url.clone().map(|url| vec![url]).or(code.as_ref().map(JoinCode::addresses));
-    let urls = urls.or(earlier.as_ref().map(|earlier| earlier.urls.clone())).context(
+    let urls = urls.or(earlier.as_ref().map(|earlier| earlier.urls.clone())).filter(|urls| !urls.is_empty()).context(
         "this node is not paired. Run `openclaw-supervisor nodes invite` on the supervisor's machine, and here the command that it prints",
     )?;
-    let pin = options.tls_fingerprint.or(code.as_ref().and_then(|code| code.tls_fingerprint));
     let pairing = Pairing::new(&urls, pin, earlier)?;
     let introduction = match code {
         Some(code) => Some(Credentials { bootstrap_token: Some(code.bootstrap_token), ..Credentials::default() }),
-        None => {
-            let (token, password) = (variable("OPENCLAW_GATEWAY_TOKEN"), variable("OPENCLAW_GATEWAY_PASSWORD"));
-            let is_given = token.is_some() || password.is_some();
-            // A gateway may need no secret at all, and says so if it does.
-            (is_given || pairing.device_token.is_none()).then(|| Credentials { token, password, ..Default::default() })
-        }
+        // A gateway may need no secret at all, and says so if it does.
+        None => (is_introduced || pairing.device_token.is_none()).then(|| Credentials {
+            token,
+            password,
+            ..Credentials::default()
+        }),
     };
     let hostname = || nix::unistd::gethostname().ok()?.to_str()?.split('.').next().map(str::to_owned);
     let name = options.name.clone().or(host.config().name.clone()).or_else(hostname).unwrap_or_default();
     ensure!(!name.trim().is_empty(), "this node needs a name; give one with --name");
-    Ok(Dialer { name, pairing, introduction, impatient: false })
+    Ok(Dialer { name, pairing, introduction, impatient })
 }
 
 fn status(home: &Home, as_json: bool) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::browser::BrowserSettings;
 use crate::paths::{absolute, follow};
 
 const MAX_BYTES: u64 = 2 << 20;
-const DEFAULT_ROOT: &str = "openclaw-work";
+const DEFAULT_ROOT: &str = "~/openclaw-work";
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -49,7 +49,7 @@ impl Default for NodeConfig {
     fn default() -> Self {
         Self {
             name: None,
-            roots: Vec::new(),
+            roots: vec![DEFAULT_ROOT.into()],
             files: FileAccess::Rw,
             sandbox: SandboxSettings::default(),
             exec: Default::default(),
@@ -93,15 +93,15 @@ impl NodeConfig {
 }
 
 fn real_roots(written: &[PathBuf], user_home: &Path) -> Result<Vec<PathBuf>> {
-    let default = [Path::new("~").join(DEFAULT_ROOT)];
+    ensure!(!written.is_empty(), "name at least one folder; `files` and `exec` can close it");
     let real = |root: &PathBuf| {
         ensure!(root.is_absolute() || root.starts_with("~"), "{root:?}: expected a path that starts with / or ~/");
         let path = absolute(root, user_home, user_home);
-        if *root == default[0] {
+        if root == Path::new(DEFAULT_ROOT) {
             std::fs::create_dir_all(&path).with_context(|| format!("cannot create {}", path.display()))?;
         }
         ensure!(path.is_dir(), "{} is not a folder; create it, or name another", path.display());
         Ok(follow(&path)?.real)
     };
-    if written.is_empty() { &default } else { written }.iter().map(real).collect()
+    written.iter().map(real).collect()
 }

@@ -24,13 +24,15 @@ const PAIRING_PAUSE: Duration = Duration::from_secs(3);
 const STAGGER: Duration = Duration::from_secs(2);
 /// A link that lasted this long starts the backoff anew.
 const STABLE: Duration = Duration::from_secs(10);
+const TOKEN_MISMATCH: &str = "AUTH_DEVICE_TOKEN_MISMATCH";
+const CODE_INVALID: &str = "AUTH_BOOTSTRAP_TOKEN_INVALID";
 
 pub struct Dialer {
     pub name: String,
     pub pairing: Pairing,
     /// A join code's token or the gateway's own. Once paired it is forgotten, so that a revoked node stays out.
     pub introduction: Option<Credentials>,
-    /// A person is watching, so a gateway that cannot be reached at first is an error.
+    /// A person is watching, so a gateway that cannot be reached at first is an error, and their code is shown first.
     pub impatient: bool,
 }
 
@@ -49,7 +51,7 @@ impl Dialer {
                     }
                     (format!("the link was lost: {cause}"), jittered(pause))
                 }
-                Ok(Err(ClientError::Link(cause))) if self.impatient => return anyhow!("cannot reach {cause}"),
+                Ok(Err(ClientError::Link(cause))) if self.impatient => return unreachable(&cause),
                 Ok(Err(ClientError::Link(cause))) => (format!("cannot reach {cause}"), jittered(pause)),
                 Ok(Err(ClientError::Refused(refusal))) if refusal.cause() == Some("PAIRING_REQUIRED") => {
                     (format!("waiting to be approved; {refusal}"), jittered(pause.min(PAIRING_PAUSE)))
@@ -58,7 +60,7 @@ impl Dialer {
                     let asked = Duration::from_millis(refusal.retry_after_ms.unwrap_or_default()).min(MAX_PAUSE * 20);
                     (format!("the gateway says: {refusal}"), asked + jittered(pause))
                 }
-                Ok(Err(ClientError::Refused(refusal))) if is_token_mismatch(&refusal) => {
+                Ok(Err(ClientError::Refused(refusal))) if refusal.cause() == Some(TOKEN_MISMATCH) => {
                     return anyhow!(
                         "the gateway no longer knows this node: it was revoked. Run `openclaw-supervisor nodes invite` there, and join again"
                     );
@@ -81,10 +83,22 @@ impl Dialer {
         self.pairing.check_transport(host.config().allow_plaintext)?;
         let own = self.pairing.device_token.clone();
         let own = own.map(|token| Credentials { device_token: Some(token), ..Credentials::default() });
+        let mut choices: Vec<_> = own.into_iter().chain(self.introduction.clone()).collect();
+        if self.impatient {
+            choices.reverse();
+        }
         let mut outcome = Err(ClientError::Link("the gateway, for want of a token".into()));
-        for credentials in own.into_iter().chain(self.introduction.clone()) {
-            outcome = self.race(host, work.commands(), credentials).await;
-            if !matches!(&outcome, Err(ClientError::Refused(refusal)) if is_token_mismatch(refusal)) {
+        for credentials in choices {
+            let code_was_refused = is_refused(&outcome, CODE_INVALID);
+            let next = self.race(host, work.commands(), credentials).await;
+            if code_was_refused && next.is_ok() {
+                tracing::warn!("this code is no longer good, but the node is paired already");
+            }
+            // What is wrong with a code says more than that an old token is no good either.
+            if !(code_was_refused && is_refused(&next, TOKEN_MISMATCH)) {
+                outcome = next;
+            }
+            if !is_refused(&outcome, CODE_INVALID) && !is_refused(&outcome, TOKEN_MISMATCH) {
                 break;
             }
         }
@@ -135,8 +149,15 @@ impl Dialer {
     }
 }
 
-fn is_token_mismatch(refusal: &WireError) -> bool {
-    refusal.cause() == Some("AUTH_DEVICE_TOKEN_MISMATCH")
+fn is_refused<T>(outcome: &Result<T, ClientError>, cause: &str) -> bool {
+    matches!(outcome, Err(ClientError::Refused(refusal)) if refusal.cause() == Some(cause))
+}
+
+pub fn unreachable(cause: &str) -> Error {
+    anyhow!(
+        "cannot reach {}. Check that the supervisor runs and that no firewall blocks its port, or give another address with --url",
+        shown(cause)
+    )
 }
 
 fn is_passing(refusal: &WireError) -> bool {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
-use openclaw_protocol::dial::{Message, Socket};
+use openclaw_protocol::dial::{self, Arrivals, Message, Socket};
 use openclaw_protocol::frame::{Event, Frame, Request};
 use openclaw_protocol::mux::{self, Mux, Side, Stream};
 use openclaw_protocol::node::{EVENT_METHOD, NodeEvent, NodeState, STATE_EVENT};
@@ -58,11 +58,6 @@ impl Link {
         self.0.mux.is_some()
     }
 
-    /// Sends a `node.event`.
-    pub async fn emit(&self, event: &str, payload: Value) {
-        self.request(EVENT_METHOD, event_params(event, &payload)).await;
-    }
-
     /// Nothing depends on the response. False if the frame is more than the gateway takes, and so was not sent.
     pub(super) async fn request(&self, method: &str, params: Value) -> bool {
         let text = self.frame(method, params);
@@ -105,9 +100,10 @@ pub(super) async fn serve((hello, early, socket): Opened, work: &Arc<Work>) -> S
     early.into_iter().for_each(|event| work.take_event(&link, event));
 
     let ping_seconds = work.host.config().ping_seconds.get().into();
+    let arrivals = dial::arrivals(&socket);
     let (sink, source) = socket.split();
     let Err(cause) = tokio::select! {
-        ended = read(source, &link, work, ping_seconds) => ended,
+        ended = read(source, arrivals, &link, work, ping_seconds) => ended,
         ended = write(sink, unsent, &link, work, ping_seconds) => ended,
     };
     work.set_link(None);
@@ -117,10 +113,21 @@ pub(super) async fn serve((hello, early, socket): Opened, work: &Arc<Work>) -> S
 
 type Ended = anyhow::Result<std::convert::Infallible>;
 
-async fn read(mut source: SplitStream<Socket>, link: &Link, work: &Arc<Work>, ping_seconds: u32) -> Ended {
+async fn read(
+    mut source: SplitStream<Socket>,
+    arrivals: Arrivals,
+    link: &Link,
+    work: &Arc<Work>,
+    ping_seconds: u32,
+) -> Ended {
     let patience = Duration::from_secs((ping_seconds * MISSED_PINGS).into());
     loop {
-        let Ok(message) = timeout(patience, source.next()).await else { anyhow::bail!("no answer to pings") };
+        let next = timeout(patience, source.next()).await;
+        let is_alive = arrivals.take();
+        let Ok(message) = next else {
+            anyhow::ensure!(is_alive, "no answer to pings");
+            continue;
+        };
         match (message.transpose()?, &link.0.mux) {
             (Some(Message::Text(text)), _) => match serde_json::from_str(&text) {
                 Ok(Frame::Event(event)) => work.take_event(link, event),
@@ -157,7 +164,8 @@ async fn write(
         let background = work.background().try_into().unwrap_or(u32::MAX);
         let state = NodeState { draining: work.draining.is_cancelled(), background, ping_seconds };
         if link.is_ours() && state != reported {
-            sink.send(Message::text(link.frame(EVENT_METHOD, event_params(STATE_EVENT, &json!(state))))).await?;
+            let event = NodeEvent { event: STATE_EVENT.into(), payload_json: Some(json!(state).to_string()) };
+            sink.send(Message::text(link.frame(EVENT_METHOD, json!(event)))).await?;
             reported = state;
         }
         let message = tokio::select! {
@@ -174,8 +182,4 @@ async fn write(
         };
         sink.send(message).await?;
     }
-}
-
-fn event_params(event: &str, payload: &Value) -> Value {
-    json!(NodeEvent { event: event.into(), payload_json: Some(payload.to_string()) })
 }

@@ -4,12 +4,15 @@ mod read;
 mod roots;
 mod write;
 
+use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use openclaw_protocol::node::NodeError;
+use parking_lot::Mutex;
 pub use roots::Roots;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -24,8 +27,13 @@ pub const READING: [&str; 4] = ["file.read", "file.fetch", "file.stat", "dir.lis
 pub const WRITING: &str = "file.write";
 /// Of one read or write. With base64 it still fits in a frame.
 pub const MAX_PIECE_BYTES: u64 = 16 << 20;
+/// Of a file that comes in pieces.
+pub const MAX_UPLOAD_BYTES: u64 = 4 << 30;
 /// Each may hold a piece in memory.
 const MAX_AT_ONCE: usize = 4;
+/// How long one line of the audit log stands for the further pieces of its file.
+const AUDIT_SPAN: Duration = Duration::from_secs(60);
+const MAX_AUDITED: usize = 16;
 
 /// Does one of the file commands. It blocks.
 pub fn perform(roots: &Roots, uploads: &Uploads, command: &str, params: &Value) -> Result<Value, NodeError> {
@@ -42,11 +50,46 @@ pub(crate) struct Transfer {
     host: Arc<Host>,
     uploads: Arc<Uploads>,
     places: Semaphore,
+    /// Held by the task that waits for unfinished uploads to lapse.
+    sweeper: Arc<Semaphore>,
+    /// The latest lines of the audit log, the oldest first.
+    audited: Mutex<VecDeque<(Value, Instant)>>,
 }
 
 impl Transfer {
     pub fn new(host: Arc<Host>) -> Self {
-        Self { uploads: Arc::new(Uploads::new(host.state.clone())), host, places: Semaphore::new(MAX_AT_ONCE) }
+        Self {
+            uploads: Arc::new(Uploads::new(host.state.clone())),
+            host,
+            places: Semaphore::new(MAX_AT_ONCE),
+            sweeper: Arc::new(Semaphore::new(1)),
+            audited: Mutex::default(),
+        }
+    }
+
+    /// An upload that nobody finishes would hold its disk space until the next one came.
+    fn sweep_later(&self) {
+        let Ok(turn) = self.sweeper.clone().try_acquire_owned() else { return };
+        let uploads = self.uploads.clone();
+        tokio::spawn(async move {
+            while uploads.sweep() {
+                tokio::time::sleep(write::UPLOAD_PATIENCE).await;
+            }
+            drop(turn);
+        });
+    }
+
+    /// A piece in the middle of a file gets no line of its own if that file has just had one.
+    fn audit(&self, entry: Value, is_middle: bool) {
+        let mut audited = self.audited.lock();
+        if is_middle && audited.iter().any(|(earlier, at)| *earlier == entry && at.elapsed() < AUDIT_SPAN) {
+            return;
+        }
+        if audited.len() == MAX_AUDITED {
+            audited.pop_front();
+        }
+        audited.push_back((entry.clone(), Instant::now()));
+        crate::service::audit(&self.host, entry);
     }
 
     /// Never more than the sandbox gives a command.
@@ -84,15 +127,15 @@ impl Capability for Transfer {
     async fn invoke(&self, call: Call) -> Result<Value, NodeError> {
         let path: String = call.params["path"].as_str().unwrap_or_default().chars().take(4096).collect();
         let mut entry = json!({"event": call.command, "path": path});
-        // A large file gets an entry for its first piece and for the one that puts it in place.
-        let is_middle =
-            call.params["offset"].as_u64() > Some(0) && (call.command != WRITING || call.params["more"] == true);
+        let is_unfinished = call.command == WRITING && call.params["more"] == true;
+        let is_middle = call.params["offset"].as_u64() > Some(0) && (call.command != WRITING || is_unfinished);
         let result = self.attempt(call).await;
         if let Err(error) = &result {
             entry["error"] = error.code.clone().into();
         }
-        if result.is_err() || !is_middle {
-            crate::service::audit(&self.host, entry);
+        self.audit(entry, is_middle);
+        if is_unfinished {
+            self.sweep_later();
         }
         result
     }

@@ -1,10 +1,11 @@
 //! Keeps a path inside the folders that were opened, whatever has been planted in them.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
-use cap_std::ambient_authority;
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
-use nix::fcntl::OFlag;
+use nix::fcntl::{OFlag, open, openat};
+use nix::sys::stat::Mode;
 use openclaw_protocol::node::NodeError;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -53,8 +54,20 @@ impl Roots {
             return Err(NodeError::new("CANONICAL_PATH_CHANGED", format!("{path:?} now leads elsewhere")));
         }
         let inside = Path::new(".").join(real.strip_prefix(root).map_err(|_| outside())?).components().collect();
-        Ok(Place { root: Dir::open_ambient_dir(root, ambient_authority()).map_err(failure(root))?, inside, real })
+        Ok(Place { root: open_real(root).map_err(failure(root))?, inside, real })
     }
+}
+
+/// Fails if a link has taken the place of a part of `folder`, as an agent could arrange for its worktree.
+fn open_real(folder: &Path) -> io::Result<Dir> {
+    #[cfg(target_os = "linux")]
+    const PASSING: OFlag = OFlag::O_PATH;
+    #[cfg(not(target_os = "linux"))]
+    const PASSING: OFlag = OFlag::O_RDONLY;
+    let flags = PASSING | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+    let top = open("/", flags, Mode::empty())?;
+    let opened = folder.iter().skip(1).try_fold(top, |parent, name| openat(parent, name, flags, Mode::empty()))?;
+    Ok(Dir::from_std_file(opened.into()))
 }
 
 impl Place {

@@ -15,11 +15,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::roots::{Place, Target, binding};
-use super::{MAX_PIECE_BYTES, Roots, failure, sha256};
+use super::{MAX_PIECE_BYTES, MAX_UPLOAD_BYTES, Roots, failure, sha256};
 
 const MAX_UPLOADS: usize = 16;
-const MAX_UPLOAD_BYTES: u64 = 4 << 30;
-const UPLOAD_PATIENCE: Duration = Duration::from_secs(600);
+pub(super) const UPLOAD_PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -52,6 +51,13 @@ impl Uploads {
         Self { folder, open: Mutex::default() }
     }
 
+    /// Drops those that were given up. Returns whether any is left.
+    pub(super) fn sweep(&self) -> bool {
+        let mut open = self.open.lock();
+        open.retain(|_, (_, touched)| touched.elapsed() < UPLOAD_PATIENCE);
+        !open.is_empty()
+    }
+
     /// Returns the whole file with its last piece. A piece may be sent again.
     fn add(
         &self,
@@ -62,8 +68,8 @@ impl Uploads {
         more: bool,
     ) -> Result<Option<File>, NodeError> {
         let (failed, key) = (failure(&self.folder), (place.real.clone(), upload));
+        self.sweep();
         let mut open = self.open.lock();
-        open.retain(|_, (_, touched)| touched.elapsed() < UPLOAD_PATIENCE);
         let mut file = match open.remove(&key) {
             Some((file, _)) => file,
             None if open.len() >= MAX_UPLOADS => {

@@ -28,7 +28,8 @@ pub fn machine(settings: &Settings) -> Machine {
 /// Keeps the config's files, and every variable that holds one of its secrets, from children.
 pub fn protect(machine: &Machine, settings: &Settings) {
     let secret = environment().filter(|(_, value)| redact::text(value) != *value).map(|(name, _)| name);
-    machine.protect(settings.files.clone(), secret);
+    let tls_key = settings.config.gateway.tls.key_path.iter().map(|path| settings.home.resolve(path));
+    machine.protect(settings.files.iter().cloned().chain(tls_key), secret);
 }
 
 /// What the default agent's children get on this kernel.

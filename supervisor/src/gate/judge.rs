@@ -97,6 +97,11 @@ impl Judge {
         self.above.iter().chain([self]).all(|judge| judge.tools.check(tool).decision != Decision::Deny)
     }
 
+    /// Whether `tools.fs.workspaceOnly` holds.
+    pub fn keeps_to_workspace(&self) -> bool {
+        self.above.iter().chain([self]).any(|judge| judge.files.workspace_only)
+    }
+
     pub fn check(&self, call: &Call, view: &View) -> Verdict {
         let own =
             self.above.iter().map(|above| above.check_alone(call, view)).fold(self.check_alone(call, view), stricter);

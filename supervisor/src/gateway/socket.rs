@@ -26,7 +26,7 @@ use tokio_tungstenite::tungstenite;
 use super::handshake::{self, PROTOCOL_MISMATCH, TICK_MS};
 use super::methods::Interim;
 use super::peer::Peer;
-use super::stream::GREETING_BYTES;
+use super::stream::{Allowance, GREETING_BYTES};
 use super::{GREETING_TIMEOUT, Gateway, Link};
 use crate::config::Settings;
 use crate::events::{Listener, Outbound, Topic};
@@ -122,7 +122,7 @@ impl Connection {
         drop(settings);
         let outdated = async { changes.wait_for(|now| credential(now) != admitted_under).await.is_ok() };
         tokio::select! {
-            closing = read(&self.gateway, &mut self.source, &listener, node) => closing,
+            closing = read(&self.gateway, &mut self.source, &link.allowance, &listener, node) => closing,
             closing = write(&mut self.sink, &listener, outbound, node.and_then(|node| node.mux.as_ref())) => closing,
             reason = listener.dismissed() => Ok(close(close_code::POLICY, reason)),
             true = outdated, if !listener.caller.by_device_token => Ok(close(close_code::RESTART, "gateway.auth changed")),
@@ -184,20 +184,32 @@ fn request(text: &str) -> Result<Request, Box<Frame>> {
 async fn read(
     gateway: &Gateway,
     source: &mut SplitStream<WebSocket>,
+    allowance: &Allowance,
     listener: &Arc<Listener>,
     node: Option<&Arc<nodes::Connection>>,
 ) -> Served<CloseFrame> {
     let mut open = FuturesUnordered::new();
-    let mut heard_at = Instant::now();
+    let (mut checked_at, mut left, mut was_silent) = (Instant::now(), allowance.left(), false);
     loop {
         let patience = node.and_then(|node| node.silence_limit()).unwrap_or(Duration::MAX).min(TICK * 3);
         let message = tokio::select! {
             biased;
             Some(()) = open.next() => continue,
-            received = receive(source) => received?,
-            () = tokio::time::sleep_until(heard_at + patience) => return Ok(close(close_code::AWAY, "no answer to pings")),
+            received = receive(source) => Some(received?),
+            () = tokio::time::sleep_until(checked_at + patience / 2) => None,
         };
-        heard_at = Instant::now();
+        let is_silent = message.is_none() && allowance.left() == left;
+        if is_silent && was_silent {
+            return Ok(close(close_code::AWAY, "no answer to pings"));
+        }
+        (checked_at, left, was_silent) = (Instant::now(), allowance.left(), is_silent);
+        let Some(message) = message else {
+            // A large frame is arriving slowly, and the peer's pings are stuck behind it.
+            if !is_silent {
+                listener.send(tick());
+            }
+            continue;
+        };
         let text = match (message, node) {
             (Message::Text(text), _) => text,
             (Message::Binary(bytes), Some(node)) if node.mux.is_some() => {
@@ -230,6 +242,10 @@ async fn read(
     }
 }
 
+fn tick() -> Outbound {
+    Outbound::Event(Topic::Tick, json!({"ts": clock::now()}).to_string().into())
+}
+
 async fn write(
     sink: &mut SplitSink<WebSocket, Message>,
     listener: &Listener,
@@ -244,7 +260,7 @@ async fn write(
         let outbound = tokio::select! {
             biased;
             _ = ticks.tick() => {
-                listener.send(Outbound::Event(Topic::Tick, json!({"ts": clock::now()}).to_string().into()));
+                listener.send(tick());
                 sink.feed(Message::Ping(Default::default())).await.map_err(|_| close(close_code::AWAY, ""))?;
                 continue;
             }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
@@ -18,25 +19,35 @@ const LINGER: Duration = Duration::from_secs(2);
 
 /// How much more may be read before the peer has proved who it is.
 #[derive(Clone)]
-pub struct Allowance(Arc<AtomicUsize>);
+pub struct Allowance(Arc<Terms>);
 
-impl Default for Allowance {
-    fn default() -> Self {
-        Self(Arc::new(AtomicUsize::new(GREETING_BYTES)))
-    }
+struct Terms {
+    left: AtomicUsize,
+    /// Its place among the strangers from its address.
+    stranger: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 impl Allowance {
+    pub fn new(stranger: Option<OwnedSemaphorePermit>) -> Self {
+        Self(Arc::new(Terms { left: AtomicUsize::new(GREETING_BYTES), stranger: Mutex::new(stranger) }))
+    }
+
     pub fn renew(&self) {
-        self.0.store(GREETING_BYTES + FRAME_HEADER_BYTES, Ordering::Relaxed);
+        self.0.left.store(GREETING_BYTES + FRAME_HEADER_BYTES, Ordering::Relaxed);
     }
 
     pub fn lift(&self) {
-        self.0.store(usize::MAX, Ordering::Relaxed);
+        self.0.left.store(usize::MAX, Ordering::Relaxed);
+        drop(self.0.stranger.lock().take());
+    }
+
+    /// It falls with each byte that arrives, also once it is lifted.
+    pub fn left(&self) -> usize {
+        self.0.left.load(Ordering::Relaxed)
     }
 
     pub fn is_spent(&self) -> bool {
-        self.0.load(Ordering::Relaxed) == 0
+        self.left() == 0
     }
 }
 
@@ -64,8 +75,8 @@ impl AsyncRead for Metered {
         }
         let before = buffer.filled().len();
         ready!(self.stream()?.poll_read(cx, buffer))?;
-        let left = self.allowance.0.load(Ordering::Relaxed);
-        self.allowance.0.store(left.saturating_sub(buffer.filled().len() - before), Ordering::Relaxed);
+        let left = self.allowance.left().saturating_sub(buffer.filled().len() - before);
+        self.allowance.0.left.store(left, Ordering::Relaxed);
         Poll::Ready(Ok(()))
     }
 }
@@ -88,10 +99,11 @@ impl AsyncWrite for Metered {
 impl Drop for Metered {
     fn drop(&mut self) {
         if let (Some((mut stream, place)), Ok(runtime)) = (self.open.take(), tokio::runtime::Handle::try_current()) {
+            let allowance = self.allowance.clone();
             runtime.spawn(async move {
                 let _ = stream.shutdown().await;
                 let _ = tokio::time::timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
-                drop(place);
+                drop((place, allowance));
             });
         }
     }

@@ -1,5 +1,6 @@
 //! The gateway's certificate: one that the config names, or one that is made on first use.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -41,10 +42,10 @@ pub fn load(settings: &Settings) -> Result<Option<Identity>> {
         _ => bail!("gateway.tls needs both certPath and keyPath, or neither and autoGenerate"),
     };
     let no_chain = || format!("gateway.tls: cannot read a PEM certificate from {}", chain_file.display());
-    let chain = CertificateDer::pem_file_iter(&chain_file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let chain = CertificateDer::pem_slice_iter(read_pem(&chain_file)?.as_bytes()).collect::<Result<Vec<_>, _>>();
     let chain = chain.with_context(no_chain)?;
     let fingerprint = Fingerprint::of(chain.first().with_context(no_chain)?);
-    let key = PrivateKeyDer::from_pem_file(&key_file)
+    let key = PrivateKeyDer::from_pem_slice(read_pem(&key_file)?.as_bytes())
         .with_context(|| format!("gateway.tls: cannot read an unencrypted PEM key from {}", key_file.display()))?;
     let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()?
@@ -52,4 +53,9 @@ pub fn load(settings: &Settings) -> Result<Option<Identity>> {
         .with_single_cert(chain, key)
         .context("gateway.tls: the key and the certificate cannot be used together")?;
     Ok(Some(Identity { acceptor: Arc::new(config).into(), fingerprint }))
+}
+
+fn read_pem(file: &Path) -> Result<String> {
+    let bytes = std::fs::read(file).with_context(|| format!("gateway.tls: cannot read {}", file.display()))?;
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }

@@ -23,21 +23,27 @@ const RELAYED: &[&str] = &[
     "motion.activity", "motion.pedometer",
 ];
 
-#[rustfmt::skip]
-const OF_ANY_HOST: &[&str] = &[
-    "system.run", "system.run.prepare", "system.execApprovals.get", "file.read", "file.fetch", "file.write", "file.stat", "dir.list",
-];
+const OF_ANY_HOST: &[&str] = &["system.run", "system.run.prepare", "system.execApprovals.get"];
 
 /// These run things or touch files, so an agent reaches them only through the tools that the gate understands.
+/// OpenClaw's host has no roots, so its file commands need an entry, as they do on its own gateway.
 const OF_OUR_NODE: &[&str] = &["system.*", "agent.*", "browser.*", "file.*", "dir.*"];
+
+/// Denying the first denies the second, which does the same under a name of ours.
+#[rustfmt::skip]
+const SYNONYMS: &[(&str, &str)] = &[
+    ("system.run", "agent.*"), ("file.fetch", "file.read"), ("file.read", "file.fetch"), ("browser.proxy", "browser.*"),
+];
 
 pub fn allows(gateway: &Gateway, is_ours: bool, command: &str) -> bool {
     let nodes = &gateway.nodes;
-    let listed = |lists: [&Vec<String>; 2]| lists.into_iter().flatten().any(|entry| matches(entry.trim(), command));
+    let listed = |lists: [&Vec<String>; 2], name| lists.into_iter().flatten().any(|entry| matches(entry.trim(), name));
+    let synonyms = SYNONYMS.iter().filter(|(_, ours)| matches(ours, command)).map(|(name, _)| *name);
+    let is_denied = synonyms.chain([command]).any(|name| listed([&nodes.commands.deny, &nodes.deny_commands], name));
     let by_default = [HARMLESS, RELAYED, OF_ANY_HOST, if is_ours { OF_OUR_NODE } else { &[] }];
-    !listed([&nodes.commands.deny, &nodes.deny_commands])
+    !is_denied
         && (by_default.into_iter().any(|list| is_in(list, command))
-            || listed([&nodes.commands.allow, &nodes.allow_commands]))
+            || listed([&nodes.commands.allow, &nodes.allow_commands], command))
 }
 
 pub fn is_harmless(command: &str) -> bool {
@@ -51,7 +57,7 @@ pub fn is_relayed(command: &str) -> bool {
 
 /// What an operator needs to send it. `None` for those that only the supervisor itself sends.
 pub fn operator_scope(command: &str) -> Option<Scope> {
-    const FOR_ADMINS: &[&str] = &["system.run.poll", "system.run.kill", "agent.login", "browser.*"];
+    const FOR_ADMINS: &[&str] = &["system.run.poll", "system.run.kill", "agent.login", "browser.*", "file.*", "dir.*"];
     if is_harmless(command) || is_in(RELAYED, command) {
         Some(Scope::Write)
     } else {

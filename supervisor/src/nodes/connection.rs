@@ -16,7 +16,7 @@ use openclaw_protocol::node::{
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
@@ -25,6 +25,8 @@ use crate::events::{Listener, Outbound};
 const BINS_METHOD: &str = "skills.bins";
 pub const NODE_METHODS: [&str; 4] = [RESULT_METHOD, PROGRESS_METHOD, EVENT_METHOD, BINS_METHOD];
 const MISSED_PINGS: u32 = 3;
+/// A request up to this size never waits for another.
+const SMALL_BYTES: usize = 8 << 10;
 
 pub struct Connection {
     /// The node's id.
@@ -34,10 +36,12 @@ pub struct Connection {
     pub mux: Option<Mux>,
     /// `None` once the link is gone.
     pub(super) waiting: Mutex<Option<HashMap<String, Waiting>>>,
+    /// In bytes, for large requests that have no answer yet. More would get the node dismissed as a slow consumer.
+    room: Semaphore,
+    room_bytes: u32,
     listener: Weak<Listener>,
     state: Mutex<NodeState>,
     draining: CancellationToken,
-    closed: CancellationToken,
 }
 
 pub(super) struct Waiting {
@@ -46,16 +50,24 @@ pub(super) struct Waiting {
 }
 
 impl Connection {
-    pub(super) fn new(node: String, listener: &Arc<Listener>, address: IpAddr, has_streams: bool) -> Self {
+    pub(super) fn new(
+        node: String,
+        listener: &Arc<Listener>,
+        address: IpAddr,
+        has_streams: bool,
+        unsent_bytes: usize,
+    ) -> Self {
+        let room_bytes = u32::try_from(unsent_bytes / 4 * 3).unwrap_or(u32::MAX);
         Self {
             node,
             address,
             mux: has_streams.then(|| Mux::new(Side::Gateway)),
             waiting: Mutex::new(Some(HashMap::new())),
+            room: Semaphore::new(room_bytes as usize),
+            room_bytes,
             listener: Arc::downgrade(listener),
             state: Mutex::default(),
             draining: CancellationToken::new(),
-            closed: CancellationToken::new(),
         }
     }
 
@@ -63,10 +75,6 @@ impl Connection {
     pub fn open(&self, name: &str, header: Value) -> io::Result<Stream> {
         let unsupported = || io::Error::new(io::ErrorKind::Unsupported, "this needs openclaw-node on that machine");
         self.mux.as_ref().ok_or_else(unsupported)?.open(name, header)
-    }
-
-    pub async fn closed(&self) {
-        self.closed.cancelled().await;
     }
 
     /// Resolves when the node says that it is about to stop. It then waits for its open streams to end.
@@ -92,7 +100,7 @@ impl Connection {
     pub(super) fn close(&self, reason: &'static str) {
         drop(self.waiting.lock().take());
         self.mux.iter().for_each(Mux::close);
-        self.closed.cancel();
+        self.room.close();
         if let Some(listener) = self.listener.upgrade() {
             listener.dismiss(reason);
         }
@@ -101,6 +109,12 @@ impl Connection {
     /// An event for this node alone, which therefore has no `seq`.
     pub(super) fn frame(event: &str, payload: impl serde::Serialize) -> String {
         Frame::Event(Event { event: event.into(), payload: json!(payload), seq: None }).to_text()
+    }
+
+    /// Waits until a request of this size may be sent. `None` if the link is gone by then.
+    pub(super) async fn make_room(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
+        let needed = if bytes <= SMALL_BYTES { 0 } else { bytes.try_into().unwrap_or(u32::MAX) };
+        self.room.acquire_many(needed.min(self.room_bytes)).await.ok()
     }
 
     pub(super) fn send(&self, frame: String) {

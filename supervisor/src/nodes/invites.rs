@@ -11,7 +11,7 @@ use super::pairing;
 use crate::app::App;
 use crate::store::Tx;
 use crate::store::nodes::{self, Invite};
-use crate::{clock, random, redact};
+use crate::{clock, random};
 
 const MAX_INVITES: usize = 1000;
 const MAX_NODES: usize = 10_000;
@@ -21,8 +21,11 @@ const EPHEMERAL_ABSENCE_MS: i64 = 3600 * 1000;
 pub fn create(tx: &Tx, terms: Invite) -> Result<(Invite, String)> {
     let full = WireError::invalid(format!("{MAX_INVITES} invitations are open already; revoke some"));
     ensure!(nodes::invites(tx)?.len() < MAX_INVITES, full);
+    if let Some(name) = &terms.name {
+        let taken = format!("a node is called {name} already; revoke or rename it, or give this one another name");
+        ensure!(nodes::named(tx, name)?.is_none(), WireError::invalid(taken));
+    }
     let token = random::token();
-    redact::remember(&token);
     let invite = Invite { id: random::short_id(), token_hash: hash(&token), created_at: clock::now(), ..terms };
     nodes::save_invite(tx, &invite)?;
     Ok((invite, token))
@@ -45,7 +48,7 @@ pub fn redeem(app: &Arc<App>, tx: &Tx, token: &str, device: &str) -> Result<Invi
     let departed = app.nodes.departed(clock::now() - EPHEMERAL_ABSENCE_MS, app.started_at);
     departed.iter().try_for_each(|id| pairing::forget(app, tx, id))?;
     let full = WireError::unavailable(format!("{MAX_NODES} nodes are paired already"));
-    ensure!(app.nodes.len() - departed.len() < MAX_NODES, full);
+    ensure!(app.nodes.len() < MAX_NODES + departed.len(), full);
     Ok(invite)
 }
 

@@ -65,13 +65,8 @@ impl Nodes {
         let name = &node.name;
         let offline = || refuse(format!("the node {name} is not connected"));
         let Some(connection) = self.connection(id) else { return offline() };
-        if node.unapproved.contains(&command) {
-            return refuse(format!(
-                "{command} on {name} is not approved yet; run `openclaw-supervisor nodes approve {name}`"
-            ));
-        }
         if !node.offers(&command) {
-            return refuse(format!("{name} does not offer {command:?}, or gateway.nodes.commands does not allow it"));
+            return refuse(node.lacks(&command));
         }
         let request = InvokeRequest {
             id: random::uuid(),
@@ -86,6 +81,11 @@ impl Nodes {
             return refuse("the parameters are over the limit of 25 MiB".into());
         }
 
+        let _room = match tokio::time::timeout(timeout, connection.make_room(frame.len())).await {
+            Ok(Some(room)) => room,
+            Ok(None) => return offline(),
+            Err(_) => return refuse(format!("{name} is still busy with other large requests")),
+        };
         let (result, answer) = oneshot::channel();
         match connection.waiting.lock().as_mut() {
             None => return offline(),

@@ -41,6 +41,11 @@ pub fn enroll(app: &Arc<App>, tx: &Tx, wish: &PairingRequest, trusted: bool, inv
     if let Some(invite) = invite {
         (record.invite, record.ephemeral) = (Some(invite.id.clone()), invite.ephemeral);
         record.labels = union(&record.labels, &invite.labels);
+        if let Some(name) = &invite.name
+            && nodes::named(tx, name)?.is_none()
+        {
+            record.name.clone_from(name);
+        }
     }
     if before.as_ref() != Some(&record) {
         let (events, id) = (app.clone(), record.id.clone());

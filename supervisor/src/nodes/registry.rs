@@ -21,7 +21,6 @@ const MIN_ID_PREFIX: usize = 6;
 const MAX_NAMES_SHOWN: usize = 20;
 
 type StreamHandler = fn(Arc<App>, Arc<Connection>, Incoming);
-type ConnectHandler = fn(Arc<App>, Arc<Connection>);
 
 /// A node as it was at one moment.
 #[derive(Clone)]
@@ -51,6 +50,15 @@ impl Node {
     pub fn offers(&self, command: &str) -> bool {
         self.commands.iter().any(|offered| offered == command)
     }
+
+    /// Why a command that it does not offer cannot be sent, and what would help.
+    pub fn lacks(&self, command: &str) -> String {
+        let name = &self.name;
+        if self.unapproved.iter().any(|waiting| waiting == command) {
+            return format!("{command} on {name} is not approved yet; run `openclaw-supervisor nodes approve {name}`");
+        }
+        format!("{name} does not offer {command:?}, or gateway.nodes.commands does not allow it")
+    }
 }
 
 #[derive(Default)]
@@ -61,7 +69,6 @@ pub struct Nodes {
     changes: watch::Sender<()>,
     settings: OnceLock<watch::Receiver<Arc<Settings>>>,
     stream_handlers: Mutex<Vec<(&'static str, StreamHandler)>>,
-    connect_handlers: Mutex<Vec<ConnectHandler>>,
 }
 
 #[derive(Default)]
@@ -150,11 +157,6 @@ impl Nodes {
         self.stream_handlers.lock().push((name, handler));
     }
 
-    /// `handler` must not block.
-    pub fn on_connect(&self, handler: ConnectHandler) {
-        self.connect_handlers.lock().push(handler);
-    }
-
     pub(super) fn stream_handler(&self, name: &str) -> Option<StreamHandler> {
         self.stream_handlers.lock().iter().find(|(accepted, _)| *accepted == name).map(|(_, handler)| *handler)
     }
@@ -162,9 +164,10 @@ impl Nodes {
     /// `None` if the node was revoked while it shook hands. An earlier connection is taken to be dead.
     pub fn attach(app: &Arc<App>, listener: &Arc<Listener>, address: IpAddr) -> Option<Attached> {
         let (nodes, id) = (&app.nodes, listener.caller.device.as_ref()?);
+        let unsent_bytes = app.settings().config.limits.unsent_bytes.get();
         let mut entries = nodes.entries.lock();
         let entry = entries.get_mut(id)?;
-        let connection = Arc::new(Connection::new(id.clone(), listener, address, entry.record.is_ours));
+        let connection = Arc::new(Connection::new(id.clone(), listener, address, entry.record.is_ours, unsent_bytes));
         if let Some(earlier) = entry.connection.replace(connection.clone()) {
             earlier.close("this node connected anew");
         }
@@ -172,8 +175,6 @@ impl Nodes {
         tracing::info!("node {} connected from {address}", entry.record.name);
         drop(entries);
         nodes.changes.send_replace(());
-        let handlers = nodes.connect_handlers.lock().clone();
-        handlers.into_iter().for_each(|handler| handler(app.clone(), connection.clone()));
         Some(Attached { app: app.clone(), connection })
     }
 

@@ -1,5 +1,6 @@
 //! Making, listing and revoking the codes that nodes join with.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -79,6 +80,7 @@ async fn addresses(call: &Call, params: &Create) -> Result<(Vec<String>, Option<
         let url = Url::parse(&text)
             .ok()
             .filter(|url| url.scheme() == "wss" || url.scheme() == "ws" && params.tls_fingerprint.is_none());
+        let url = url.filter(|url| url.username().is_empty() && url.password().is_none());
         let url = url.ok_or_else(|| WireError::invalid("url: expected an address such as wss://agents.example.com"))?;
         return Ok((vec![url.as_str().trim_end_matches('/').to_owned()], params.tls_fingerprint));
     }
@@ -104,6 +106,9 @@ async fn addresses(call: &Call, params: &Create) -> Result<(Vec<String>, Option<
 
 /// `host` may have a port of its own, for one that is forwarded.
 fn named_url(host: &str, port: u16) -> Result<String, WireError> {
+    if let Ok(address) = host.parse() {
+        return Ok(format!("wss://{}", SocketAddr::new(address, port)));
+    }
     let with_port = [format!("wss://{host}:{port}"), format!("wss://{host}")];
     let fits = |text: &String| !host.contains(['/', '@', '?', '#']) && Url::parse(text).is_ok();
     with_port

@@ -1,13 +1,14 @@
 //! A file on any machine. The supervisor's own answers the same commands as a node, inside the agent's workspace.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use openclaw_node::WorkspaceAccess;
 use openclaw_node::transfer::{self, Roots, Uploads};
+use openclaw_policies::files::Access;
+use openclaw_protocol::node::NodeError;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -26,13 +27,15 @@ const RECONNECT_PATIENCE: Duration = Duration::from_secs(60);
 const ATTEMPTS: usize = 3;
 
 pub enum Machine {
-    Own { roots: Arc<Roots>, uploads: Arc<Uploads>, is_writable: bool },
+    Own { roots: Arc<Roots>, uploads: Arc<Uploads> },
     Node(Arc<App>, Box<Node>),
 }
 
 pub struct File {
     pub machine: Machine,
     pub path: String,
+    /// `path` was found to be real, and must still be so when it is used.
+    is_real: bool,
 }
 
 impl Machine {
@@ -48,9 +51,8 @@ impl Machine {
             "this agent works on a node, and has no folder on the supervisor's machine"
         );
         let home = &asker.app.settings().home;
-        let roots = Roots { folders: vec![workplace.cell.workspace().canonicalize()?], user_home: home.user.clone() };
-        let is_writable = asker.agent()?.sandbox.workspace_access(asker.session.key.is_main()) != WorkspaceAccess::Ro;
-        Ok(Self::Own { roots: Arc::new(roots), uploads: Arc::new(Uploads::new(home.state.clone())), is_writable })
+        let roots = Roots { folders: vec![workplace.cell.workspace().to_owned()], user_home: home.user.clone() };
+        Ok(Self::Own { roots: Arc::new(roots), uploads: Arc::new(Uploads::new(home.state.clone())) })
     }
 
     pub fn node(&self) -> Option<&Node> {
@@ -61,18 +63,28 @@ impl Machine {
         self.node().map_or(OWN_MACHINE, |node| &node.id).to_owned()
     }
 
-    /// On the agent's own node, a relative path starts in its workspace.
-    pub fn file(self, workplace: &Workplace, path: &str) -> File {
-        let is_at_home = workplace.node() == Some(&self.id()) && !Path::new(path).starts_with("~");
-        let path = if is_at_home {
-            workplace.cell.workspace().join(path).to_string_lossy().into_owned()
-        } else {
-            path.to_owned()
-        };
-        File { machine: self, path }
+    /// Refuses what the agent's sandbox or file tools would not get. Where it works, that is all but its workspace.
+    pub async fn file(self, asker: &Asker, workplace: &Workplace, path: &str, access: Access) -> Result<File> {
+        let opened = asker.agent()?.sandbox.workspace_access(asker.session.key.is_main());
+        ensure!(
+            access == Access::Read || opened != WorkspaceAccess::Ro,
+            "this agent's files are read-only, by the setting `sandbox.workspaceAccess`"
+        );
+        let Some(node) = self.node() else { return Ok(File { machine: self, path: path.to_owned(), is_real: false }) };
+        ensure!(opened != WorkspaceAccess::None, "the setting `sandbox.workspaceAccess` keeps a node's files closed");
+        if workplace.node() != Some(&node.id) {
+            ensure!(!asker.judge()?.keeps_to_workspace(), "tools.fs.workspaceOnly keeps other machines' files closed");
+            return Ok(File { machine: self, path: path.to_owned(), is_real: false });
+        }
+        let real = workplace.cell.consult(|view| view.resolver.canonical(&view.folders.absolute(path))).await?;
+        let workspace = workplace.cell.workspace();
+        let real = real.filter(|real| real.starts_with(workspace));
+        let real = real.with_context(|| format!("{path:?} does not lead to a place inside {}", workspace.display()))?;
+        Ok(File { machine: self, path: real.to_string_lossy().into_owned(), is_real: true })
     }
 
-    fn takes_pieces(&self) -> bool {
+    /// Only our own code keeps the file commands inside roots, and takes a file in pieces.
+    pub fn is_ours(&self) -> bool {
         self.node().is_none_or(|node| node.is_ours)
     }
 }
@@ -81,31 +93,39 @@ impl File {
     /// What is safe to send twice outlasts a dropped link.
     pub async fn call(&self, command: &'static str, mut params: Value) -> Result<Value> {
         params["path"] = self.path.clone().into();
+        if self.is_real {
+            params["expectedCanonicalPath"] = self.path.clone().into();
+        }
         let (app, node) = match &self.machine {
             Machine::Node(app, node) => (app, node),
-            Machine::Own { is_writable: false, .. } if command == transfer::WRITING => {
-                bail!("the workspace is read-only, by the setting `sandbox.workspaceAccess`")
-            }
-            Machine::Own { roots, uploads, .. } => {
+            Machine::Own { roots, uploads } => {
                 let (roots, uploads) = (roots.clone(), uploads.clone());
-                return Ok(tokio::task::spawn_blocking(move || transfer::perform(&roots, &uploads, command, &params))
-                    .await??);
+                let done = tokio::task::spawn_blocking(move || transfer::perform(&roots, &uploads, command, &params));
+                return done.await?.map_err(|error| self.failure(error));
             }
         };
-        let mut attempts = if command != transfer::WRITING || params["more"] == true { ATTEMPTS } else { 1 };
-        loop {
-            attempts -= 1;
+        let attempts = if command != transfer::WRITING || params["more"] == true { ATTEMPTS } else { 1 };
+        for _ in 0..attempts {
+            // One that was offline from the start is not waited for.
+            if node.connected {
+                app.nodes.wait_connected(&node.id, Instant::now() + RECONNECT_PATIENCE).await;
+            }
             match app.nodes.invoke(&node.id, Invocation::new(command, params.clone(), TIMEOUT)).await {
-                Err(InvokeError::LinkLost) if attempts > 0 => {
-                    app.nodes
-                        .wait_connected(&node.id, Instant::now() + RECONNECT_PATIENCE)
-                        .await
-                        .context(InvokeError::LinkLost)?;
-                }
+                Err(InvokeError::LinkLost) => {}
+                Err(InvokeError::Failed(error)) => return Err(self.failure(error)),
                 // OpenClaw's own host reports a failure as a result.
-                Ok(answer) if answer["ok"] == false => bail!("{}", answer["message"]),
+                Ok(answer) if answer["ok"] == false => bail!("{}", answer["message"].as_str().unwrap_or("it failed")),
                 answer => return Ok(answer?),
             }
+        }
+        bail!(InvokeError::LinkLost)
+    }
+
+    /// A node's own advice, to use pieces, names parameters that the tool does not have.
+    fn failure(&self, error: NodeError) -> anyhow::Error {
+        match error.code.as_str() {
+            "FILE_TOO_LARGE" => anyhow!("{self} is over the limit of 16 MiB; the action `copy` takes larger files"),
+            _ => error.into(),
         }
     }
 
@@ -116,7 +136,7 @@ impl File {
 
     /// Holds one piece at a time. The copy appears only if all of it has the source's checksum.
     pub async fn copy_to(&self, target: &File) -> Result<Value> {
-        if !self.machine.takes_pieces() || !target.machine.takes_pieces() {
+        if !self.machine.is_ours() || !target.machine.is_ours() {
             let mut whole = self.call("file.fetch", json!({})).await?;
             return target
                 .write(json!({"contentBase64": take_content(&mut whole)?, "expectedSha256": whole["sha256"]}))
@@ -124,6 +144,7 @@ impl File {
         }
         let source = self.call("file.stat", json!({"sha256": true})).await?;
         let (size, upload) = (source["size"].as_u64().context("the node told no size")?, random::uuid());
+        ensure!(size <= transfer::MAX_UPLOAD_BYTES, "{self} is over the limit of 4 GiB");
         let mut offset = 0;
         loop {
             let mut piece = self.call("file.fetch", json!({"offset": offset, "length": PIECE_BYTES})).await?;

@@ -8,9 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use machine::{File, Machine};
+use machine::Machine;
 use openclaw_backends::{ToolOutput, ToolSpec};
-use serde::{Deserialize, Serialize};
+use openclaw_policies::files::Access;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Invocation, Node, allow};
@@ -53,9 +55,27 @@ struct Arguments {
     to_path: Option<String>,
     #[serde(alias = "invokeCommand")]
     command: Option<String>,
+    #[serde(default, alias = "invokeParamsJson", deserialize_with = "object")]
     params: Option<Map<String, Value>>,
     #[serde(alias = "invokeTimeoutMs")]
     timeout_ms: Option<u64>,
+}
+
+/// Also as JSON in a string, which is how OpenClaw's tool takes it.
+fn object<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Map<String, Value>>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(text) if text.trim().is_empty() => Ok(None),
+        Value::String(text) => serde_json::from_str(&text),
+        value => serde_json::from_value(value),
+    }
+    .map_err(D::Error::custom)
+}
+
+impl Action {
+    /// To the file at `path`.
+    fn access(self) -> Access {
+        if self == Self::Write { Access::Write } else { Access::Read }
+    }
 }
 
 #[async_trait]
@@ -99,10 +119,8 @@ impl Toolset for NodesTool {
                     allow::is_relayed(command),
                     "{command} is not relayed; use the exec or browser tool, or a file action"
                 );
-                ensure!(
-                    machine.node().is_some_and(|node| node.offers(command)),
-                    "{machine} does not offer {command:?}"
-                );
+                let node = machine.node().context("`invoke` needs a `node`")?;
+                ensure!(node.offers(command), node.lacks(command));
                 it.node = Some(machine.id());
                 let concern =
                     (!allow::is_harmless(command)).then_some("it acts on that device, or reads its user's data");
@@ -115,7 +133,7 @@ impl Toolset for NodesTool {
             Action::Ls | Action::Stat | Action::Read | Action::Write | Action::Copy => {
                 let path =
                     if it.action == Action::Ls { it.path.as_deref().unwrap_or(".") } else { needed(&it.path, "path")? };
-                let file = machine?.file(workplace, path);
+                let file = machine?.file(asker, workplace, path, it.action.access()).await?;
                 (it.node, it.path) = (Some(file.machine.id()), Some(file.path.clone()));
                 let replaces = Some("it creates or replaces a file there");
                 match it.action {
@@ -124,11 +142,14 @@ impl Toolset for NodesTool {
                     }
                     Action::Copy => {
                         let to = Machine::find(asker, workplace, it.to_node.as_deref())?;
-                        let to = to.file(workplace, needed(&it.to_path, "toPath")?);
+                        let to = to.file(asker, workplace, needed(&it.to_path, "toPath")?, Access::Write).await?;
                         (it.to_node, it.to_path) = (Some(to.machine.id()), Some(to.path.clone()));
                         (format!("copy {file} to {to}"), replaces, None)
                     }
-                    action => (format!("{} {file}", json!(action).as_str().unwrap_or_default()), None, None),
+                    action => {
+                        let concern = (!file.machine.is_ours()).then_some("that node opens all of its user's files");
+                        (format!("{} {file}", json!(action).as_str().unwrap_or_default()), concern, None)
+                    }
                 }
             }
         };
@@ -139,7 +160,7 @@ impl Toolset for NodesTool {
         let it: Arguments = tools::arguments(request.arguments.clone())?;
         check_policy(asker, it.action)?;
         let machine = || Machine::find(asker, workplace, it.node.as_deref());
-        let file = || anyhow::Ok(File { machine: machine()?, path: needed(&it.path, "path")?.to_owned() });
+        let file = async || machine()?.file(asker, workplace, needed(&it.path, "path")?, it.action.access()).await;
         let done = async {
             let answer = match it.action {
                 Action::List => {
@@ -147,20 +168,26 @@ impl Toolset for NodesTool {
                     json!({"count": nodes.len(), "nodes": nodes.iter().take(MAX_LISTED).map(summary).collect::<Vec<_>>()})
                 }
                 Action::Describe => describe(&machine()?),
-                Action::Ls => file()?.call("dir.list", json!({"pageToken": it.page_token})).await?,
-                Action::Stat => file()?.call("file.stat", json!({})).await?,
-                Action::Read => return results::file(workplace, file()?.call("file.fetch", json!({})).await?).await,
+                Action::Ls => {
+                    let page = it.page_token.as_ref().map_or_else(|| json!({}), |token| json!({"pageToken": token}));
+                    file().await?.call("dir.list", page).await?
+                }
+                Action::Stat => file().await?.call("file.stat", json!({})).await?,
+                Action::Read => {
+                    return results::file(workplace, file().await?.call("file.fetch", json!({})).await?).await;
+                }
                 Action::Write => {
                     let content = BASE64_STANDARD.encode(needed(&it.content, "content")?);
-                    file()?.write(json!({"contentBase64": content})).await?
+                    file().await?.write(json!({"contentBase64": content})).await?
                 }
                 Action::Copy => {
                     let machine = Machine::find(asker, workplace, it.to_node.as_deref())?;
-                    file()?.copy_to(&File { machine, path: needed(&it.to_path, "toPath")?.to_owned() }).await?
+                    let to = machine.file(asker, workplace, needed(&it.to_path, "toPath")?, Access::Write).await?;
+                    file().await?.copy_to(&to).await?
                 }
                 Action::Invoke => {
-                    let timeout =
-                        Duration::from_millis(it.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS));
+                    let asked = it.timeout_ms.filter(|millis| *millis > 0);
+                    let timeout = Duration::from_millis(asked.unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS));
                     let (command, params) = (needed(&it.command, "command")?, it.params.clone().unwrap_or_default());
                     let invocation = Invocation::new(command, params.into(), timeout).keyed(crate::random::uuid());
                     let answer = asker.app.nodes.invoke(&machine()?.id(), invocation).await?;

@@ -1,9 +1,12 @@
 //! Opens the WebSocket to a gateway, trusting either one pinned certificate or the system's authorities.
 
+mod counted;
+
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+pub use counted::{Arrivals, Counted};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -19,7 +22,7 @@ use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream};
 const READ_BUFFER_BYTES: usize = 16 << 10;
 const MAX_FRAME_BYTES: usize = 64 << 20;
 
-pub type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+pub type Socket = WebSocketStream<MaybeTlsStream<Counted>>;
 
 /// The SHA-256 of a certificate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,7 +80,15 @@ pub(crate) async fn open(url: &str, pin: Option<Fingerprint>) -> Result<Socket, 
         .read_buffer_size(READ_BUFFER_BYTES)
         .max_frame_size(Some(MAX_FRAME_BYTES))
         .max_message_size(Some(MAX_FRAME_BYTES));
-    match tokio_tungstenite::connect_async_tls_with_config(url, Some(config), true, Some(connector)).await {
+    let address = url::Url::parse(url).ok().filter(|address| ["ws", "wss"].contains(&address.scheme()));
+    let (host, port) = address
+        .as_ref()
+        .and_then(|address| address.host_str().zip(address.port_or_known_default()))
+        .ok_or("expected an address that starts with ws:// or wss://")?;
+    let stream = TcpStream::connect((host.trim_matches(['[', ']']), port)).await.map_err(|error| error.to_string())?;
+    stream.set_nodelay(true).map_err(|error| error.to_string())?;
+    let stream = Counted::new(stream);
+    match tokio_tungstenite::client_async_tls_with_config(url, stream, Some(config), Some(connector)).await {
         Ok((socket, _)) => Ok(socket),
         Err(tokio_tungstenite::tungstenite::Error::Http(response)) => {
             let body = String::from_utf8_lossy(response.body().as_deref().unwrap_or_default());
@@ -86,6 +97,10 @@ pub(crate) async fn open(url: &str, pin: Option<Fingerprint>) -> Result<Socket, 
         }
         Err(error) => Err(error.to_string()),
     }
+}
+
+pub fn arrivals(socket: &Socket) -> Arrivals {
+    socket.get_ref().get_ref().arrivals()
 }
 
 /// With a `pin`, that certificate alone is trusted; without, the system's authorities are.

@@ -1,5 +1,7 @@
 //! Accepts connections, plain or TLS on the same port, where the config says at the moment.
 
+mod room;
+
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,12 +14,12 @@ use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use room::{Room, Seat};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
-use super::stream::{Allowance, Metered};
+use super::stream::Metered;
 use super::tls::{self, Identity};
 use super::{GREETING_TIMEOUT, Link};
 use crate::app::App;
@@ -26,7 +28,6 @@ use crate::nodes::DiscoverySettings;
 use crate::nodes::discovery::Beacon;
 use crate::nodes::door::Door;
 
-const MAX_CONNECTIONS: usize = 4096;
 const RETRY: Duration = Duration::from_millis(200);
 /// The first byte of a TLS handshake, which starts no HTTP method.
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -56,7 +57,7 @@ struct Terms {
 }
 
 pub async fn accept_all(app: Arc<App>, mut listener: TcpListener, router: Router) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let mut room = Room::new();
     let (mut changes, mut terms) = (app.settings_changes(), Terms::default());
     let mut announced: Option<(DiscoverySettings, Door, Option<Beacon>)> = None;
     let mut inner = None;
@@ -66,7 +67,7 @@ pub async fn accept_all(app: Arc<App>, mut listener: TcpListener, router: Router
             inner = None;
         }
         let door;
-        (listener, door) = follow(&app, &settings, listener, &mut terms).await;
+        (listener, door) = follow(&settings, listener, &mut terms).await;
         if let Some(address) = door.address.filter(|address| needs_inner(address.ip()) && inner.is_none()) {
             let bound = bind_to(SocketAddr::new(Ipv4Addr::LOCALHOST.into(), address.port())).await;
             inner = bound.inspect_err(|error| tracing::error!("on loopback: {error:#}")).ok();
@@ -80,13 +81,16 @@ pub async fn accept_all(app: Arc<App>, mut listener: TcpListener, router: Router
         drop(settings);
 
         let accepting = async {
-            while let Ok(place) = places.clone().acquire_owned().await {
+            loop {
                 let accepted = tokio::select! {
                     accepted = listener.accept() => accepted,
                     Some(accepted) = OptionFuture::from(inner.as_ref().map(TcpListener::accept)) => accepted,
                 };
                 match accepted {
-                    Ok((stream, address)) => app.spawn(greet(stream, address, place, terms.clone(), router.clone())),
+                    Ok((stream, address)) => match room.admit(address.ip()) {
+                        Ok(seat) => app.spawn(greet(stream, address, seat, terms.clone(), router.clone())),
+                        Err(limit) => room.turn_away(stream, address.ip(), &limit),
+                    },
                     Err(error) => {
                         tracing::warn!("cannot accept a connection: {error}");
                         sleep(RETRY).await;
@@ -108,11 +112,10 @@ fn needs_inner(address: IpAddr) -> bool {
 }
 
 /// Takes up the address and certificate of `settings`. The port stays, as sandboxes were told to keep away from it.
-async fn follow(app: &App, settings: &Settings, mut listener: TcpListener, terms: &mut Terms) -> (TcpListener, Door) {
+async fn follow(settings: &Settings, mut listener: TcpListener, terms: &mut Terms) -> (TcpListener, Door) {
     let gateway = &settings.config.gateway;
     let mut problem = None;
     terms.requires_tls = gateway.tls.enabled;
-    app.machine.protect(gateway.tls.key_path.iter().map(|path| settings.home.resolve(path)), []);
     match tls::load(settings) {
         Ok(identity) => terms.identity = identity,
         Err(error) => problem = Some(format!("{error:#}")),
@@ -139,14 +142,14 @@ async fn follow(app: &App, settings: &Settings, mut listener: TcpListener, terms
     (listener, door)
 }
 
-async fn greet(stream: TcpStream, address: SocketAddr, place: OwnedSemaphorePermit, terms: Terms, router: Router) {
+async fn greet(stream: TcpStream, address: SocketAddr, seat: Seat, terms: Terms, router: Router) {
     let is_own = address.ip().to_canonical().is_loopback();
     let mut first = [0];
     if timeout(GREETING_TIMEOUT, stream.peek(&mut first)).await.is_err() {
         return;
     }
-    let link = Link { address, allowance: Allowance::default() };
-    let mut stream = Metered::new(stream, link.allowance.clone(), place);
+    let link = Link { address, allowance: seat.allowance };
+    let mut stream = Metered::new(stream, link.allowance.clone(), seat.place);
     match (first[0] == TLS_HANDSHAKE, terms.identity) {
         (true, Some(identity)) => {
             if let Ok(Ok(stream)) = timeout(GREETING_TIMEOUT, Box::pin(identity.acceptor.accept(stream))).await {
