@@ -120,7 +120,10 @@ fn prepare(asker: &Asker, workplace: &Workplace, order: &Order) -> Result<Child>
     );
     ensure!(order.worktree != Some(true) || !is_guest, "only an owner's own conversation can have a worktree");
     if !child.moves && child.setup.workspace.is_some() {
-        child.setup.subfolder.clone_from(&asker.session.setup.subfolder);
+        let own = &asker.session.setup;
+        child.setup.subfolder.clone_from(&own.subfolder);
+        // So that its turns, too, refuse a link in that folder's place.
+        child.setup.editor_folder = own.editor_folder.clone().filter(|_| own.workspace.is_some());
     }
     Ok(child)
 }

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use openclaw_tests::{Operator, Ran, Scene, assert_has, assert_lacks, in_time, peers, processes};
+use openclaw_tests::{Operator, Ran, Scene, assert_has, assert_lacks, eventually, in_time, peers, processes};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
@@ -154,6 +154,20 @@ async fn a_folder_is_refused_if_it_would_expose_what_is_protected() {
     std::os::unix::fs::symlink(&scene.state, folder.join("inner")).unwrap();
     let prompt = json!({"sessionId": session, "prompt": [{"type": "text", "text": "! cat secret"}]});
     assert_has(editor.refusal("session/prompt", prompt).await, "has moved");
+
+    // The same swap in the middle of a turn, which then starts a subagent.
+    let began = scene.write("project/later/logins/file", "").with_file_name("began");
+    let session = editor.new_session(began.parent().unwrap()).await;
+    let spawn = r#"CALL: sessions_spawn {"task":"RUN: cat secret"}"#;
+    let prompt =
+        editor.prompt(&session, &format!("RUN: touch began; until [ -e go ]; do sleep 0.1; done\n{spawn}")).await;
+    eventually("the command", async || began.exists().then_some(())).await;
+    std::fs::rename(folder.join("later"), folder.join("moved")).unwrap();
+    std::os::unix::fs::symlink(&scene.state, folder.join("later")).unwrap();
+    scene.write("project/moved/logins/go", "");
+    editor.response(prompt).await;
+    let ended = writer.event("task", |event| event["task"]["endedAt"].is_i64()).await;
+    assert_has(writer.call("tasks.get", json!({"taskId": ended["task"]["id"]})).await, "has moved");
 }
 
 #[tokio::test]
