@@ -26,7 +26,6 @@ const PARTS: &[Start] = &[
     crate::nodes::start,
     crate::places::start,
     crate::editors::start,
-    crate::mcp::start,
     crate::schedule::start,
     crate::hooks::start,
 ];

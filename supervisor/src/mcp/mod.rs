@@ -102,7 +102,3 @@ async fn describe(app: &Arc<App>, settings: &Settings, name: &str, entry: &Entry
     let (state, error) = server.state();
     json!({"name": name, "state": state, "error": error, "tools": tools})
 }
-
-pub fn start(_app: &Arc<App>, _tx: &crate::store::Tx) -> anyhow::Result<()> {
-    Ok(())
-}
