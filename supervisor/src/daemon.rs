@@ -56,6 +56,8 @@ pub async fn run(home: Home, port: Option<u16>) -> Result<()> {
         app.store.run(|_| Ok(())).await
     };
     let _ = tokio::time::timeout(STOP_TIMEOUT, wind_down).await;
+    // With a deadline of its own: a browser that its keeper ends loses the latest cookies.
+    app.browser.shutdown().await;
     Ok(())
 }
 
