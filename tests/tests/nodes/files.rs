@@ -69,6 +69,12 @@ async fn files_travel_whole_or_in_pieces_and_appear_at_once() {
         (&json!(sha256("two")), &json!(false), &json!(13))
     );
 
+    fs::write(home.work.join("a/tail"), "0123").unwrap();
+    for offset in 1..4 {
+        call("file.read", json!({"path": "a/tail", "offset": offset, "length": 1})).await.unwrap();
+    }
+    assert_has(fs::read_to_string(home.state.join("audit.jsonl")).unwrap(), r#""event":"file.read","path":"a/tail""#);
+
     ["c", "b"].into_iter().for_each(|name| fs::write(home.work.join(name), "").unwrap());
     let names =
         |page: &Value| page["entries"].as_array().unwrap().iter().map(|entry| entry["name"].clone()).collect::<Value>();
@@ -157,6 +163,7 @@ async fn the_config_is_read_as_people_save_it_and_its_faults_have_a_place() {
         ("{ roots: [] ", "node.json5: "),
         ("{ files: 'ro', files: 'rw' }", "duplicate field"),
         ("", "the file is empty"),
+        ("{ roots: [] }", "at least one folder"),
         ("{ roots: ['src'] }", "starts with / or ~/"),
         ("{ roots: ['~/missing'] }", "is not a folder"),
         ("{ roots: ['~'] }", "must stay out of a supervisor's reach"),

@@ -1,6 +1,7 @@
 //! What reaches a node, and what a node can reach.
 
 use openclaw_protocol::handshake::Credentials;
+use openclaw_tests::nodes::NodeHome;
 use openclaw_tests::{Operator, Scene, assert_has, eventually};
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use crate::{cause, invoke};
 async fn only_declared_allowed_and_approved_commands_are_relayed() {
     let mut scene = Scene::new(json!({})).await;
     let (supervisor, mut operator) = scene.run().await;
-    let declared = ["location.get", "camera.snap", "canvas.present", "agent.launch", "bad name"];
+    let declared = ["location.get", "camera.snap", "canvas.present", "agent.launch", "file.fetch", "bad name"];
     let mut phone = Phone::connect(&supervisor.url, 1, "Ada’s iPhone", &declared).await;
     let commands = async |operator: &mut Operator| {
         operator.call("node.describe", json!({"nodeId": "adas-iphone"})).await["commands"].take()
@@ -48,6 +49,20 @@ async fn only_declared_allowed_and_approved_commands_are_relayed() {
     assert_has(invoke(&mut operator, &phone.id, "system.run", json!({})).await.unwrap_err(), "not approved");
     scene.cli(&["nodes", "approve", "Adas-iPhone"]).await.ok();
     assert_eq!(commands(&mut operator).await, json!(["location.get", "system.run"]));
+}
+
+#[tokio::test]
+async fn a_denied_command_is_not_sent_under_another_name() {
+    let nodes = json!({"denyCommands": ["system.run", "file.fetch"]});
+    let scene = Scene::new(json!({"gateway": {"nodes": nodes}, "tools": {"exec": {"mode": "full"}}})).await;
+    let (supervisor, mut operator) = scene.run().await;
+    let home = NodeHome::new(&scene, "box");
+    let _node = home.start(&supervisor).await;
+    let reply = operator.ask(r#"CALL: exec {"command": "touch made", "node": "box"}"#).await;
+    assert_has(reply, "Denied");
+    assert!(!home.work.join("made").exists());
+    assert_eq!(cause(invoke(&mut operator, "box", "file.read", json!({"path": "x"})).await), "NOT_DISPATCHED");
+    invoke(&mut operator, "box", "dir.list", json!({"path": "."})).await.unwrap();
 }
 
 #[tokio::test]

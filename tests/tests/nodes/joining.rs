@@ -133,6 +133,47 @@ async fn a_supplied_certificate_is_served_and_a_wrong_one_stops_the_start() {
     let brief = scene.cli(&["nodes", "invite", "--host", "127.0.0.1", "--expires", "1s", "--code-only"]).await.ok();
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     assert_has(NodeHome::new(&scene, "slow").cli(&["join", &brief]).await.failure(), "has expired");
+
+    scene.configure(json!({"agents": {"defaults": {"sandbox": {"read": [key]}}}}));
+    assert_has(scene.cli(&["sandbox", "run", "--", "cat", &key]).await.stderr, "sandbox.read");
+}
+
+#[tokio::test]
+async fn a_pairing_outlives_its_code_its_address_and_its_certificate() {
+    let mut scene = Scene::new(json!({})).await;
+    let (chain, key, _) = certificate(&scene, "ours");
+    scene.configure(json!({"gateway": {"bind": "lan", "tls": {"enabled": true, "certPath": chain, "keyPath": key}}}));
+    let supervisor = scene.start().await;
+    let terms = ["nodes", "invite", "--host", "127.0.0.1", "--name", "box", "--json"];
+    let invite = scene.cli(&terms).await.json();
+    let (home, code) = (NodeHome::new(&scene, "box"), invite["code"].as_str().unwrap());
+    let start = async |arguments: &[&str]| {
+        home.connected(&supervisor, || home.spawn(&mut home.command(arguments))).await.kill().await;
+    };
+    assert_eq!(home.cli(&["join"]).await.code, Some(2));
+    let closed = format!("wss://127.0.0.1:{}", Scene::free_port());
+    assert_has(home.cli(&["join", code, "--url", &closed]).await.failure(), "firewall");
+    Ran::of(home.command(&["join", "--pair-only"]).env("OPENCLAW_NODE_JOIN_CODE", code)).await.ok();
+    // A second machine would get another name, and agents would go on waiting for the first.
+    assert_has(scene.cli(&terms).await.failure(), "a node is called box already");
+
+    scene.cli(&["nodes", "uninvite", invite["inviteId"].as_str().unwrap(), "--keep-nodes"]).await.ok();
+    start(&["join", code]).await;
+    assert_has(home.log(), "paired already");
+
+    let moved = format!("wss://localhost:{}/", scene.port);
+    start(&["run", "--url", &moved]).await;
+    let status = home.cli(&["status", "--json"]).await.json();
+    assert_eq!((&status["url"], &status["tlsFingerprint"]), (&json!(moved), &invite["tlsFingerprint"]));
+
+    // Renewed, and saved on Windows.
+    let (_, _, renewed) = certificate(&scene, "ours");
+    for file in [chain, key] {
+        fs::write(&file, format!("\u{feff}{}", fs::read_to_string(&file).unwrap().replace('\n', "\r\n"))).unwrap();
+    }
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(supervisor.id.cast_signed()), nix::sys::signal::SIGHUP).unwrap();
+    start(&["run", "--tls-fingerprint", &renewed]).await;
+    start(&["run"]).await;
 }
 
 #[tokio::test]

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use openclaw_protocol::client::{Client, Endpoint};
 use openclaw_tests::nodes::NodeHome;
-use openclaw_tests::{Operator, Scene, TOKEN, connect_request, merge, peers};
+use openclaw_tests::{Operator, Scene, TOKEN, assert_has, connect_request, merge, peers};
 use serde_json::{Value, json};
 use tokio::process::Child;
 
-use crate::invoke;
+use crate::{cause, invoke, told};
 
 /// It takes minutes to start on a loaded machine.
 const START: Duration = Duration::from_secs(600);
@@ -56,7 +56,7 @@ impl Drop for OpenClaw {
 
 #[tokio::test]
 async fn openclaws_node_joins_with_our_code_and_answers() {
-    let scene = Scene::new(json!({"gateway": {"bind": "lan", "tls": {"enabled": true}}})).await;
+    let mut scene = Scene::new(json!({"gateway": {"bind": "lan", "tls": {"enabled": true}}})).await;
     let (_supervisor, mut operator) = scene.run().await;
     let invite = operator.call("node.invite.create", json!({"host": "127.0.0.1"})).await;
     let arguments = ["node", "run", "--pair", invite["code"].as_str().unwrap(), "--display-name", "theirs"];
@@ -76,8 +76,25 @@ async fn openclaws_node_joins_with_our_code_and_answers() {
         .await
         .unwrap();
     assert_eq!(ran["stdout"], "from OpenClaw\n");
-    let file = scene.write("theirs/note.txt", "hi");
-    assert_eq!(invoke(&mut operator, "theirs", "file.fetch", json!({"path": file})).await.unwrap()["base64"], "aGk=");
+    let (card, reply) =
+        operator.ask_and_answer(r#"CALL: exec {"command": "mkdir -v made", "node": "theirs"}"#, "allow-once").await;
+    assert_eq!((&card["machine"], scene.root.join("made").is_dir()), (&json!("theirs"), true), "{reply}");
+
+    // It has no roots, so its files take a setting, and then a person's answer each time.
+    let file = scene.write("theirs/notes/first.txt", "left with OpenClaw");
+    assert_eq!(cause(invoke(&mut operator, "theirs", "file.fetch", json!({"path": file})).await), "NOT_DISPATCHED");
+    scene.reconfigure(json!({"gateway": {"nodes": {"commands": {"allow": ["file.*", "dir.list"]}}}})).await;
+    let copy = scene.root.join("theirs/notes/second.txt");
+    for (mut arguments, expected) in [
+        (json!({"action": "read", "path": file}), "left with OpenClaw"),
+        (json!({"action": "copy", "path": file, "toNode": "theirs", "toPath": copy}), "second.txt"),
+        (json!({"action": "ls", "path": file.parent()}), "second.txt"),
+    ] {
+        arguments["node"] = "theirs".into();
+        operator.ask_and_answer(&format!("CALL: nodes {arguments}"), "allow-once").await;
+        assert_has(told(&scene).await, expected);
+    }
+    assert_eq!(std::fs::read_to_string(copy).unwrap(), "left with OpenClaw");
 }
 
 #[tokio::test]

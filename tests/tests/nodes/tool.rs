@@ -4,20 +4,14 @@ use std::fs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use openclaw_tests::nodes::NodeHome;
-use openclaw_tests::{Backend, Scene, assert_has, assert_lacks, on_all_backends};
+use openclaw_tests::{Backend, Scene, assert_has, assert_lacks, eventually, on_all_backends};
 use serde_json::{Value, json};
 
 use crate::phone::Phone;
+use crate::told;
 
 fn call(arguments: Value) -> String {
     format!("CALL: nodes {arguments}")
-}
-
-/// The tool result that the embedded loop last sent to the model.
-async fn told(scene: &Scene) -> String {
-    let request = scene.model.last_request().await;
-    let result = request["messages"].as_array().unwrap().iter().rfind(|message| message["role"] == "tool").unwrap();
-    result["content"].as_str().unwrap().to_owned()
 }
 
 on_all_backends!(an_agent_reads_freely_and_copies_with_an_approval);
@@ -70,11 +64,82 @@ async fn it_is_no_way_round_the_gate_or_the_workspace() {
         operator.ask(&call(arguments)).await;
         assert_has(told(&scene).await, refusal);
     }
-    scene.reconfigure(json!({"agents": {"defaults": {"sandbox": {"workspaceAccess": "ro"}}}})).await;
-    operator.ask_and_answer(&back, "allow-once").await;
-    assert_has(told(&scene).await, "read-only");
+    let read = call(json!({"action": "read", "node": "box", "path": "new"}));
+    for (access, refused, refusal) in
+        [("ro", &back, "read-only"), ("ro", &write, "read-only"), ("none", &read, "closed")]
+    {
+        scene.reconfigure(json!({"agents": {"defaults": {"sandbox": {"workspaceAccess": access}}}})).await;
+        assert_has(operator.ask(refused).await, refusal);
+    }
+    scene
+        .reconfigure(json!({"agents": {"defaults": {"sandbox": null}}, "tools": {"fs": {"workspaceOnly": true}}}))
+        .await;
+    assert_has(operator.ask(&read).await, "tools.fs.workspaceOnly");
     scene.reconfigure(json!({"tools": {"deny": ["write"]}})).await;
     assert_has(operator.ask(&write).await, "denies `write`");
+}
+
+#[tokio::test]
+async fn a_link_in_the_place_of_the_workspace_is_not_followed() {
+    let scene = Scene::new(json!({})).await;
+    let (supervisor, mut operator) = scene.run().await;
+    let home = NodeHome::new(&scene, "box");
+    let _node = home.start(&supervisor).await;
+    scene.write("private/note", "not the agent's");
+    let run = operator
+        .send("main", &call(json!({"action": "copy", "path": "note", "toNode": "box", "toPath": "note"})))
+        .await;
+    let approval = operator.approval().await;
+    fs::rename(&scene.workspace, scene.root.join("former")).unwrap();
+    std::os::unix::fs::symlink(scene.root.join("private"), &scene.workspace).unwrap();
+    operator.answer(&approval, "allow-once").await;
+    operator.reply(&run).await;
+    assert_has(told(&scene).await, "does not lead to a place inside");
+    assert!(!home.work.join("note").exists());
+}
+
+#[tokio::test]
+async fn on_its_own_node_an_agent_gets_only_its_workspace() {
+    let agents = json!({"entries": {"main": {"node": "box", "workspace": "app"}}});
+    let scene = Scene::new(json!({"agents": agents, "tools": {"exec": {"mode": "full"}}})).await;
+    let (supervisor, mut operator) = scene.run().await;
+    let home = NodeHome::new(&scene, "box");
+    let _node = home.start(&supervisor).await;
+    scene.write(home.work.join("app/ours"), "in the workspace");
+    scene.write(home.work.join("theirs"), "of another project");
+    std::os::unix::fs::symlink("../theirs", home.work.join("app/link")).unwrap();
+    operator.ask(&call(json!({"action": "read", "path": "ours"}))).await;
+    assert_has(told(&scene).await, "in the workspace");
+    operator.ask(&call(json!({"action": "copy", "path": "ours", "toPath": "new/copy"}))).await;
+    assert_eq!(fs::read_to_string(home.work.join("app/new/copy")).unwrap(), "in the workspace");
+    for path in ["../theirs", "link", "~/openclaw-work/theirs"] {
+        let read = call(json!({"action": "read", "node": "box", "path": path}));
+        assert_has(operator.ask(&read).await, "does not lead to a place inside");
+    }
+}
+
+#[tokio::test]
+async fn a_copy_outlasts_a_restart_of_its_source() {
+    let scene = Scene::new(json!({"tools": {"exec": {"mode": "full"}}})).await;
+    let (supervisor, mut operator) = scene.run().await;
+    let home = NodeHome::new(&scene, "box");
+    let node = home.start(&supervisor).await;
+    let large: Vec<_> = std::iter::repeat_with(|| fastrand::u8(..)).take(17 << 20).collect();
+    fs::write(home.work.join("large"), &large).unwrap();
+    operator.ask(&call(json!({"action": "read", "node": "box", "path": "large"}))).await;
+    assert_has(told(&scene).await, "`copy` takes");
+
+    let copy = call(json!({"action": "copy", "node": "box", "path": "large", "toPath": "large"}));
+    let run = operator.send("main", &copy).await;
+    let began = async || {
+        let log = fs::read_to_string(home.state.join("audit.jsonl")).ok()?;
+        log.contains(r#""event":"file.fetch","path":"large"}"#).then_some(())
+    };
+    eventually("the first piece", began).await;
+    node.kill().await;
+    let _node = home.resume(&supervisor).await;
+    operator.reply(&run).await;
+    assert!(fs::read(scene.workspace.join("large")).is_ok_and(|copy| copy == large), "{}", told(&scene).await);
 }
 
 #[tokio::test]
@@ -88,7 +153,9 @@ async fn a_phones_picture_needs_an_approval_and_lands_in_the_workspace() {
         let request = phone.request().await;
         phone.answer(&request, payload).await;
     };
-    let (list, snap) = (invoke("camera.list"), invoke("camera.snap"));
+    // As OpenClaw's tool takes it.
+    let snap = json!({"action": "invoke", "node": "phone", "invokeCommand": "camera.snap", "invokeParamsJson": r#"{"facing":"back"}"#});
+    let (list, snap) = (invoke("camera.list"), call(snap));
     tokio::join!(operator.ask(&list), answer(json!({"devices": ["front"]})));
     assert_eq!(told(&scene).await, "<<<BEGIN_UNTRUSTED>>>\n{\"devices\":[\"front\"]}\n<<<END_UNTRUSTED>>>");
 
@@ -96,7 +163,7 @@ async fn a_phones_picture_needs_an_approval_and_lands_in_the_workspace() {
     let base64 = BASE64_STANDARD.encode(picture);
     let ((card, _), ()) =
         tokio::join!(operator.ask_and_answer(&snap, "allow-once"), answer(json!({"format": "jpg", "base64": base64})));
-    assert_eq!(card["command"], "nodes invoke camera.snap on phone");
+    assert_eq!([&card["command"], &card["preview"]], ["nodes invoke camera.snap on phone", r#"{"facing":"back"}"#]);
     let result = told(&scene).await;
     assert_lacks(&result, &base64);
     let saved = result.split(r#""savedAs":""#).nth(1).unwrap().split('"').next().unwrap();
