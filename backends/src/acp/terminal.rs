@@ -49,7 +49,7 @@ pub(super) fn script(spec: &TerminalSpec) -> Result<String, String> {
     Ok(script)
 }
 
-/// The script stays a part of the command line, where a node's own rules can read it.
+/// The script stays a part of the command line, where a node's audit log records it.
 pub(super) fn child(script: &str, cwd: &Path) -> ChildSpec {
     let folder = cwd.to_string_lossy().replace('\'', r"'\''");
     let script = format!("exec </dev/null 2>&1; cd '{folder}' || exit; {script}");

@@ -177,7 +177,8 @@ fn commit(files: &BTreeMap<&Path, Version>) -> Result<(), String> {
         .into_iter()
         .map(|(path, before)| before.map_or_else(|| fs::remove_file(path), |text| write(path, text)));
     let restored = aside.into_iter().map(|(path, place)| fs::rename(place.keep()?, path));
-    match undone.chain(restored).filter_map(Result::err).last() {
+    let failures: Vec<_> = undone.chain(restored).filter_map(Result::err).collect();
+    match failures.first() {
         None => Err(problem),
         Some(error) => Err(format!("{problem}; and not every earlier change could be taken back ({error})")),
     }

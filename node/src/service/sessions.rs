@@ -123,6 +123,8 @@ impl Service {
             return Err(refuse(&self.host, "run", plan.command(), &reason));
         }
         let run_id = runs::new_id();
+        // An agent that runs its own commands never sends the order, so this is all that the owner sees of them.
+        audit(&self.host, json!({"event": "plan", "runId": run_id, "agent": order.agent, "command": plan.command()}));
         let seal = hex::encode(self.seal.over(&run_id, &plan)?.finalize().into_bytes());
         let insists = if let Needs::Person(why) = needs { Some(why) } else { None };
         Ok(Prepared { plan, ticket: Ticket { run_id, seal, insists } })

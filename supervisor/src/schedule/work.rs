@@ -176,6 +176,7 @@ pub fn sweep_sessions(app: &Arc<App>, tx: &Tx, now: Millis) -> Result<Option<Mil
         let app = app.clone();
         tx.after_commit(move || {
             app.pool.evict(&key);
+            crate::places::end_background(&app, &key);
             app.events.emit(Topic::SessionsChanged, || json!({"sessionKey": key, "reason": "delete", "ts": now}));
             let home = app.settings().home.clone();
             app.spawn(async move { agents::remove_session_folders(&home, &session).await });

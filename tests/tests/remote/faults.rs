@@ -29,6 +29,7 @@ async fn a_chat_message_is_approved_and_answered_from_another_machine_where_clau
     let (network, mut node) = (Network::new(), NodeHome::new(&stage.scene, "lab"));
     let peers = peers::folder().join("node_modules/.bin");
     node.env.push(("PATH".into(), format!("{}:{}", std::env::var("PATH").unwrap(), peers.display())));
+    node.configure(json!({"pingSeconds": 5}));
     let running = node.join(stage.supervisor(), &network).await;
 
     let command = "tee made <<< from-the-$((1 + 1))nd-machine";
@@ -46,6 +47,21 @@ async fn a_chat_message_is_approved_and_answered_from_another_machine_where_clau
     let is_claude = |process: &processes::Process| process.command.contains("--input-format=stream-json");
     assert!(processes::descendants(running.pid()).iter().any(is_claude));
     assert!(!processes::descendants(stage.supervisor().id).iter().any(is_claude));
+    assert_has(audit_log(&node), "tee made");
+
+    // A cut ends the agent on both sides, and the next turn resumes its conversation.
+    let marker = processes::marker();
+    stage.say(Alice, ALICE, format!("RUN: sleep {marker} > slept").as_str()).await;
+    let card = stage.card(ALICE, "slept").await;
+    stage.answer(Alice, ALICE, &card, "Allow once").await;
+    processes::wait_for_sleepers(&marker, 1).await;
+    let tree = processes::descendants(running.pid());
+    network.cut();
+    stage.sees(ALICE, "The link to the node lab was lost").await;
+    processes::wait_until_gone(&tree).await;
+    network.mend();
+    stage.chat(Alice, ALICE, "back again").await;
+    assert_has(stage.scene.model.last_request().await, "from-the-2nd-machine");
 }
 
 #[tokio::test]
