@@ -53,7 +53,7 @@ pub async fn run(Context { home, out, .. }: Context, Arguments { action, agent }
             out.show(&report, || table(&report["skills"], "There are no skills.", head, row) + &faults(&report));
         }
         Action::Check { name } => {
-            let report = report_of(&|skill| name.as_ref().is_none_or(|name| skill["name"] == **name));
+            let report = report_of(&|skill| name.as_ref().is_none_or(|name| is_named(skill, name)));
             let is_sound = match name {
                 None => items(&report["faults"]).next().is_none(),
                 Some(name) => {
@@ -69,9 +69,14 @@ pub async fn run(Context { home, out, .. }: Context, Arguments { action, agent }
         Action::Install(order) => {
             home.create()?;
             let installed = install::install(&settings, agent, order).await?;
-            let report = report_of(&|skill| skill["name"] == installed["name"]);
-            let head = format!("Installed in {}", text(&installed["baseDir"]));
-            out.show(&installed, || items(&report["skills"]).fold(head, |head, skill| head + "\n" + &standing(skill)));
+            let report = report_of(&|skill| is_named(skill, installed["name"].as_str().unwrap_or_default()));
+            let real = |it: &Value| std::fs::canonicalize(it["baseDir"].as_str()?).ok();
+            let state = match items(&report["skills"]).next() {
+                Some(skill) if real(skill) == real(&installed) => standing(skill),
+                Some(other) => format!("It is hidden by the skill of the same name in {}", text(&other["baseDir"])),
+                None => faults(&report),
+            };
+            out.show(&installed, || format!("Installed in {}\n{state}", text(&installed["baseDir"])));
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -79,6 +84,10 @@ pub async fn run(Context { home, out, .. }: Context, Arguments { action, agent }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
+}
+
+fn is_named(skill: &Value, name: &str) -> bool {
+    skill["name"].as_str().is_some_and(|own| own.eq_ignore_ascii_case(name))
 }
 
 fn standing(skill: &Value) -> String {

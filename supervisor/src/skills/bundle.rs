@@ -18,13 +18,13 @@ const MAX_ENTRIES: usize = 10_000;
 const MAX_DEPTH: usize = 16;
 const LEFT_OUT: [&str; 3] = [".git", "__MACOSX", ".DS_Store"];
 
-#[derive(Clone, Debug, PartialEq, Hash)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct File {
     pub content: Vec<u8>,
     pub is_program: bool,
 }
 
-#[derive(Debug, Default, PartialEq, Hash)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Bundle(pub BTreeMap<PathBuf, File>);
 
 /// What an archive or a folder holds, which may be more than one skill.
@@ -137,16 +137,15 @@ impl Contents {
         self.files.0.keys()
     }
 
+    pub fn without_stray_links(mut self) -> Self {
+        self.links.retain(|(_, target)| self.files.find(target).is_some());
+        self
+    }
+
     /// What lies under `folder`. A link to another of these files becomes a copy, and any other link is an error.
     pub fn into_bundle(mut self, folder: &Path) -> Result<Bundle> {
         for (name, target) in std::mem::take(&mut self.links).into_iter().filter(|(name, _)| name.starts_with(folder)) {
-            let plain = target.components().try_fold(PathBuf::new(), |mut path, part| match part {
-                Component::Normal(part) => Some(path.join(part)),
-                Component::CurDir => Some(path),
-                Component::ParentDir => path.pop().then_some(path),
-                Component::RootDir | Component::Prefix(_) => None,
-            });
-            let file = plain.and_then(|path| self.files.0.get(&path).cloned());
+            let file = self.files.find(&target).cloned();
             let file =
                 file.with_context(|| format!("{} is a link, and not to one of the skill's files", name.display()))?;
             self.add(name, if file.is_program { 0o755 } else { 0 }, &*file.content)?;
@@ -157,6 +156,17 @@ impl Contents {
 }
 
 impl Bundle {
+    /// The file that a link's target names.
+    fn find(&self, target: &Path) -> Option<&File> {
+        let plain = target.components().try_fold(PathBuf::new(), |mut path, part| match part {
+            Component::Normal(part) => Some(path.join(part)),
+            Component::CurDir => Some(path),
+            Component::ParentDir => path.pop().then_some(path),
+            Component::RootDir | Component::Prefix(_) => None,
+        });
+        self.0.get(&plain?)
+    }
+
     /// Becomes the folder `shelf/name` under `fence`, in place of any that is there. No link leads it out of `fence`,
     /// and no half of it is ever there.
     pub fn write(&self, fence: &Path, shelf: &Path, name: &str) -> Result<()> {

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use tokio::runtime::Handle;
 
-use super::discover::Discovery;
 use super::gating::Rules;
 use super::shelf::{self, Shelved};
 use crate::config::Agent;
@@ -27,14 +26,14 @@ impl Catalogue {
         let (settings, profile) = (&*asker.app.settings(), &asker.origin.profile());
         // The folders are on this machine.
         let Some(judge) = asker.judge().ok().filter(|_| agent.entry.node.is_none()) else { return Self::default() };
-        let (rules, skills) = (Rules { settings, agent, profile }, Discovery::run(settings, agent).skills);
-        let shelved = skills.iter().filter(|skill| rules.permits(skill)).filter_map(|skill| {
+        let rules = Rules { settings, agent, profile };
+        let skills = rules.skills();
+        let shelved = skills.iter().filter_map(|skill| {
             let warn = |error: &_| tracing::warn!("the skill {} is left out: {error:#}", skill.manifest.name);
             Some((skill, shelf::shelve(&rules, skill).inspect_err(warn).ok()?))
         });
         let shelved: Vec<_> = shelved.collect();
-        let reach =
-            shelved.iter().map(|(skill, shelved)| (shelved.needs_grant.then_some(shelved), rules.variables(skill)));
+        let reach = shelved.iter().map(|(skill, shelved)| (shelved.grant.and(Some(shelved)), rules.variables(skill)));
         let reach = shelf::hash(reach.collect::<Vec<_>>());
 
         let can_read = judge.offers("read") || judge.offers("exec");

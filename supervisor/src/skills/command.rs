@@ -1,12 +1,16 @@
 //! `/skill NAME`, and `/NAME` for short. The skill's instructions become the message, so they work on any backend.
+//!
+//! A command runs within a commit, so no file is copied here: the turn does that.
 
 use anyhow::Result;
 
-use super::discover::{Discovery, Skill};
+use super::discover::Skill;
 use super::gating::Rules;
-use super::shelf;
+use super::{manifest, shelf};
 use crate::gate::Judge;
 use crate::inbox::{ChatCommand, Command, Reply, refusal};
+
+const LISTED_CHARS: usize = 120;
 
 pub const COMMANDS: &[ChatCommand] =
     &[ChatCommand { name: "skill", arguments: " [NAME [INPUT]]", about: "list the skills, or use one", run }];
@@ -19,26 +23,39 @@ fn run(command: &mut Command, rest: &str) -> Result<Reply> {
     }
     with_skills(command, |_, skills, reasons| {
         let usable = skills.iter().filter(|skill| reasons(skill).is_empty());
-        let lines: Vec<_> = usable.map(|it| format!("{}: {}", it.manifest.name, it.manifest.description)).collect();
+        let line = |skill: &Skill| format!("{}: {:.LISTED_CHARS$}", skill.manifest.slug(), skill.manifest.description);
+        let lines: Vec<_> = usable.map(line).collect();
         Ok(Reply::Text(if lines.is_empty() { "There are no skills.".to_owned() } else { lines.join("\n") }))
     })
 }
 
 /// `None` if the sender has no skill of that name.
 pub fn by_name(command: &mut Command, name: &str, input: &str) -> Result<Option<Reply>> {
+    let name = name.strip_prefix('/').unwrap_or(name);
+    // A message may well begin with a path.
+    if name.contains('/') {
+        return Ok(None);
+    }
     // Chat platforms allow no hyphen in a command.
-    let fold = |name: &str| name.trim_start_matches('/').to_lowercase().replace(['-', ' '], "_");
+    let fold = |name: &str| manifest::slug(name).to_lowercase().replace('-', "_");
     with_skills(command, |rules, skills, reasons| {
-        let Some(skill) = skills.iter().find(|skill| fold(&skill.manifest.name) == fold(name)) else { return Ok(None) };
+        let exact = skills.iter().find(|skill| skill.manifest.name.eq_ignore_ascii_case(name));
+        let alike = || skills.iter().find(|skill| fold(&skill.manifest.name) == fold(name));
+        let Some(skill) = exact.or_else(alike) else { return Ok(None) };
         let (manifest, reasons) = (&skill.manifest, reasons(skill));
         let name = &manifest.name;
         if !reasons.is_empty() {
             return Err(refusal(format!("The skill {name} cannot be used: {}.", reasons.join("; "))));
         }
-        let shelved = shelf::shelve(rules, skill).map_err(|error| refusal(format!("The skill {name}: {error:#}")))?;
-        let folder = shelved.folder.to_string_lossy();
-        let mut text = format!("Use the skill {name}, whose files are in {folder}.\n\n");
-        text += &manifest.body.replace("{baseDir}", &folder);
+        let mut text = if rules.agent.entry.node.is_some() {
+            format!("Use the skill {name}. Its other files are not on your machine.\n\n{}", manifest.body)
+        } else {
+            let folder = shelf::folder(rules, skill).to_string_lossy().into_owned();
+            format!(
+                "Use the skill {name}, whose files are in {folder}.\n\n{}",
+                manifest.body.replace("{baseDir}", &folder)
+            )
+        };
         text.extend(manifest.tool.iter().map(|tool| format!("\n\nCall the tool {tool} with my input as its command.")));
         text.extend(Some(input.trim()).filter(|it| !it.is_empty()).map(|input| format!("\n\nMy input:\n{input}")));
         Ok(Some(Reply::Turn(text)))
@@ -54,7 +71,8 @@ fn with_skills<T>(
     let mut agent = settings.agent(session.key.agent())?.clone();
     session.setup.apply(&mut agent, profile);
     let judge = Judge::new(settings, &agent, &app.grants.current(), origin, "");
-    let (rules, mut skills) = (Rules { settings, agent: &agent, profile }, Discovery::run(settings, &agent).skills);
-    skills.retain(|skill| skill.manifest.is_for_users && rules.permits(skill));
+    let rules = Rules { settings, agent: &agent, profile };
+    let mut skills = rules.skills();
+    skills.retain(|skill| skill.manifest.is_for_users);
     work(&rules, &skills, &|skill| rules.standing(skill, &app.machine, &judge).reasons)
 }

@@ -142,10 +142,16 @@ fn read(place: &Place, folder: &Path) -> Result<Manifest> {
     let text = match place {
         Place::Exposed { fence, .. } => read_beneath(fence, &file, limit),
         // A package manager may have made it a hard link, which is harmless here.
-        _ => (file.is_file().then(|| fs::File::open(&file)).transpose())
-            .and_then(|file| file.map(|file| std::io::read_to_string(file.take(limit as u64))).transpose()),
+        _ if file.is_file() => read_start(&file, limit).map(Some),
+        _ => Ok(None),
     };
     let text = text.with_context(|| format!("cannot read {}", manifest::FILE))?;
     let text = text.with_context(|| format!("{} is not a file", manifest::FILE))?;
     Manifest::parse(&text, &folder.file_name().unwrap_or_default().to_string_lossy())
+}
+
+fn read_start(file: &Path, bytes: usize) -> std::io::Result<String> {
+    let mut start = Vec::new();
+    fs::File::open(file)?.take(bytes as u64).read_to_end(&mut start)?;
+    Ok(String::from_utf8_lossy(&start).into_owned())
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use openclaw_node::Machine;
 use serde_json::Value;
 
-use super::discover::{Place, Skill};
+use super::discover::{Discovery, Place, Skill};
 use super::manifest::Requirements;
 use crate::config::{Agent, KeyPath, Settings};
 use crate::gate::Judge;
@@ -35,23 +35,39 @@ pub struct Standing {
 }
 
 impl Rules<'_> {
-    pub fn permits(&self, skill: &Skill) -> bool {
-        self.by_config(skill).reasons.is_empty()
+    /// The skills that the config allows, in order of precedence.
+    pub fn skills(&self) -> Vec<Skill> {
+        if self.chosen().map_or(*self.profile != Profile::Owner, <[_]>::is_empty) {
+            return Vec::new();
+        }
+        let mut skills = Discovery::run(self.settings, self.agent).skills;
+        skills.retain(|skill| self.by_config(skill).reasons.is_empty());
+        skills
+    }
+
+    fn chosen(&self) -> Option<&[String]> {
+        self.agent.entry.skills.as_deref().or(self.settings.config.agents.defaults.skills.as_deref())
     }
 
     fn by_config(&self, skill: &Skill) -> Standing {
         let (config, name, key) = (&self.settings.config, &skill.manifest.name, &skill.manifest.key);
-        let lists = |list: &[String]| list.iter().any(|it| it.trim().eq_ignore_ascii_case(name));
-        let chosen = self.agent.entry.skills.as_deref().or(config.agents.defaults.skills.as_deref());
+        let lists = |list: &[String], name: &str| list.iter().any(|it| it.trim().eq_ignore_ascii_case(name));
+        let chosen = self.chosen();
         let bundled = Some(&config.skills.allow_bundled).filter(|list| !list.is_empty());
         let disabled = config.skills.entries.get(key).is_some_and(|entry| entry.enabled == Some(false));
-        let blocked_by_allowlist = matches!(skill.place, Place::Bundled(_)) && bundled.is_some_and(|list| !lists(list));
+        let blocked_by_allowlist =
+            matches!(skill.place, Place::Bundled(_)) && bundled.is_some_and(|list| !lists(list, name));
         // A skill may hold private things, so a guest gets only those that the config names.
-        let blocked_by_agent = !chosen.map_or(*self.profile == Profile::Owner, lists);
+        let blocked_by_agent = !chosen.map_or(*self.profile == Profile::Owner, |list| lists(list, name));
+        // Else an agent could rewrite a skill that it has, to get the variables of one that it has not.
+        let borrows_entry = matches!(skill.place, Place::Exposed { .. })
+            && config.skills.entries.contains_key(key)
+            && chosen.is_some_and(|list| lists(list, name) && !lists(list, key));
         let reasons = [
             disabled.then(|| format!("skills.entries.{key}.enabled is false")),
             blocked_by_allowlist.then(|| "skills.allowBundled leaves it out".to_owned()),
             blocked_by_agent.then(|| "the agent's `skills` list leaves it out".to_owned()),
+            borrows_entry.then(|| format!("the agent's `skills` list must name its skillKey, {key}, too")),
             self.settings.unusable(&KeyPath::dotted("skills.entries").child(key)).map(str::to_owned),
         ];
         let reasons = reasons.into_iter().flatten().collect();

@@ -25,7 +25,7 @@ git -c fetch.unpackLimit=1 fetch -q --depth 1 --no-tags -- "$1" "$2" && git arch
 
 #[derive(clap::Args, Deserialize)]
 pub struct Order {
-    /// A folder, a zip or tar archive, its URL, a git URL with an optional #REF, or git:OWNER/REPO[@REF] on GitHub
+    /// A folder, a zip or tar archive, its URL, a git URL with an optional #REF, a folder's page on GitHub, or git:OWNER/REPO[@REF]
     pub source: String,
     /// The skill's folder within the source, if that holds several
     #[arg(long)]
@@ -43,8 +43,12 @@ pub struct Order {
     force: bool,
 }
 
-pub async fn install(settings: &Settings, agent: &Agent, order: Order) -> Result<Value> {
-    let source = order.source.trim().to_owned();
+pub async fn install(settings: &Settings, agent: &Agent, mut order: Order) -> Result<Value> {
+    order.source = order.source.trim().to_owned();
+    if let Some((repository, folder)) = github_page(&order.source) {
+        (order.source, order.path) = (repository, order.path.or(Some(folder)));
+    }
+    let source = order.source.clone();
     let contents = timeout(DEADLINE, obtain(settings, agent, &source)).await;
     let contents = contents.with_context(|| format!("it took more than {} s", DEADLINE.as_secs())).flatten();
     let fence = if order.global { settings.home.state.clone() } else { agent.workspace.clone() };
@@ -69,6 +73,14 @@ async fn obtain(settings: &Settings, agent: &Agent, source: &str) -> Result<Cont
         bail!("there is no such folder or file, and it is no git URL");
     };
     spawn_blocking(move || Contents::of_archive(&archive)).await?
+}
+
+/// The git URL and the folder that a browser shows at `url`.
+fn github_page(url: &str) -> Option<(String, PathBuf)> {
+    let page = url.strip_prefix("https://github.com/")?.split(['?', '#']).next()?;
+    let parts: Vec<_> = page.trim_end_matches(manifest::FILE).split('/').collect();
+    let [owner, name, "tree" | "blob", revision, folder @ ..] = &parts[..] else { return None };
+    Some((format!("https://github.com/{owner}/{name}#{revision}"), folder.iter().collect()))
 }
 
 fn repository(source: &str) -> Option<(String, &str)> {
@@ -122,11 +134,12 @@ fn place(contents: Contents, fence: &Path, order: &Order) -> Result<Value> {
     let folder = choose(&contents, order.path.as_deref())?;
     let bundle = contents.into_bundle(&folder)?;
     let text = bundle.0.get(Path::new(manifest::FILE)).map(|file| String::from_utf8_lossy(&file.content));
-    let source = Path::new(order.source.split('#').next().unwrap_or_default()).file_prefix();
-    let fallback = folder.file_name().or(source).unwrap_or_default().to_string_lossy();
+    // As an absolute path, even `.` has a name.
+    let source = std::path::absolute(order.source.split('#').next().unwrap_or_default()).unwrap_or_default();
+    let fallback = folder.file_name().or(source.file_prefix()).unwrap_or_default().to_string_lossy();
     let manifest = Manifest::parse(&text.unwrap_or_default(), order.name.as_deref().unwrap_or(&fallback))?;
 
-    let name = order.name.clone().unwrap_or_else(|| manifest.name.replace(' ', "-"));
+    let name = order.name.clone().unwrap_or_else(|| manifest.slug());
     let is_plain =
         name.starts_with(char::is_alphanumeric) && name.chars().all(|it| it.is_alphanumeric() || "-_.".contains(it));
     ensure!(is_plain, "{name:?} is no name for a skill's folder; use letters, digits, - and _");
@@ -142,7 +155,12 @@ fn choose(contents: &Contents, wanted: Option<&Path>) -> Result<PathBuf> {
     let manifests = contents.paths().filter(|path| path.ends_with(manifest::FILE));
     let mut all: Vec<_> = manifests.filter_map(|path| path.parent()).collect();
     let listed = all.iter().take(20).map(|folder| folder.to_string_lossy()).collect::<Vec<_>>().join(", ");
-    all.retain(|folder| wanted.is_none_or(|wanted| folder.ends_with(wanted.strip_prefix(".").unwrap_or(wanted))));
+    if let Some(wanted) = wanted.map(|wanted| wanted.strip_prefix(".").unwrap_or(wanted)) {
+        if all.contains(&wanted) {
+            return Ok(wanted.to_owned());
+        }
+        all.retain(|folder| folder.ends_with(wanted));
+    }
     let is_outermost = |folder: &&Path| !all.iter().any(|other| other != folder && folder.starts_with(other));
     match all.iter().copied().filter(is_outermost).collect::<Vec<_>>()[..] {
         [only] => Ok(only.to_owned()),

@@ -52,14 +52,11 @@ impl Manifest {
             "{FILE} must begin with its name and description between two lines of ---"
         );
         let fields = fields(lines.by_ref().take_while(|line| !is_fence(line)));
-        let flag = |key, default| flag(&fields[key]).unwrap_or(default);
 
         let name = line(&fields["name"]).unwrap_or_else(|| folder.to_owned());
-        let is_plain = name.starts_with(char::is_alphanumeric)
-            && name.chars().all(|letter| letter.is_alphanumeric() || " -_.".contains(letter));
         ensure!(
-            is_plain && name.chars().count() <= MAX_NAME_CHARS,
-            "the name must be up to {MAX_NAME_CHARS} letters, digits, - and _"
+            name.contains(char::is_alphanumeric) && name.chars().count() <= MAX_NAME_CHARS,
+            "the name must have a letter or digit, and up to {MAX_NAME_CHARS} characters"
         );
         // Gates that cannot be read must not count as absent.
         let metadata = match &fields["metadata"] {
@@ -73,11 +70,11 @@ impl Manifest {
             key: line(&own["skillKey"]).unwrap_or_else(|| name.clone()),
             name,
             homepage: line(&fields["homepage"]).or(line(&own["homepage"])),
-            is_for_users: flag("user-invocable", true),
-            is_for_models: !flag("disable-model-invocation", false),
+            is_for_users: flag(&fields["user-invocable"]) != Some(false),
+            is_for_models: flag(&fields["disable-model-invocation"]) != Some(true),
             tool: line(&fields["command-tool"]).filter(|_| fields["command-dispatch"] == "tool"),
             primary_env: line(&own["primaryEnv"]),
-            always: own["always"] == true,
+            always: flag(&own["always"]) == Some(true),
             requires: Requirements {
                 bins: required("bins"),
                 any_bins: required("anyBins"),
@@ -89,6 +86,16 @@ impl Manifest {
             body: lines.collect::<Vec<_>>().join("\n").trim().to_owned(),
         })
     }
+
+    pub fn slug(&self) -> String {
+        slug(&self.name)
+    }
+}
+
+/// `name` as a folder or a command spells it.
+pub fn slug(name: &str) -> String {
+    let words = name.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }
 
 /// Each key is read by itself, as YAML or else as plain text, so that a colon in the description spoils nothing.
@@ -120,7 +127,11 @@ fn line(value: &Value) -> Option<String> {
 }
 
 fn flag(value: &Value) -> Option<bool> {
-    value.as_bool().or_else(|| line(value)?.to_ascii_lowercase().parse().ok())
+    match line(value).unwrap_or_else(|| value.to_string()).to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
 }
 
 /// A list, or one text with commas.

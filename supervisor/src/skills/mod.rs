@@ -16,7 +16,6 @@ use std::path::PathBuf;
 
 pub use catalogue::Catalogue;
 pub use command::{COMMANDS, by_name};
-use discover::Discovery;
 use gating::Rules;
 use openclaw_backends::Secret;
 pub use report::report;
@@ -60,10 +59,9 @@ struct Entry {
 
 /// The folders of the skills that this agent's sandbox may read.
 pub fn readable(settings: &Settings, agent: &Agent, profile: &Profile) -> Vec<PathBuf> {
-    let (rules, skills) = (Rules { settings, agent, profile }, Discovery::run(settings, agent).skills);
-    let shelved =
-        skills.iter().filter(|skill| rules.permits(skill)).filter_map(|skill| shelf::shelve(&rules, skill).ok());
-    shelved.filter(|shelved| shelved.needs_grant).map(|shelved| shelved.folder).collect()
+    let rules = Rules { settings, agent, profile };
+    let shelved = rules.skills().into_iter().filter_map(|skill| shelf::shelve(&rules, &skill).ok());
+    shelved.filter(|shelved| shelved.grant.is_some()).map(|shelved| shelved.folder).collect()
 }
 
 /// The variables that the config gives this agent's skills.
@@ -71,6 +69,6 @@ pub fn environment(settings: &Settings, agent: &Agent, profile: &Profile) -> BTr
     if settings.config.skills.entries.is_empty() {
         return BTreeMap::new();
     }
-    let (rules, skills) = (Rules { settings, agent, profile }, Discovery::run(settings, agent).skills);
-    skills.iter().rev().filter(|skill| rules.permits(skill)).flat_map(|skill| rules.variables(skill)).collect()
+    let rules = Rules { settings, agent, profile };
+    rules.skills().iter().rev().flat_map(|skill| rules.variables(skill)).collect()
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::discover::{Discovery, Place, Skill};
 use super::gating::Rules;
-use super::manifest;
+use super::{manifest, shelf};
 use crate::config::{Agent, Settings};
 use crate::gate::Judge;
 use crate::inbox::{Origin, Profile};
@@ -17,14 +17,16 @@ pub fn report(settings: &Settings, machine: &Machine, agent: &Agent) -> Value {
     let (rules, mut found) = (Rules { settings, agent, profile: &Profile::Owner }, Discovery::run(settings, agent));
     let describe = |skill: &Skill| {
         let (manifest, standing) = (&skill.manifest, rules.standing(skill, machine, &judge));
-        let (folder, is_ready) = (skill.place.folder(), standing.reasons.is_empty());
+        let folder = skill.place.folder().map_or_else(|| shelf::folder(&rules, skill), Into::into);
+        let is_ready = standing.reasons.is_empty();
+        let check = |path: &String| json!({"path": path, "satisfied": !standing.missing.config.contains(path)});
         json!({
             "name": manifest.name,
             "description": manifest.description,
             "source": skill.source,
             "bundled": matches!(skill.place, Place::Bundled(_)),
-            "filePath": folder.map(|folder| folder.join(manifest::FILE).to_string_lossy().into_owned()),
-            "baseDir": folder.map(|folder| folder.to_string_lossy()),
+            "filePath": folder.join(manifest::FILE).to_string_lossy(),
+            "baseDir": folder.to_string_lossy(),
             "skillKey": manifest.key,
             "primaryEnv": manifest.primary_env,
             "homepage": manifest.homepage,
@@ -33,11 +35,14 @@ pub fn report(settings: &Settings, machine: &Machine, agent: &Agent) -> Value {
             "blockedByAllowlist": standing.blocked_by_allowlist,
             "blockedByAgentFilter": standing.blocked_by_agent,
             "eligible": is_ready,
+            "platformIncompatible": !standing.missing.os.is_empty(),
             "modelVisible": is_ready && manifest.is_for_models,
             "userInvocable": manifest.is_for_users,
             "commandVisible": is_ready && manifest.is_for_users,
             "requirements": manifest.requires,
             "missing": standing.missing,
+            "configChecks": manifest.requires.config.iter().map(check).collect::<Vec<_>>(),
+            "install": [],
             "reasons": standing.reasons,
         })
     };

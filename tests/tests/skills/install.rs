@@ -46,6 +46,18 @@ async fn a_skill_installs_from_a_folder_an_archive_or_git() {
     assert_has(scene.cli(&["skills", "install", &git]).await.failure(), "--path: more/winds, tides");
     assert_has(scene.cli(&["skills", "install", &format!("{git}#v9")]).await.failure(), "v9");
 
+    assert_has(scene.cli(&["skills", "install", "a.zip", "--global"]).await.ok(), "It is hidden by the skill");
+    let mut here = scene.command(&["skills", "install", "."]);
+    assert_has(Ran::of(here.current_dir(scene.root.join("source/more/winds"))).await.ok(), "winds: ready");
+    fs::remove_dir_all(scene.workspace.join("skills/winds")).unwrap();
+
+    // Git is told that this repository stands for the one on GitHub.
+    scene.write("home/.gitconfig", format!("[url \"{git}\"]\ninsteadOf = https://github.com/example/skills\n"));
+    for page in ["tree/v1/tides", "blob/v1/tides/SKILL.md?plain=1"] {
+        let page = format!("https://github.com/example/skills/{page}");
+        assert_has(scene.cli(&["skills", "install", &page, "--force"]).await.ok(), "tides: ready");
+    }
+
     let (supervisor, mut operator) = scene.run().await;
     let order = json!({"source": git, "path": "winds", "global": true});
     let mut writer = Operator::connect(&supervisor.url, &["operator.write"]).await;
@@ -111,7 +123,7 @@ async fn nothing_escapes_the_target() {
         ("outside", "holds no SKILL.md"),
         ("make.py", "not a zip"),
         ("missing", "no such folder"),
-        ("good --as ../up", "the name must be"),
+        ("good --as ../up", "no name for a skill's folder"),
     ] {
         let command: Vec<_> = ["skills", "install"].into_iter().chain(arguments.split(' ')).collect();
         assert_has(scene.cli(&command).await.failure(), problem);

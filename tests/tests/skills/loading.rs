@@ -1,7 +1,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use openclaw_tests::{Scene, assert_has, peers};
+use openclaw_tests::{Ran, Scene, TOKEN, assert_has, peers};
 use serde_json::json;
 
 use crate::{named, report, skill};
@@ -11,14 +11,17 @@ async fn every_skill_that_openclaw_bundles_loads_or_says_what_it_lacks() {
     let Some(theirs) = peers::installed("openclaw", peers::folder().join("node_modules/openclaw/skills")) else {
         return;
     };
-    let roots = [theirs.with_file_name("custodian-skills"), theirs];
+    let package = theirs.parent().unwrap();
+    let plugins = fs::read_dir(package.join("dist/extensions")).unwrap().map(|it| it.unwrap().path().join("skills"));
+    let roots: Vec<_> =
+        plugins.filter(|root| root.is_dir()).chain([package.join("custodian-skills"), theirs.clone()]).collect();
     let scene = Scene::new(json!({"skills": {"load": {"extraDirs": roots}}})).await;
     let report = scene.cli(&["skills", "check", "--json"]).await.json();
     assert_eq!(report["faults"], json!([]));
 
     let folders = roots.iter().flat_map(|root| fs::read_dir(root).unwrap()).map(|entry| entry.unwrap().path());
     let files: Vec<_> = folders.filter_map(|folder| folder.join("SKILL.md").canonicalize().ok()).collect();
-    assert!(files.len() > 50, "{}", files.len());
+    assert_eq!(files.len(), 60);
     for file in files {
         let skill = report["skills"].as_array().unwrap().iter().find(|it| it["filePath"] == json!(file)).unwrap();
         assert_eq!(skill["eligible"] == true, skill["reasons"] == json!([]), "{skill}");
@@ -35,6 +38,21 @@ async fn every_skill_that_openclaw_bundles_loads_or_says_what_it_lacks() {
     assert_has(&named(&report, "trello")["reasons"], "TRELLO_API_KEY, TRELLO_TOKEN in skills.entries.trello.env");
     assert_has(&named(&report, "coding-agent")["reasons"], "the setting skills.entries.coding-agent.enabled");
     assert_eq!(named(&report, "apple-notes")["missing"]["os"] == json!(["darwin"]), cfg!(target_os = "linux"));
+}
+
+#[tokio::test]
+async fn the_command_line_of_openclaw_shows_our_report() {
+    let Some(script) = peers::program("openclaw") else { return };
+    let Some(node) = peers::installed("Node.js 24", peers::folder().join("bin/node24")) else { return };
+    let scene = Scene::new(json!({})).await;
+    skill(&scene, scene.workspace.join("skills/tides"), "x", "metadata: {openclaw: {requires: {bins: ['moon']}}}", "");
+    let supervisor = scene.start().await;
+    scene.write("client/.openclaw/openclaw.json", json!({"update": {"checkOnStart": false}}).to_string());
+    let mut command = tokio::process::Command::new(node);
+    command.arg(script).args(["skills", "info", "tides"]).current_dir(&scene.root).kill_on_drop(true).env_clear();
+    command.env("HOME", scene.root.join("client")).env("PATH", "/usr/bin:/bin");
+    command.env("OPENCLAW_GATEWAY_URL", &supervisor.url).env("OPENCLAW_GATEWAY_TOKEN", TOKEN);
+    assert_has(Ran::of(&mut command).await.ok(), "moon");
 }
 
 #[tokio::test]
@@ -91,7 +109,8 @@ async fn frontmatter_is_read_as_people_write_it_and_gates_hold() {
     );
     scene.write(folder("bare/SKILL.md"), "# No frontmatter");
     skill(&scene, folder("torn"), "x", "metadata: { openclaw: { requires: [ }", "");
-    skill(&scene, folder("climber"), "x", "name: ../up", "");
+    skill(&scene, folder("nameless"), "x", "name: ../..", "");
+    scene.write(scene.state.join("skills/latin/SKILL.md"), b"---\ndescription: Plain\n---\nCaf\xe9");
     skill(&scene, "outside/one", "x", "", "");
     skill(&scene, "outside/two", "x", "", "");
     symlink(scene.root.join("outside/one"), folder("one")).unwrap();
@@ -109,6 +128,7 @@ async fn frontmatter_is_read_as_people_write_it_and_gates_hold() {
         assert_has(&skill["reasons"], reason);
     }
     assert_eq!(named(&found, "2048")["description"], "Two lines");
+    assert_eq!(named(&found, "latin")["description"], "Plain");
     assert_eq!(named(&found, "two")["eligible"], true);
     assert_eq!(named(&found, "scheduling")["blockedByAllowlist"], true);
     let checked = scene.cli(&["skills", "check"]).await;
@@ -116,7 +136,7 @@ async fn frontmatter_is_read_as_people_write_it_and_gates_hold() {
     for fault in [
         "bare is left out: SKILL.md must begin",
         "torn is left out: its metadata",
-        "climber is left out: the name",
+        "nameless is left out: the name",
         "one is left out: it is a link",
     ] {
         assert_has(&checked.stdout, fault);

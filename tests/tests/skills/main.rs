@@ -6,6 +6,7 @@
 extern crate openclaw_tests;
 
 mod agents;
+mod bundled;
 mod install;
 mod loading;
 
