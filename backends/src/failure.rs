@@ -49,6 +49,11 @@ impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), retry_after: None }
     }
+
+    /// The provider's own words in a [`model_failure`], which follow our sentences.
+    pub(crate) fn detail(&self) -> &str {
+        self.message.split_once(". (").and_then(|(_, detail)| detail.strip_suffix(')')).unwrap_or_default()
+    }
 }
 
 impl FailureKind {
@@ -62,6 +67,8 @@ impl FailureKind {
             "billing_hard_limit",
             "billing_error",
             "arrearage",
+            "accountoverdue",
+            "specified api usage limits",
         ];
         const OVERFLOW: &[&str] = &[
             "context_length_exceeded",
@@ -75,14 +82,21 @@ impl FailureKind {
             "exceeds the maximum number of tokens",
             "exceeded model token limit",
             "range of input length",
+            "max_prompt_tokens_exceeded",
+            "maximum model length",
+            "prompt exceeds max length",
         ];
         const UNKNOWN_MODEL: &[&str] = &["model_not_found", "invalid model", "not a valid model", "model not exist"];
+        // Google and xAI refuse a key with 400.
+        const BAD_KEY: &[&str] = &["api_key_invalid", "incorrect api key", "authentication_error"];
         let text = text.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
         match status {
+            // OpenRouter's moderation quotes the prompt, and objects to that alone.
+            Some(403) if says(&["flagged_input"]) => Self::Other,
             _ if status == Some(402) || says(BILLING) => Self::Billing,
             _ if status == Some(404) || says(UNKNOWN_MODEL) => Self::UnknownModel,
-            _ if matches!(status, Some(401 | 403)) || says(&["api_key_invalid"]) => Self::Auth,
+            _ if matches!(status, Some(401 | 403)) || says(BAD_KEY) => Self::Auth,
             Some(429) => Self::RateLimit,
             _ if status == Some(413) || says(OVERFLOW) => Self::Overflow,
             Some(408 | 504) => Self::Unreachable,
@@ -90,6 +104,7 @@ impl FailureKind {
             // An error in the middle of a stream has no status.
             None if says(&["rate_limit", "rate limit"]) => Self::RateLimit,
             None if says(&["overloaded", "server_error", "api_error"]) => Self::Overloaded,
+            None if says(&["timeout_error"]) => Self::Unreachable,
             _ => Self::Other,
         }
     }

@@ -65,7 +65,7 @@ pub enum Dialect {
     Azure,
     Copilot,
     OpenRouter,
-    /// Thinking is on or off, and goes back with each tool call.
+    /// Thinking is on or off, and goes back with each answer.
     DeepSeek,
     Qwen,
     Mistral,

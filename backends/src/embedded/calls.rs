@@ -88,7 +88,7 @@ impl<'a> Calls<'a> {
     async fn answer(&self, call: Call<'_>, warn: bool) -> Message {
         let run = async {
             match self.check(call) {
-                Ok(()) => self.events.tool(call.id, call.name, call.arguments.clone()).await.await,
+                Ok(arguments) => self.events.tool(call.id, call.name, arguments).await.await,
                 Err(refusal) => refusal,
             }
         };
@@ -102,27 +102,29 @@ impl<'a> Calls<'a> {
         result
     }
 
-    /// A call that makes no sense goes back to the model, which can try again.
-    fn check(&self, call: Call) -> Result<(), ToolOutput> {
+    /// The arguments to run it with. A call that makes no sense goes back to the model, which can try again.
+    fn check(&self, call: Call) -> Result<Value, ToolOutput> {
         let tool = self.agent.tools.iter().find(|tool| tool.name == call.name);
         let tool = tool.ok_or_else(|| ToolOutput::unknown_tool(call.name))?;
         if !call.arguments.is_object() {
             return Err(ToolOutput::error("The arguments were not a complete JSON object."));
         }
         // A tool whose schema cannot be read checks its own arguments.
-        let Ok(validator) = jsonschema::validator_for(&tool.schema) else { return Ok(()) };
-        if validator.is_valid(call.arguments) {
-            return Ok(());
-        }
+        let validator = jsonschema::validator_for(&tool.schema).ok();
+        let Some(validator) = validator.filter(|validator| !validator.is_valid(call.arguments)) else {
+            return Ok(call.arguments.clone());
+        };
         let arguments = without_nulls(call.arguments);
         let complaints = validator.iter_errors(&arguments).take(MAX_COMPLAINTS).map(|error| {
             let place = error.instance_path().to_string().trim_start_matches('/').replace('/', ".");
             let problem = excerpt(&error.masked().to_string(), 300);
             if place.is_empty() { problem } else { format!("{place}: {problem}") }
         });
-        match complaints.collect::<Vec<_>>().join("; ") {
-            none if none.is_empty() => Ok(()),
-            complaints => Err(ToolOutput::error(format!("Not run, for bad arguments: {complaints}"))),
+        let complaints = complaints.collect::<Vec<_>>().join("; ");
+        if complaints.is_empty() {
+            Ok(arguments)
+        } else {
+            Err(ToolOutput::error(format!("Not run, for bad arguments: {complaints}")))
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod context;
+mod refusals;
 mod wire;
 
 pub use self::context::estimate_tokens;
@@ -29,6 +30,8 @@ struct Run<'a> {
     agent: &'a Embedded,
     events: &'a Events,
     context: Context,
+    /// The agent's level, until the provider refuses it.
+    thinking: Option<Thinking>,
     usage: Usage,
 }
 
@@ -50,7 +53,8 @@ impl Embedded {
 
     pub async fn turn(&self, turn: Turn, events: &Events) -> Result<TurnEnd, Failure> {
         let Turn { prompt, history, interrupt } = turn;
-        let mut run = Run { agent: self, events, context: Context::new(self, history)?, usage: Usage::default() };
+        let context = Context::new(self, history)?;
+        let mut run = Run { agent: self, events, context, thinking: self.thinking, usage: Usage::default() };
         if self.options.compact_only {
             let text = interrupt.run_until_cancelled(run.compact_as_asked(&prompt.text)).await.transpose()?;
             return Ok(TurnEnd { interrupted: text.is_none(), text: text.unwrap_or_default(), usage: run.usage });
@@ -62,6 +66,7 @@ impl Embedded {
             let mut reply = Reply::default();
             if interrupt.run_until_cancelled(run.step(&mut reply)).await.transpose()?.is_none() {
                 reply.abort();
+                run.count(&mut reply).await;
             }
             let mut answer = reply.into_message(&self.model);
             run.context.make_ids_unique(&mut answer);
@@ -111,9 +116,9 @@ impl Run<'_> {
         }
     }
 
-    /// One answer from the model. What the provider refuses about the history is mended, once for each kind.
+    /// One answer from the model. What the provider refuses about the request is mended, once for each kind.
     async fn step(&mut self, reply: &mut Reply) -> Result<(), Failure> {
-        let Embedded { model, system_prompt, tools, thinking, .. } = self.agent;
+        let Embedded { model, system_prompt, tools, .. } = self.agent;
         if self.context.is_full() {
             self.compact(Pressure::Full, "").await?;
         }
@@ -121,29 +126,20 @@ impl Run<'_> {
         loop {
             *reply = Reply::shown();
             let request =
-                Request { system: system_prompt, tools, messages: self.context.messages(), thinking: *thinking };
+                Request { system: system_prompt, tools, messages: self.context.messages(), thinking: self.thinking };
             let called = model.call(&request, reply, self.events).await;
             self.count(reply).await;
             let Err(failure) = called else { return Ok(()) };
-            if failure.kind == FailureKind::Overflow && !has_overflowed {
-                has_overflowed = true;
-                if self.compact(Pressure::Overflow, "").await? {
-                    continue;
-                }
-            } else if wire::blames_signatures(&failure) && self.context.forget_signatures() {
-                self.save_context().await;
-                continue;
-            } else if wire::blames_images(&failure) && self.context.forget_images() {
-                self.save_context().await;
-                self.events.send(TurnEvent::Note(format!("The model went on without the images. {failure}"))).await;
-                continue;
+            if failure.kind != FailureKind::Overflow {
+                self.mend(failure).await?;
+            } else if std::mem::replace(&mut has_overflowed, true) || !self.compact(Pressure::Overflow, "").await? {
+                return Err(failure);
             }
-            return Err(failure);
         }
     }
 
-    async fn count(&mut self, reply: &Reply) {
-        if let Some(usage) = reply.usage {
+    async fn count(&mut self, reply: &mut Reply) {
+        if let Some(usage) = reply.uncounted_usage() {
             self.usage += usage;
             self.events.send(TurnEvent::Usage(usage)).await;
         }

@@ -136,6 +136,20 @@ impl Context {
         had_any
     }
 
+    /// For chat templates that want an answer before each prompt, which a failed or steered turn does not leave.
+    /// False if none was missing.
+    pub fn alternate_roles(&mut self) -> bool {
+        let before = self.messages.len();
+        for message in std::mem::take(&mut self.messages) {
+            let is_unanswered = matches!(self.messages.last(), Some(Message::User(_) | Message::ToolResult(_)));
+            if is_unanswered && matches!(message, Message::User(_)) {
+                self.messages.push(Message::assistant("[No reply yet.]"));
+            }
+            self.messages.push(message);
+        }
+        self.messages.len() > before
+    }
+
     pub fn is_full(&self) -> bool {
         self.used() > self.room || self.messages.len() > MAX_MESSAGES || has_too_many_images(&self.messages, 1)
     }

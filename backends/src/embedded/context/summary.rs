@@ -79,7 +79,7 @@ impl Run<'_> {
         let (messages, mut reply) = ([Message::user(question.into())], Reply::default());
         let request = Request { system: ROLE, tools: &[], messages: &messages, thinking: None };
         let called = self.agent.model.call(&request, &mut reply, self.events).await;
-        self.count(&reply).await;
+        self.count(&mut reply).await;
         called.map(|()| Message::Assistant(reply.into_message(&self.agent.model)).text().trim().to_owned())
     }
 

@@ -18,7 +18,7 @@ fn write(model: &Model, request: &Request) -> (String, Value) {
     let mut body = json!({
         "model": model.id, "stream": true,
         "stream_options": asks_for_usage.then(|| json!({"include_usage": true})),
-        "prompt_cache_key": (dialect == Dialect::OpenAi).then_some(&model.cache_key),
+        "prompt_cache_key": matches!(dialect, Dialect::OpenAi | Dialect::Mistral).then_some(&model.cache_key),
     });
     // OpenAI's newer models refuse the old name, which is the only one that many other servers know.
     let new_name = compat.max_tokens_field.map_or(is_openai, |field| field == MaxTokensField::MaxCompletionTokens);
@@ -46,9 +46,9 @@ fn thinking(model: &Model, level: Thinking) -> Option<(&'static str, Value)> {
         Dialect::OpenRouter => ("reasoning", json!({"effort": if is_on { level.common_effort() } else { "none" }})),
         Dialect::DeepSeek => ("thinking", json!({"type": if is_on { "enabled" } else { "disabled" }})),
         Dialect::Qwen => ("enable_thinking", is_on.into()),
-        dialect if !model.endpoint.model.compat.supports_reasoning_effort.unwrap_or(dialect != Dialect::Mistral) => {
-            return None;
-        }
+        _ if model.endpoint.model.compat.supports_reasoning_effort == Some(false) => return None,
+        // Its models have this one level, and think only when asked.
+        Dialect::Mistral => ("reasoning_effort", is_on.then_some("high")?.into()),
         _ => ("reasoning_effort", super::responses::effort(model, level)?.into()),
     })
 }
@@ -112,9 +112,9 @@ fn answer(model: &Model, said: &AssistantMessage, text: String) -> Value {
     }
     if !calls.is_empty() {
         message["tool_calls"] = calls.into();
-        if needs_reasoning && message[REASONING].is_null() {
-            message[REASONING] = " ".into();
-        }
+    }
+    if needs_reasoning && message[REASONING].is_null() {
+        message[REASONING] = " ".into();
     }
     message
 }

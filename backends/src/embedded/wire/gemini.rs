@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Format, Model, Reply, Request, runs, text_of, thinking_budget};
+use super::{Format, Model, Reply, Request, plain_id, runs, text_of, thinking_budget};
 use crate::config::thinking::version;
 use crate::json::Fields;
 use crate::{AssistantMessage, Block, Endpoint, Image, Message, Thinking, Usage};
@@ -42,7 +42,7 @@ fn is_before_3(id: &str) -> bool {
     (1..3).contains(&version(id).0)
 }
 
-/// Gemini 2 takes a budget and later models a level. Pro cannot stop thinking, and has only two levels.
+/// Gemini 2 takes a budget and later models a level. Pro cannot stop thinking, and 3.0 Pro has only two levels.
 fn thinking(id: &str, level: Thinking) -> Value {
     let is_pro = id.contains("-pro");
     let mut config = json!({"includeThoughts": level != Thinking::Off});
@@ -52,7 +52,7 @@ fn thinking(id: &str, level: Thinking) -> Value {
         _ if is_before_3(id) => {
             config["thinkingBudget"] = thinking_budget(level).max(if is_pro { 128 } else { 0 }).into()
         }
-        Thinking::Medium if is_pro => config["thinkingLevel"] = "HIGH".into(),
+        Thinking::Medium if is_pro && version(id) == (3, 0) => config["thinkingLevel"] = "HIGH".into(),
         _ => config["thinkingLevel"] = level.common_effort().to_uppercase().into(),
     }
     config
@@ -68,7 +68,8 @@ fn contents(model: &Model, run: &[Message]) -> Vec<Value> {
             Message::User(_) => shown.push(json!({"text": text_of(message)})),
             Message::ToolResult(result) => {
                 let response = json!({if result.is_error { "error" } else { "output" }: text_of(message)});
-                responses.push(json!({"functionResponse": {"name": result.tool_name, "response": response}}));
+                let answer = json!({"name": result.tool_name, "response": response});
+                responses.push(json!({"functionResponse": with_id(model, &result.tool_call_id, answer)}));
             }
         }
     }
@@ -77,15 +78,24 @@ fn contents(model: &Model, run: &[Message]) -> Vec<Value> {
     turns.map(|parts| json!({"role": "user", "parts": parts})).collect()
 }
 
+/// From Gemini 3 on, a response is matched to its call by id.
+fn with_id(model: &Model, id: &str, mut call_or_response: Value) -> Value {
+    if !is_before_3(&model.id) {
+        call_or_response["id"] = plain_id(id).into();
+    }
+    call_or_response
+}
+
 fn said_parts(model: &Model, said: &AssistantMessage) -> Vec<Value> {
     let (mut parts, mut needs_signature) = (Vec::new(), !is_before_3(&model.id));
     for (block, signature) in model.signed(said) {
         let (mut part, stand_in) = match block {
             Block::Text { text } if !text.is_empty() => (json!({"text": text}), None),
             Block::Thinking { thinking } if signature.is_string() => (json!({"text": thinking, "thought": true}), None),
-            Block::ToolCall { name, arguments, .. } => {
+            Block::ToolCall { id, name, arguments } => {
                 let is_first = std::mem::take(&mut needs_signature);
-                (json!({"functionCall": {"name": name, "args": arguments}}), is_first.then_some(UNSIGNED))
+                let call = with_id(model, id, json!({"name": name, "args": arguments}));
+                (json!({"functionCall": call}), is_first.then_some(UNSIGNED))
             }
             _ => continue,
         };

@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder, Response, redirect};
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::io::StreamReader;
@@ -46,8 +46,27 @@ pub(super) async fn stream(
     let silence = endpoint.timeout.unwrap_or(SILENCE);
     let response =
         send(endpoint, client(url)?.post(url).json(body).headers(headers(endpoint, extra)?), silence).await?;
-    let lines = FramedRead::new(reader(response, RESPONSE_LIMIT), LinesCodec::new()).boxed();
-    Ok(EventStream { lines, is_sse: endpoint.api != Api::Ollama, silence })
+    let (mut body, is_sse) = (reader(response, RESPONSE_LIMIT), endpoint.api != Api::Ollama);
+    let start = timeout(silence, body.fill_buf()).await.map_err(|_| silent(silence))?;
+    // At a wrong address, some servers answer 200 with an error or a web page.
+    match start.map_err(|error| unreachable(&error))?.first() {
+        Some(b'{' | b'[') if is_sse => Err(no_stream(endpoint, &error_body(body).await)),
+        Some(b'<') => Err(no_stream(endpoint, &Value::from("a web page"))),
+        _ => Ok(EventStream { lines: FramedRead::new(body, LinesCodec::new()).boxed(), is_sse, silence }),
+    }
+}
+
+fn no_stream(endpoint: &Endpoint, body: &Value) -> Failure {
+    let refused = refusal(endpoint, None, body);
+    if refused.kind != FailureKind::Other {
+        return refused;
+    }
+    let message = format!(
+        "The model provider's answer is no {} stream. Check its api and its baseUrl, which usually ends in /v1. ({})",
+        endpoint.api,
+        refused.detail()
+    );
+    Failure::new(FailureKind::Config, message)
 }
 
 /// A POST if there is a `body`, else a GET.
@@ -66,16 +85,21 @@ pub(super) async fn read_json(endpoint: &Endpoint, request: RequestBuilder) -> R
 
 async fn send(endpoint: &Endpoint, request: RequestBuilder, silence: Duration) -> Result<Response, Failure> {
     let sent = timeout(silence, request.send()).await;
-    let response = sent.map_err(|_| silent(silence))?.map_err(|error| unreachable(&error.without_url()))?;
+    let response = sent.map_err(|_| silent(silence))?.map_err(not_sent)?;
     let (status, wait) = (response.status(), retry_after(response.headers()));
     if status.is_success() {
         return Ok(response);
     }
-    let mut body = Vec::new();
-    timeout(LOOK_UP, reader(response, ERROR_LIMIT).read_to_end(&mut body)).await.ok();
-    let body = serde_json::from_slice(&body).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&body)));
+    let body = error_body(reader(response, ERROR_LIMIT)).await;
     let failure = refusal(endpoint, Some(status.as_u16().into()), &body);
     Err(Failure { retry_after: wait.or(failure.retry_after), ..failure })
+}
+
+/// As much of it as comes in time: JSON if it is, and otherwise text.
+async fn error_body(reader: impl AsyncBufRead + Unpin) -> Value {
+    let mut body = Vec::new();
+    timeout(LOOK_UP, reader.take(ERROR_LIMIT).read_to_end(&mut body)).await.ok();
+    serde_json::from_slice(&body).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&body)))
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
@@ -112,10 +136,16 @@ pub(super) fn refusal(endpoint: &Endpoint, status: Option<u64>, body: &Value) ->
 }
 
 impl EventStream {
-    /// The data of the next event, or `None` at the end of the response.
+    /// The data of the next event, or `None` at the end of the response. Comments that only keep the connection open
+    /// count as silence, since an overloaded provider sends them without end.
     pub async fn next(&mut self) -> Result<Option<String>, Failure> {
+        let silence = self.silence;
+        timeout(silence, self.read_event()).await.map_err(|_| silent(silence))?
+    }
+
+    async fn read_event(&mut self) -> Result<Option<String>, Failure> {
         let mut data = String::new();
-        while let Some(line) = timeout(self.silence, self.lines.next()).await.map_err(|_| silent(self.silence))? {
+        while let Some(line) = self.lines.next().await {
             let line = line.map_err(|error| unreachable(&error))?;
             let more = if self.is_sse { line.strip_prefix("data:") } else { Some(line.as_str()) };
             data.push_str(more.unwrap_or_default().trim_start_matches(' '));
@@ -176,7 +206,7 @@ fn headers(endpoint: &Endpoint, extra: &[(&'static str, &'static str)]) -> Resul
     Ok(headers)
 }
 
-fn reader(response: Response, limit: u64) -> impl AsyncRead + Unpin {
+fn reader(response: Response, limit: u64) -> impl AsyncBufRead + Unpin {
     StreamReader::new(response.bytes_stream().map_err(|error| io::Error::other(error.without_url()))).take(limit)
 }
 
@@ -185,10 +215,20 @@ fn silent(silence: Duration) -> Failure {
     model_failure(FailureKind::Unreachable, &detail)
 }
 
-/// The innermost cause is the one that a person can act on.
-fn unreachable(mut error: &dyn Error) -> Failure {
+/// Names the host, which a well-known provider's user has never typed. The rest of the URL could hold a secret.
+fn not_sent(error: reqwest::Error) -> Failure {
+    let place = error.url().map(|url| format!("{}: ", url.origin().ascii_serialization())).unwrap_or_default();
+    model_failure(FailureKind::Unreachable, &format!("{place}{}", innermost(&error.without_url())))
+}
+
+fn unreachable(error: &dyn Error) -> Failure {
+    model_failure(FailureKind::Unreachable, &innermost(error))
+}
+
+/// The cause that a person can act on.
+fn innermost(mut error: &dyn Error) -> String {
     while let Some(cause) = error.source() {
         error = cause;
     }
-    model_failure(FailureKind::Unreachable, &error.to_string())
+    error.to_string()
 }

@@ -126,20 +126,6 @@ impl Model {
     }
 }
 
-/// Signatures go stale when the system prompt, the tools or the account change.
-pub(super) fn blames_signatures(failure: &Failure) -> bool {
-    let said = failure.message.to_lowercase();
-    failure.kind == FailureKind::Other
-        && ["signature", "encrypted", "thinking", "reasoning_content"].iter().any(|word| said.contains(word))
-}
-
-/// An image may be too large or broken, or the model may take none. Servers give that every kind of status.
-pub(super) fn blames_images(failure: &Failure) -> bool {
-    let detail = failure.message.split_once("(HTTP").map_or("", |(_, detail)| detail).to_lowercase();
-    matches!(failure.kind, FailureKind::Other | FailureKind::Overloaded | FailureKind::UnknownModel)
-        && detail.contains("image")
-}
-
 /// The messages one by one, but for the results of one answer, which stay together.
 fn runs(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
     messages.chunk_by(|a, b| matches!((a, b), (Message::ToolResult(_), Message::ToolResult(_))))

@@ -14,7 +14,6 @@ pub(super) fn base_url(endpoint: &Endpoint) -> &str {
 }
 
 fn write(model: &Model, request: &Request) -> (String, Value) {
-    // Past its own small default, Ollama drops the start of the conversation without a word.
     let mut options = json!({"num_ctx": model.endpoint.context_window()});
     if let Some(limit) = model.configured_reply_tokens() {
         options["num_predict"] = limit.into();
@@ -24,7 +23,10 @@ fn write(model: &Model, request: &Request) -> (String, Value) {
         level => json!(level != Thinking::Off),
     });
     let tools = list_or_null(request.tools.iter().map(completions::tool));
-    let mut body = json!({"model": model.id, "stream": true, "options": options, "think": think, "tools": tools});
+    // Unless told not to truncate, Ollama drops the start of a long conversation without a word.
+    let mut body = json!({
+        "model": model.id, "stream": true, "truncate": false, "options": options, "think": think, "tools": tools,
+    });
     let system = (!request.system.is_empty()).then(|| json!({"role": "system", "content": request.system}));
     body["messages"] = system.into_iter().chain(request.messages.iter().map(message)).collect();
     (format!("{}/api/chat", base_url(&model.endpoint)), body)
@@ -35,15 +37,16 @@ fn message(message: &Message) -> Value {
         Message::User(_) => json!({"role": "user", "content": text_of(message)}),
         Message::Assistant(_) => json!({"role": "assistant", "content": message.text()}),
         Message::ToolResult(result) => {
-            json!({"role": "tool", "tool_name": result.tool_name, "content": text_of(message)})
+            let (id, name) = (&result.tool_call_id, &result.tool_name);
+            json!({"role": "tool", "tool_call_id": id, "tool_name": name, "content": text_of(message)})
         }
     };
     let (mut images, mut calls) = (Vec::new(), Vec::new());
     for block in message.content() {
         match block {
             Block::Image(image) => images.push(json!(image.data)),
-            Block::ToolCall { name, arguments, .. } => {
-                calls.push(json!({"function": {"name": name, "arguments": arguments}}))
+            Block::ToolCall { id, name, arguments } => {
+                calls.push(json!({"id": id, "function": {"name": name, "arguments": arguments}}))
             }
             Block::Thinking { thinking } => wire["thinking"] = thinking.as_str().into(),
             Block::Text { .. } => {}

@@ -12,11 +12,12 @@ const MAX_PARTS: usize = 1024;
 #[derive(Default)]
 pub(in crate::embedded) struct Reply {
     parts: Vec<Part>,
-    pub usage: Option<Usage>,
+    pub(super) usage: Option<Usage>,
+    is_counted: bool,
     /// The provider has said why the answer ends.
     stop_reason: Option<StopReason>,
     /// That reason, if it is a filter or a fault.
-    objection: Option<String>,
+    objection: Option<Failure>,
     /// Nothing more will come.
     pub(super) is_complete: bool,
     /// What the person has yet to see, if they are to see it.
@@ -103,7 +104,8 @@ impl Reply {
             self.parts.push(Part { kind, text: String::new(), signature: Value::Null });
         }
         if self.parts.len() > MAX_PARTS {
-            (self.objection, self.is_complete) = (Some(format!("more than {MAX_PARTS} calls in one answer")), true);
+            let excess = model_failure(FailureKind::Other, &format!("more than {MAX_PARTS} calls in one answer"));
+            (self.objection, self.is_complete) = (Some(excess), true);
         }
         let at = at.unwrap_or(self.parts.len() - 1);
         &mut self.parts[at]
@@ -111,13 +113,17 @@ impl Reply {
 
     /// Takes any format's word for why the answer ends.
     pub(super) fn stop(&mut self, reason: &str) {
-        const OBJECTIONS: [&str; 8] =
-            ["refusal", "filter", "safety", "recitation", "blocklist", "prohibited", "malformed", "error"];
+        const FILTERS: &[&str] =
+            &["refusal", "filter", "safety", "recitation", "blocklist", "prohibited", "spii", "sensitive", "language"];
+        // The same request may well work the next time.
+        const FAULTS: &[&str] = &["error", "malformed", "unexpected_tool", "insufficient_system_resource"];
         let reason = reason.to_ascii_lowercase();
-        if OBJECTIONS.iter().any(|word| reason.contains(word)) {
-            self.objection = Some(reason.clone());
+        let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
+        if says(FILTERS) || says(FAULTS) {
+            let kind = if says(FILTERS) { FailureKind::Other } else { FailureKind::Overloaded };
+            self.objection = Some(model_failure(kind, &format!("the provider ended the answer with: {reason}")));
         }
-        let is_cut = ["length", "max_", "context_window"].iter().any(|word| reason.contains(word));
+        let is_cut = says(&["length", "max_", "context_window"]);
         if !reason.is_empty() {
             self.stop_reason = Some(if is_cut { StopReason::Length } else { StopReason::Stop });
         }
@@ -129,13 +135,18 @@ impl Reply {
 
     /// Whether what has come is a whole answer.
     pub(super) fn verdict(&self) -> Result<(), Failure> {
-        if let Some(reason) = &self.objection {
-            Err(model_failure(FailureKind::Other, &format!("the provider ended the answer with: {reason}")))
+        if let Some(objection) = &self.objection {
+            Err(objection.clone())
         } else if self.is_complete || self.stop_reason.is_some() {
             Ok(())
         } else {
             Err(model_failure(FailureKind::Unreachable, "the response ended before a whole reply was streamed"))
         }
+    }
+
+    /// What the call has used, the first time that it is asked for.
+    pub fn uncounted_usage(&mut self) -> Option<Usage> {
+        self.usage.filter(|_| !std::mem::replace(&mut self.is_counted, true))
     }
 
     /// Calls that were still being written must not run.

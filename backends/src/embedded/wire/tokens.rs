@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::http;
 use crate::failure::model_failure;
@@ -37,10 +37,16 @@ pub async fn refresh_oauth_token(url: &str, client_id: &str, refresh: &Secret) -
     })
 }
 
-/// Copilot takes a token of its own, for which GitHub wants the user's.
+/// Trades the user's GitHub token for one of Copilot's own. GitHub does that only for the tokens of Copilot's editor
+/// plugins, and answers any other with 403 or 404. Copilot takes those as they are.
 pub async fn exchange_copilot_token(url: &str, github: &Secret) -> Result<Token, Failure> {
     let issuer = Endpoint { key: Some(github.clone()), ..Endpoint::default() };
-    let granted = http::json(&issuer, url, None).await.map_err(refused)?;
+    let granted = match http::json(&issuer, url, None).await {
+        Err(failure) if ["HTTP 403", "HTTP 404"].iter().any(|status| failure.detail().starts_with(status)) => {
+            json!({"token": github.expose()})
+        }
+        answer => answer.map_err(refused)?,
+    };
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let lifetime = granted["expires_at"].as_u64().map_or(USUAL_LIFETIME, |at| at.saturating_sub(now));
     Ok(Token {
@@ -63,9 +69,9 @@ fn access(granted: &Value, key: &str) -> Result<Secret, Failure> {
 fn refused(failure: Failure) -> Failure {
     match failure.kind {
         FailureKind::Auth | FailureKind::Other | FailureKind::UnknownModel => {
-            let detail = failure.message.split_once('(').map_or("", |(_, detail)| detail);
+            let detail = failure.detail();
             let message = format!(
-                "The token could not be renewed. Add it again with `openclaw-supervisor models auth add`. ({detail}"
+                "The token could not be renewed. Add it again with `openclaw-supervisor models auth add`. ({detail})"
             );
             Failure::new(FailureKind::Auth, message)
         }
