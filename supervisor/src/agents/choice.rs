@@ -115,11 +115,9 @@ pub fn for_agent(settings: &Settings, machine: &Machine, agent: &Agent) -> Resul
 /// `name` is `provider/model`, an alias, a CLI backend, or a model that one provider lists.
 pub fn named(settings: &Settings, agent: &Agent, name: &str) -> Result<Choice, String> {
     let defaults = &settings.config.agents.defaults;
-    let is_alias =
-        |options: &ModelOptions| options.alias.as_ref().is_some_and(|alias| alias.eq_ignore_ascii_case(name));
-    let mut aliases = agent.entry.models.iter().chain(&defaults.models);
-    let name = aliases.find(|(_, options)| is_alias(options)).map_or(name, |(whole, _)| whole);
-    let whole = name.split_once('/').or_else(|| complete(settings, name)).filter(|(_, model)| !model.is_empty());
+    let name = aliased(settings, agent, name).unwrap_or(name);
+    let whole = name.split_once('/').or_else(|| complete(settings, name));
+    let whole = whole.filter(|(_, model)| !matches!(*model, "" | "*"));
     let (provider, model) = whole.ok_or_else(|| unknown(settings, name))?;
 
     let keys = [format!("{provider}/{model}"), format!("{provider}/*")];
@@ -169,6 +167,13 @@ pub fn named(settings: &Settings, agent: &Agent, name: &str) -> Result<Choice, S
         }
     })?;
     Ok(choose(runtime_id, runtime, Some((endpoint, found))))
+}
+
+/// The model that goes by `alias`.
+pub fn aliased<'a>(settings: &'a Settings, agent: &'a Agent, alias: &str) -> Option<&'a str> {
+    let has_it = |options: &ModelOptions| options.alias.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(alias));
+    let mut models = agent.entry.models.iter().chain(&settings.config.agents.defaults.models);
+    models.find(|(_, options)| has_it(options)).map(|(name, _)| name.as_str())
 }
 
 fn maker(cli: &str) -> Option<&'static str> {
@@ -221,6 +226,7 @@ fn detect(settings: &Settings, machine: &Machine, agent: &Agent) -> Result<Choic
     ready.or_else(by_key).or(clis.into_iter().next()).ok_or_else(|| {
         "No agent is connected yet. Install Claude Code (npm install -g @anthropic-ai/claude-code) and run \
          `openclaw-supervisor login claude`, or start the supervisor with ANTHROPIC_API_KEY or OPENAI_API_KEY set. \
+         For another provider or a local model, run `openclaw-supervisor models scan`, then `models set`. \
          Until then `! COMMAND` works."
             .to_owned()
     })

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use futures_util::future::join_all;
-use openclaw_backends::{ModelSettings, list_models};
+use openclaw_backends::{Endpoint, ModelSettings, Runtime, list_models};
 use openclaw_protocol::WireError;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -60,7 +60,8 @@ pub fn list(settings: &Settings, agent: &Agent) -> Value {
                 let listed = choice.endpoint.as_ref().map(|endpoint| &endpoint.model);
                 entry["name"] = json!(listed.and_then(|model| model.name.as_deref()).unwrap_or(id));
                 entry["runtime"] = json!(choice.runtime_id);
-                entry["contextWindow"] = json!(choice.context_window);
+                let in_loop = choice.endpoint.as_ref().filter(|_| choice.runtime == Runtime::Embedded);
+                entry["contextWindow"] = json!(in_loop.map(Endpoint::context_window).or(choice.context_window));
                 entry["cost"] = json!(choice.price);
                 entry["credentials"] = choice.credentials.iter().map(|it| it.name.as_str()).collect();
                 entry["available"] = choice.is_ready(settings).into();
@@ -82,6 +83,10 @@ pub fn set(settings: &Settings, wish: &Set) -> Result<Value> {
     let fallbacks: Option<Vec<_>> =
         wish.fallbacks.as_ref().map(|names| names.iter().map(whole).collect()).transpose()?;
 
+    if let Some(alias) = &wish.alias {
+        check_alias(settings, agent, alias, &model).map_err(WireError::invalid)?;
+    }
+
     // A default agent with a model of its own would take no notice of the defaults.
     let is_own = named.is_some() || agent.entry.model.primary.is_some();
     let place = if is_own { agent.path.clone() } else { KeyPath::dotted("agents.defaults") };
@@ -99,6 +104,18 @@ pub fn set(settings: &Settings, wish: &Set) -> Result<Value> {
         Ok(())
     })?;
     Ok(json!({"model": model, "fallbacks": fallbacks, "setting": place.child("model").to_string()}))
+}
+
+/// An alias that `/model` could not take, or that would lead elsewhere, is of no use.
+fn check_alias(settings: &Settings, agent: &Agent, alias: &str, model: &str) -> Result<(), String> {
+    let is_word = !alias.is_empty() && !alias.contains(|letter: char| letter == '/' || letter.is_whitespace());
+    if !is_word || alias.eq_ignore_ascii_case("default") {
+        return Err("An alias is one word without a slash, and is not \"default\".".to_owned());
+    }
+    match choice::aliased(settings, agent, alias) {
+        Some(other) if other != model => Err(format!("\"{alias}\" is the alias of {other}. Choose another.")),
+        _ => Ok(()),
+    }
 }
 
 pub async fn scan(settings: &Settings, tokens: &Tokens, wish: &Scan) -> Result<Value> {

@@ -64,8 +64,8 @@ pub fn of(
     let stored = Profiles::read(&settings.home).map_err(|error| format!("{error:#}"))?.profiles;
     let order = settings.config.auth.order.get(provider);
     let ids: Vec<_> = order.map_or_else(|| stored.keys().collect(), |order| order.iter().collect());
-    let profiles =
-        ids.into_iter().filter_map(|id| stored.get_key_value(id)).filter(|(_, it)| it.provider() == provider);
+    let is_ours = |name: &str| name == provider || known.is_some_and(|known| known.ids.contains(&name));
+    let profiles = ids.into_iter().filter_map(|id| stored.get_key_value(id)).filter(|(_, it)| is_ours(it.provider()));
     found.extend(profiles.map(|(id, profile)| match profile {
         Profile::ApiKey { key, .. } => credential(id, key, Kind::Key, None),
         Profile::Token { token, token_url, .. } => credential(id, token, Kind::Bearer, token_url.as_ref()),

@@ -1,13 +1,13 @@
 //! What a turn tries next: another key, the next model, or the same again after a wait. It is the same for every runtime.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use openclaw_backends::{Failure, FailureKind, Runtime, Secret};
 
 use super::credentials::Credential;
-use super::health::{Rest, Subject};
+use super::health::{Rest, Subject, is_lasting};
 use crate::agents::choice::Choice;
 use crate::app::App;
 use crate::clock;
@@ -40,6 +40,8 @@ pub struct Failover {
     app: Arc<App>,
     candidates: Vec<Candidate>,
     current: usize,
+    /// When the current one was picked.
+    began: Instant,
     attempts: u32,
     waits: u32,
     /// The latest for each model.
@@ -61,7 +63,16 @@ impl Failover {
             })
         });
         let (candidates, failures, notices) = (candidates.collect(), IndexMap::new(), Vec::new());
-        Self { app: app.clone(), candidates, current: 0, attempts: 0, waits: 0, failures, notices }
+        Self {
+            app: app.clone(),
+            candidates,
+            current: 0,
+            began: Instant::now(),
+            attempts: 0,
+            waits: 0,
+            failures,
+            notices,
+        }
     }
 
     /// The choice to try now, signed in. Fails when there is none left.
@@ -72,7 +83,7 @@ impl Failover {
             if !wait.is_zero() {
                 tokio::time::sleep(wait).await;
             }
-            (self.current, self.attempts) = (at, self.attempts + 1);
+            (self.current, self.began, self.attempts) = (at, Instant::now(), self.attempts + 1);
             self.app.models.health.probe(&self.candidates[at].subjects());
             match self.candidates[at].sign_in(&self.app).await {
                 Ok(choice) => return Ok(choice),
@@ -106,7 +117,7 @@ impl Failover {
 
     /// The current choice has got the turn further, which clears its record and gives every other a new chance.
     pub fn succeeded(&mut self) {
-        self.app.models.health.succeeded(&self.candidates[self.current].subjects());
+        self.app.models.health.succeeded(&self.candidates[self.current].subjects(), self.began);
         self.waits = 0;
         self.candidates[self.current].is_refused = false;
         for candidate in self.candidates.iter_mut().filter(|it| it.state == State::Faltered) {
@@ -142,8 +153,8 @@ impl Failover {
         };
         tracing::warn!("{} failed: {}", subject.name, failure.message.lines().next().unwrap_or_default());
         // Any other failure may lie in this one request, and says nothing of the next.
-        if (is_passing || super::health::is_lasting(failure.kind)) && self.app.models.health.failed(&subject, &failure)
-        {
+        let needs_rest = is_passing || is_lasting(failure.kind);
+        if needs_rest && self.app.models.health.failed(&subject, &failure, self.began) {
             self.notices.push(format!("{} is set aside for now. {failure}", subject.name));
         }
         // A CLI has made its own retries.

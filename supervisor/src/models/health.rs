@@ -1,7 +1,7 @@
 //! Which keys, models and providers are being given a rest, and until when.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use openclaw_backends::{Failure, FailureKind};
 use parking_lot::Mutex;
@@ -35,6 +35,7 @@ pub struct Rest {
     pub failure: Failure,
     /// In a row.
     failures: u32,
+    since: Instant,
 }
 
 #[derive(Default)]
@@ -84,17 +85,19 @@ impl Health {
         }
     }
 
-    pub fn succeeded(&self, subjects: &[Subject]) {
-        self.0.lock().retain(|subject, _| !subjects.contains(subject));
+    /// For an attempt that `began` then. It says nothing of what has failed since.
+    pub fn succeeded(&self, subjects: &[Subject], began: Instant) {
+        self.0.lock().retain(|subject, rest| !subjects.contains(subject) || rest.since > began);
     }
 
-    /// True if this disables the subject for the first time since it last worked.
-    pub fn failed(&self, subject: &Subject, failure: &Failure) -> bool {
+    /// For an attempt that `began` then. True if this disables the subject for the first time since it last worked.
+    pub fn failed(&self, subject: &Subject, failure: &Failure, began: Instant) -> bool {
         let mut rests = self.0.lock();
-        let earlier = rests.remove(subject).filter(|rest| is_lasting(rest.failure.kind) == is_lasting(failure.kind));
-        // Calls that were under way together count as one, or a single hiccup would open the circuit.
-        let is_same = earlier.as_ref().is_some_and(|rest| rest.is_short() && rest.until > clock::now());
-        let failures = earlier.map_or(0, |rest| rest.failures).saturating_add((!is_same).into());
+        let earlier = rests.get(subject).filter(|rest| is_lasting(rest.failure.kind) == is_lasting(failure.kind));
+        // Attempts that were under way together count as one, or a single fault would lead to the longest rest.
+        let shared = earlier.filter(|rest| rest.since > began);
+        let is_news = earlier.is_none() && is_lasting(failure.kind);
+        let failures = earlier.map_or(0, |rest| rest.failures).saturating_add(shared.is_none().into());
         let doubled =
             |(first, most): (Duration, Duration), times| first.saturating_mul(2_u32.saturating_pow(times)).min(most);
         let span = match failure.retry_after {
@@ -103,16 +106,19 @@ impl Health {
             None if failures >= BREAKER_FAILURES => doubled(OPEN_FOR, failures - BREAKER_FAILURES),
             None => doubled((FIRST_BACKOFF, OPEN_FOR.0), failures - 1).mul_f64(0.5 + fastrand::f64() / 2.0),
         };
+        let until = clock::after(clock::now(), span);
+        if shared.is_some_and(|rest| rest.until >= until) {
+            return false;
+        }
+        // The next attempts of those that failed together must not pass for one of them.
+        let since = shared.map_or_else(Instant::now, |rest| rest.since);
         if rests.len() >= MAX_RECORDS
             && let Some(oldest) = rests.iter().min_by_key(|(_, rest)| rest.until).map(|(subject, _)| subject.clone())
         {
             rests.remove(&oldest);
         }
-        rests.insert(
-            subject.clone(),
-            Rest { until: clock::after(clock::now(), span), failure: failure.clone(), failures },
-        );
-        is_lasting(failure.kind) && failures == 1
+        rests.insert(subject.clone(), Rest { until, failure: failure.clone(), failures, since });
+        is_news
     }
 
     /// Ends every rest, and returns how many there were.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -91,6 +91,7 @@ impl Profiles {
                 error.line()
             )
         })?;
+        ensure!(profiles.version <= VERSION, "{} is from a newer openclaw-supervisor. Upgrade it.", path.display());
         profiles.profiles.values().for_each(Profile::keep_out_of_logs);
         Ok(profiles)
     }

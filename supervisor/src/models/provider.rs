@@ -34,17 +34,23 @@ pub fn provider(settings: &Settings, id: &str) -> Result<Option<Provider>, Strin
     let credentials = credentials::of(settings, id, filled.api_key.as_ref(), known)?;
     filled.api_key = credentials.first().map(|credential| credential.secret.clone());
     if let Some(known) = known {
-        filled.base_url = filled.base_url.or_else(|| usual_url(settings, known));
+        if !has_own_url {
+            filled.base_url = usual_url(settings, known)?;
+        }
         filled.api = filled.api.or(Some(known.api));
     }
     Ok(Some(Provider { id: id.to_owned(), settings: filled, credentials, known, has_own_url, has_own_api }))
 }
 
-fn usual_url(settings: &Settings, known: &Known) -> Option<String> {
+fn usual_url(settings: &Settings, known: &Known) -> Result<Option<String>, String> {
     let given = known.url_variable.and_then(|name| settings.variable(name));
+    let is_url = |text: &str| url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    if let Some(name) = known.url_variable.filter(|_| given.as_deref().is_some_and(|text| !is_url(text))) {
+        return Err(format!("{name} must be a URL that starts with https:// or http://."));
+    }
     let region = || ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().find_map(|name| settings.variable(name));
     let url = given.unwrap_or_else(|| known.url.replace("{region}", region().as_deref().unwrap_or("us-east-1")));
-    Some(url.trim().trim_end_matches('/').to_owned()).filter(|url| !url.is_empty())
+    Ok(Some(url.trim().trim_end_matches('/').to_owned()).filter(|url| !url.is_empty()))
 }
 
 impl Provider {

@@ -17,6 +17,7 @@ const MAX_RECAP_BYTES: usize = 64 << 10;
 const MAX_QUOTED_CHARS: usize = 2000;
 const MAX_SAID_CHARS: usize = 16_000;
 
+const GAP: &str = "[Messages and calls are left out here. I check what is done before I do anything again.]";
 const CAUGHT_UP: &str = "Above is the part of this conversation that you have not seen. The new message follows.";
 const GO_ON: &str = "The model failed in the middle of this turn. Above, youWereAnswering is the person's own request, \
     which still stands, as do their later messages. Every call that has a result has been made: do not repeat it. \
@@ -77,9 +78,12 @@ pub fn input(tx: &Tx, asker: &Asker, choice: &Choice, opening: Opening) -> Resul
     if resumes || !choice.runtime.needs_history() {
         let runtime = Some(choice.runtime_id.as_str()).filter(|_| resumes);
         let (messages, is_all) = transcript::unseen_by(tx, session, profile, runtime, MAX_RECAP_BYTES)?;
-        // A summary makes up for what does not fit.
-        let summary = if is_all { None } else { models::checkpoint(tx, session, profile)? };
-        unseen.extend(summary.and_then(|checkpoint| checkpoint.messages.into_iter().next()));
+        if !is_all {
+            // A summary makes up for some of what does not fit.
+            let checkpoint = models::checkpoint(tx, session, profile)?;
+            unseen.extend(checkpoint.and_then(|checkpoint| checkpoint.messages.into_iter().next()));
+            unseen.push(Message::assistant(GAP));
+        }
         unseen.extend(without_opening(messages));
     }
 

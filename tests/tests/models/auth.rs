@@ -75,6 +75,7 @@ async fn copilot_azure_and_bedrock_each_get_their_own_address_and_header() {
         "Bearer dummy-github" => {
             Step::Http(200, json!({"token": "dummy-copilot", "expires_at": 4_000_000_000_u64}), None)
         }
+        "Bearer dummy-from-gh" => fails(404, "Not Found"),
         _ => fails(401, "Bad credentials"),
     });
     let providers =
@@ -101,4 +102,16 @@ async fn copilot_azure_and_bedrock_each_get_their_own_address_and_header() {
         assert_eq!((seen.path.as_str(), seen.header(header)), (path, value), "{model}");
     }
     assert_eq!(github.take().len(), 1, "Copilot's token is kept until it runs out");
+
+    operator.ask("/model github-copilot/gpt-5.5").await;
+    add(&scene, "dummy-revoked", &["github-copilot", "--token-url", &github.url]).await.ok();
+    assert_has(operator.ask_in_vain("hello").await, "could not be renewed");
+    add(&scene, "dummy-from-gh", &["github-copilot", "--token-url", &github.url]).await.ok();
+    assert_eq!(operator.ask("a token that GitHub does not exchange").await, "fine");
+    assert_eq!(credentials(provider.take()), ["Bearer dummy-from-gh"]);
+
+    add(&scene, "dummy-by-another-name", &["amazon-bedrock-mantle"]).await.ok();
+    operator.ask("/model bedrock/openai.gpt-oss-120b").await;
+    operator.ask("hello").await;
+    assert_eq!(credentials(provider.take()), ["Bearer dummy-by-another-name"]);
 }

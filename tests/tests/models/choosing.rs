@@ -36,12 +36,16 @@ async fn a_model_is_found_and_chosen_with_no_restart_and_no_comment_lost() {
         (&json!(64_000), &json!(0.3), &json!(1.2))
     );
     assert_has(scene.cli(&["models", "scan", "groq"]).await.failure(), "GROQ_API_KEY");
-    assert_has(scene.cli(&["models", "set", "nowhere/m"]).await.failure(), "is unknown");
+    for name in ["nowhere/m", "ollama/*"] {
+        assert_has(scene.cli(&["models", "set", name]).await.failure(), "is unknown");
+    }
     assert_eq!(std::fs::read_to_string(scene.config_file()).unwrap(), config);
 
     assert_has(scene.cli(&["models", "scan", "ollama", "--save"]).await.ok(), "Added 1 to the config.");
     assert_eq!(scene.cli(&["models", "scan", "ollama", "--save", "--json"]).await.json()["saved"], 0);
     scene.cli(&["models", "set", "qwen3:8b", "--fallbacks", "mock/m1", "--alias", "attic"]).await.ok();
+    assert_has(scene.cli(&["models", "set", "mock/m1", "--alias", "Attic"]).await.failure(), "of ollama/qwen3:8b");
+    assert_has(scene.cli(&["models", "set", "mock/m1", "--alias", "default"]).await.failure(), "An alias is");
     scene.cli(&["models", "set", "router/a/b", "--agent", "other"]).await.ok();
     let edited = std::fs::read_to_string(scene.config_file()).unwrap();
     ["\u{feff}// My settings\r\n", "// in the attic", "/* cheap */"].iter().for_each(|kept| assert_has(&edited, kept));
@@ -90,8 +94,21 @@ async fn a_well_known_provider_needs_only_its_key() {
     scene.env = keys.iter().map(|(_, variable)| ((*variable).into(), "dummy-key".into())).collect();
     let with = scene.cli(&["models", "list", "--json"]).await.json();
     assert_eq!(without["models"][0]["available"], true, "a local server needs none");
+    assert_eq!(without["models"][0]["contextWindow"], 128_000);
     for ((_, variable), at) in keys.into_iter().zip(1..) {
         assert_has(&without["models"][at]["problem"], variable);
         assert_eq!(with["models"][at]["credentials"], json!([variable]));
     }
+    scene.env.push(("OPENAI_BASE_URL".into(), "localhost:8080/v1".into()));
+    assert_has(scene.cli(&["models", "set", "openai/m"]).await.failure(), "OPENAI_BASE_URL must be a URL");
+}
+
+#[tokio::test]
+async fn a_provider_that_hangs_up_is_named_by_its_address() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move { while listener.accept().await.is_ok() {} });
+    let scene =
+        Scene::new(json!({"models": {"providers": {"rude": {"baseUrl": format!("{origin}/private/v1")}}}})).await;
+    assert_has(scene.cli(&["models", "scan", "rude"]).await.failure(), &format!("baseUrl. ({origin}: "));
 }

@@ -1,6 +1,6 @@
 //! Long conversations in a small window.
 
-use openclaw_tests::{Scene, assert_has, assert_lacks};
+use openclaw_tests::{Scene, assert_has, assert_lacks, eventually};
 use serde_json::{Value, json};
 
 use crate::strict::{Api, Provider, Seen, Step, calls, fails, says};
@@ -41,6 +41,9 @@ async fn a_first_hello_is_under_8_kb() {
     std::fs::remove_dir(&scene.workspace).unwrap();
     scene.env =
         vec![("ANTHROPIC_API_KEY".into(), "dummy-key".into()), ("ANTHROPIC_BASE_URL".into(), provider.url.clone())];
+    // A machine that has a browser is offered one more tool.
+    let browser = scene.write_script("bin/chromium", "");
+    scene.env.push(("PATH".into(), format!("{}:/usr/bin:/bin", browser.parent().unwrap().display())));
     let (_supervisor, mut operator) = scene.run().await;
     assert_eq!(operator.ask("hello").await, "fine");
     let Seen { raw, body, .. } = provider.last();
@@ -50,6 +53,7 @@ async fn a_first_hello_is_under_8_kb() {
         format!("{} bytes: system prompt {}, {}", raw.len(), body["system"].to_string().len(), tools.join(", "));
     println!("{report}");
     assert!(raw.len() < 8000, "{report}");
+    ["exec", "web_fetch", "browser"].iter().for_each(|tool| assert_has(&report, &format!(" {tool} ")));
 }
 
 #[tokio::test]
@@ -102,6 +106,38 @@ async fn five_hundred_turns_never_overflow_and_keep_their_prefix_between_compact
 }
 
 #[tokio::test]
+async fn a_kill_after_a_compaction_neither_loses_nor_doubles_the_message() {
+    let provider = Provider::start().await;
+    let mut scene = small_window(&provider, Api::Completions).await;
+    scene.configure(json!({"agents": {"defaults": {"compaction": {"memoryFlush": {"enabled": false}}}}}));
+    let mut is_due = true;
+    let mut has_summarized = false;
+    provider.improvise(move |seen| {
+        has_summarized |= is_aside(seen);
+        let usual = || if has_summarized && std::mem::take(&mut is_due) { Step::Stall } else { says("fine") };
+        keeps_records(seen).unwrap_or_else(usual)
+    });
+    let (supervisor, mut operator) = scene.run().await;
+    let mut turn = 0;
+    let run = loop {
+        turn += 1;
+        let run = operator.send("main", &format!("remark-{turn}. {}", "at some length ".repeat(60))).await;
+        let asked = async || provider.take().into_iter().find(|seen| !is_aside(seen));
+        if eventually("the model call", asked).await.raw.contains("They talked") {
+            break run;
+        }
+        operator.reply(&run).await;
+    };
+    eventually("the checkpoint", async || (count(&scene, "SELECT count(*) FROM checkpoints") > 0).then_some(())).await;
+    supervisor.kill().await;
+
+    let (_supervisor, mut operator) = scene.run().await;
+    assert_eq!(operator.reply(&run).await, "fine");
+    assert_eq!(provider.last().raw.matches(&format!("remark-{turn}. at")).count(), 1);
+    assert_eq!(operator.history("main", "user").await.len(), turn);
+}
+
+#[tokio::test]
 async fn one_long_turn_is_compacted_on_the_way_and_keeps_its_request() {
     let provider = Provider::start().await;
     let scene = small_window(&provider, Api::Anthropic).await;
@@ -133,11 +169,14 @@ async fn one_long_turn_is_compacted_on_the_way_and_keeps_its_request() {
 #[tokio::test]
 async fn an_overflow_is_compacted_and_tried_once_more() {
     let provider = Provider::start().await;
-    let mut scene = small_window(&provider, Api::Responses).await;
-    scene.configure(json!({"models": {"providers": {"openai-responses-test": {"models": null}}}}));
+    let mut scene = small_window(&provider, Api::Ollama).await;
+    scene.configure(json!({"models": {"providers": {"ollama-test": {"models": null}}}}));
     let (_supervisor, mut operator) = scene.run().await;
-    while provider.stand().overflows == 0 {
+    for _ in 0..WINDOW / 200 {
         assert_eq!(operator.ask(&"the config names no window ".repeat(40)).await, "fine");
+        if provider.stand().overflows > 0 {
+            break;
+        }
     }
     assert_eq!(provider.stand().overflows, 1);
     provider.take();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use openclaw_tests::platforms::Place::Direct;
 use openclaw_tests::platforms::User::{Alice, Bob};
 use openclaw_tests::stage::{Stage, telegram};
-use openclaw_tests::{Backend, Scene, assert_has, assert_lacks, peers};
+use openclaw_tests::{Backend, Scene, assert_has, assert_lacks, eventually, peers};
 use serde_json::{Value, json};
 
 use crate::strict::{Api, Provider, Step, calls, fails, says};
@@ -84,6 +84,36 @@ async fn a_lone_provider_is_waited_for_and_a_dead_one_is_spared() {
 }
 
 #[tokio::test]
+async fn turns_that_fail_together_count_as_one_failure() {
+    let provider = Provider::start().await;
+    let mut scene = provider.scene(Api::Completions, json!({})).await;
+    scene.configure(json!({"agents": {"defaults": {"model": {"fallbacks": ["mock/m1"]}}}}));
+    // Each turn asks for an approval, so all are under way when the credit runs out.
+    provider.improvise(|seen| match seen.raw.contains("tool_call_id") {
+        true => fails(402, "Insufficient Balance"),
+        false => calls("exec", json!({"command": "touch a"})),
+    });
+    let (_supervisor, mut operator) = scene.run().await;
+    let mut runs = Vec::new();
+    for number in 0..4 {
+        runs.push(operator.send(&format!("agent:main:chat-{number}"), "go").await);
+    }
+    let all = async || {
+        operator.call("exec.approval.list", Value::Null).await.as_array().filter(|open| open.len() == 4).cloned()
+    };
+    for approval in eventually("every turn to ask", all).await {
+        operator.answer(&approval, "deny").await;
+    }
+    let mut replies = String::new();
+    for run in runs {
+        replies += &operator.reply(&run).await;
+    }
+    assert_eq!(replies.matches("is set aside").count(), 1, "{replies}");
+    let resting = operator.call("models.status", Value::Null).await["resting"].take();
+    assert_eq!((&resting[0]["state"], &resting[0]["failures"]), (&json!("disabled"), &json!(1)));
+}
+
+#[tokio::test]
 async fn a_turn_that_has_run_a_command_goes_on_and_is_not_repeated() {
     let provider = Provider::start().await;
     let mut scene = provider.scene(Api::Gemini, json!({})).await;
@@ -95,6 +125,21 @@ async fn a_turn_that_has_run_a_command_goes_on_and_is_not_repeated() {
     assert_has(operator.ask(&format!("RUN: {command}")).await, "RESULT: out42");
     assert_eq!(scene.read("log").as_deref(), Some("ran\n"));
     assert_eq!(operator.history("main", "user").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_plain_cli_that_has_had_the_prompt_gets_no_fallback() {
+    let mut scene = Scene::new(json!({})).await;
+    let program = scene.write_script("bin/agent", "echo ran >> log; echo 'HTTP 429' >&2; exit 1");
+    let backends = json!({"failing": {"command": program}, "absent": {"command": scene.root.join("bin/absent")}});
+    let chain = json!({"primary": "failing/default", "fallbacks": ["mock/m1"]});
+    scene.configure(json!({"agents": {"defaults": {"cliBackends": backends, "model": chain}}}));
+    let (_supervisor, mut operator) = scene.run().await;
+    assert_has(operator.ask_in_vain("go").await, "HTTP 429");
+    assert_eq!((scene.read("log").as_deref(), scene.model.requests().await.len()), (Some("ran\n"), 0));
+
+    scene.reconfigure(json!({"agents": {"defaults": {"model": {"primary": "absent/default"}}}})).await;
+    assert_has(operator.ask("one that never started has done nothing").await, "so mock/m1 answered");
 }
 
 #[tokio::test]

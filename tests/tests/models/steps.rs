@@ -3,7 +3,7 @@
 use openclaw_tests::{assert_has, assert_lacks, eventually};
 use serde_json::{Value, json};
 
-use crate::strict::{Answer, Api, Provider, Step, calls};
+use crate::strict::{Answer, Api, Provider, Step, calls, fails};
 
 fn together(calls: &[(&str, Value)]) -> Step {
     let calls = calls.iter().map(|(name, arguments)| ((*name).to_owned(), arguments.clone())).collect();
@@ -21,7 +21,7 @@ async fn calls_run_side_by_side_but_edits_keep_their_order_and_bad_ones_go_back(
     let scene = provider.scene(Api::Completions, json!({})).await;
     let (_supervisor, mut operator) = scene.run().await;
     provider.script([together(&[
-        ("exec", json!({"command": "touch a; echo first", "workdir": null})),
+        ("exec", json!({"command": "touch a; echo first", "workdir": null, "elevated": null})),
         ("exec", json!({"command": "touch b; echo second"})),
         ("exec", json!({"command": ["ls"], "timeoutSeconds": "soon"})),
         ("read", json!({})),
@@ -46,6 +46,25 @@ async fn calls_run_side_by_side_but_edits_keep_their_order_and_bad_ones_go_back(
     assert_has(mistyped, "command: value is not of type \"string\"; timeoutSeconds: value is not of type \"integer\"");
     assert_has(incomplete, "\"path\" is a required property");
     assert_has(read, "two");
+}
+
+#[tokio::test]
+async fn a_message_joins_the_next_step_once_though_that_fails_and_compact_waits_for_the_turn() {
+    let provider = Provider::start().await;
+    let scene = provider.scene(Api::Anthropic, json!({})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    provider.script([calls("exec", json!({"command": "touch a"})), fails(529, "Overloaded")]);
+    let first = operator.send("main", "go").await;
+    let approval = operator.approval().await;
+    let steering = operator.send("main", "and mind the quokka").await;
+    let compaction = operator.send("main", "/compact the stripes").await;
+    operator.answer(&approval, "allow-once").await;
+    assert_eq!([operator.reply(&first).await, operator.reply(&steering).await], ["fine", "fine"]);
+    assert_has(operator.reply(&compaction).await, "Compacted");
+    let seen = provider.take();
+    for request in &seen[1..3] {
+        assert_eq!(["quokka", "stripes"].map(|word| request.raw.matches(word).count()), [1, 0]);
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! The five wire formats, against a provider that refuses what the real ones refuse.
 
-use openclaw_tests::{assert_has, assert_lacks};
+use openclaw_tests::{Scene, assert_has, assert_lacks};
 use serde_json::{Value, json};
 
 use crate::strict::{Answer, Api, Provider, Step, events, fails, says};
@@ -10,6 +10,12 @@ const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP
 fn working() -> Answer {
     let write = |path: &str| ("write".to_owned(), json!({"path": path, "content": "é 漢字 😀"}));
     Answer { thought: "Hmm, two files…".into(), text: "Writing.".into(), calls: vec![write("a.txt"), write("b.txt")] }
+}
+
+/// Half an answer in the completions format.
+fn ends_with(reason: &str) -> Step {
+    let chunk = json!({"choices": [{"delta": {"content": "half"}, "finish_reason": reason}]});
+    Step::Raw(format!("data: {chunk}\n\ndata: [DONE]\n\n"))
 }
 
 #[tokio::test]
@@ -173,6 +179,14 @@ async fn each_providers_own_errors_are_told_apart() {
         ),
         (error(404, json!("model 'qwen9' not found")), "does not know this model"),
         (fails(400, "The input token count (9) exceeds the maximum number of tokens allowed (8)."), "/new"),
+        (error(400, json!("Incorrect API key provided: ab***cd.")), "refused the key"),
+        (fails(400, "You have reached your specified API usage limits."), "out of credit"),
+        (error(403, json!({"message": "Flagged", "metadata": {"flagged_input": "my credit balance"}})), "call failed"),
+        (error(400, json!({"message": "too many", "code": "model_max_prompt_tokens_exceeded"})), "/new"),
+        (error(400, json!("gemma3 does not support tools")), "supportsTools: false"),
+        (error(200, json!("Unexpected endpoint or method.")), "ends in /v1. (Unexpected endpoint"),
+        (Step::Raw("<!doctype html>".into()), "is no openai-completions stream"),
+        (ends_with("content_filter"), "ended the answer with: content_filter"),
         (fails(400, "temperature is out of range"), "call failed. (HTTP 400: temperature"),
     ];
     for (step, words) in cases {
@@ -181,5 +195,81 @@ async fn each_providers_own_errors_are_told_apart() {
         assert_has(operator.ask_in_vain("go").await, words);
         assert_eq!(provider.take().len(), 1, "{words}");
         operator.call("models.reset", Value::Null).await;
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_a_fault_ends_or_holds_back_is_asked_for_again() {
+    let provider = Provider::start().await;
+    let mut scene = provider.scene(Api::Completions, json!({})).await;
+    scene.configure(json!({"models": {"providers": {"openai-completions-test": {"timeoutSeconds": 3}}}}));
+    let (_supervisor, mut operator) = scene.run().await;
+    let malformed =
+        Step::Raw(format!("data: {}\n\n", json!({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]})));
+    for (api, fault) in [
+        (Api::Completions, ends_with("insufficient_system_resource")),
+        (Api::Completions, Step::Stall),
+        (Api::Gemini, malformed),
+    ] {
+        operator.ask(&format!("/new {}", api.model())).await;
+        provider.script([fault]);
+        assert_eq!(operator.ask("go").await, "fine");
+    }
+}
+
+#[tokio::test]
+async fn a_thinking_level_that_the_model_refuses_is_left_out() {
+    let provider = Provider::start().await;
+    let mut scene = provider.scene(Api::Ollama, json!({})).await;
+    scene.configure(json!({"agents": {"defaults": {"thinkingDefault": "low"}}}));
+    provider.improvise(|seen| match seen.body["think"].as_bool() {
+        Some(true) => Step::Http(400, json!({"error": "\"qwen3\" does not support thinking"}), None),
+        _ => says("fine"),
+    });
+    let (_supervisor, mut operator) = scene.run().await;
+    let note = "Note: The model went on without the thinking level. (HTTP 400: \"qwen3\" does not support thinking)";
+    assert_eq!(operator.ask("hello").await, format!("fine\n\n{note}"));
+    assert_eq!(provider.take().len(), 2);
+}
+
+#[tokio::test]
+async fn a_failed_turn_does_not_spoil_the_conversation_where_roles_must_alternate() {
+    let provider = Provider::start().await;
+    let scene = provider.scene(Api::Completions, json!({})).await;
+    provider.improvise(|seen| {
+        let messages = seen.body["messages"].as_array().unwrap();
+        let repeats = messages.windows(2).any(|pair| pair[0]["role"] == pair[1]["role"]);
+        if repeats { fails(500, "Conversation roles must alternate user/assistant/...") } else { says("fine") }
+    });
+    let (_supervisor, mut operator) = scene.run().await;
+    provider.script([fails(400, "no")]);
+    operator.ask_in_vain("one").await;
+    assert_eq!([operator.ask("two").await, operator.ask("three").await], ["fine", "fine"]);
+    assert_eq!(provider.take().len(), 4);
+}
+
+#[tokio::test]
+async fn each_maker_gets_the_completions_format_in_its_own_way() {
+    let provider = Provider::start().await;
+    let expected = [
+        ("mistral/medium", "/reasoning_effort", json!("high")),
+        ("deepseek/pro", "/thinking/type", json!("enabled")),
+        ("qwen/plus", "/enable_thinking", json!(true)),
+        ("openrouter/anthropic/claude-sonnet-5", "/messages/0/content/0/cache_control/type", json!("ephemeral")),
+        ("openrouter/auto", "/reasoning/effort", json!("medium")),
+    ];
+    let entry = |id| (id, json!({"baseUrl": format!("{}/{id}", provider.url), "apiKey": "dummy-key"}));
+    let providers: Value = ["mistral", "deepseek", "qwen", "openrouter"].into_iter().map(entry).collect();
+    let scene = Scene::new(json!({"models": {"providers": providers}})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    operator.ask("another model answers this").await;
+    operator.ask("/think medium").await;
+    for (model, pointer, value) in expected {
+        operator.ask(&format!("/model {model}")).await;
+        // The failure leaves results with a prompt right behind them.
+        provider.script([Step::Answer(working()), fails(400, "no")]);
+        operator.ask_in_vain("write them").await;
+        assert_eq!(operator.ask("go on").await, "fine");
+        assert_eq!(provider.last().body.pointer(pointer), Some(&value), "{model}");
     }
 }

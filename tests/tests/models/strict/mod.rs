@@ -36,6 +36,10 @@ pub enum Step {
     Answer(Answer),
     /// The stream ends after this many bytes.
     Cut(Answer, usize),
+    /// A response that is just this text.
+    Raw(String),
+    /// Comments that keep the connection open, without end.
+    Stall,
     /// Any status and body, with `Retry-After` if there is a third.
     Http(u16, Value, Option<u32>),
 }
@@ -191,7 +195,11 @@ async fn serve(State(stand): State<Arc<Mutex<Stand>>>, uri: Uri, headers: Header
         Ok(()) if rules::has_stale_signature(&seen) => {
             fails(400, "messages.1.content.0: Invalid `signature` in `thinking` block")
         }
-        Ok(()) if seen.tokens() + reserved > stand.window => {
+        // Ollama would cut the conversation instead.
+        Ok(())
+            if seen.tokens() + reserved > stand.window
+                && (api != Some(Api::Ollama) || seen.body["truncate"] == false) =>
+        {
             stand.overflows += 1;
             fails(400, &format!("This model's maximum context length is {} tokens.", stand.window))
         }
@@ -201,6 +209,14 @@ async fn serve(State(stand): State<Arc<Mutex<Stand>>>, uri: Uri, headers: Header
     let (answer, length) = match step {
         Step::Answer(answer) => (answer, usize::MAX),
         Step::Cut(answer, length) => (answer, length),
+        Step::Raw(text) => return Response::new(text.into()),
+        Step::Stall => {
+            let comments = futures_util::stream::repeat(": keep-alive\n\n").then(async |comment| {
+                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+                Ok::<_, std::io::Error>(comment)
+            });
+            return Response::new(Body::from_stream(comments));
+        }
         Step::Http(status, body, wait) => {
             let response = Response::builder().status(status);
             let response = wait.into_iter().fold(response, |response, wait| response.header("retry-after", wait));

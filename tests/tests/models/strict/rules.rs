@@ -112,16 +112,27 @@ fn anthropic(seen: &Seen) -> Verdict {
 
 fn completions(seen: &Seen) -> Verdict {
     let body = &seen.body;
-    only(
-        body,
-        "model stream stream_options max_tokens max_completion_tokens reasoning_effort prompt_cache_key tools messages",
-    )?;
+    let maker = seen.path.split('/').nth(1).unwrap_or_default();
+    let own = match maker {
+        "mistral" => "reasoning_effort prompt_cache_key",
+        "deepseek" => "stream_options thinking",
+        "qwen" => "stream_options enable_thinking",
+        "openrouter" => "stream_options reasoning",
+        _ => "stream_options max_completion_tokens reasoning_effort prompt_cache_key",
+    };
+    only(body, &format!("model stream max_tokens tools messages {own}"))?;
+    match maker {
+        "mistral" => mistral(list(&body["messages"]))?,
+        "deepseek" => deepseek(list(&body["messages"]))?,
+        _ => {}
+    }
     require!(body["tools"].as_array().is_none_or(|tools| !tools.is_empty()), "tools: empty array");
     let mut open: Vec<&Value> = Vec::new();
     for message in list(&body["messages"]) {
         only(message, "role content tool_calls tool_call_id reasoning_content")?;
         if message["role"] == "tool" {
-            require!(message["content"].is_string(), "a tool message holds only text");
+            let is_text = list(&message["content"]).iter().all(|part| part["type"] == "text");
+            require!(is_text && !message["content"].is_null(), "a tool message holds only text");
             let at = open.iter().position(|id| **id == message["tool_call_id"]);
             open.remove(at.ok_or("a tool message must answer a preceding message with tool_calls")?);
             continue;
@@ -139,6 +150,22 @@ fn completions(seen: &Seen) -> Verdict {
         }
     }
     require!(open.is_empty(), "tool_calls must be followed by a tool message for each id");
+    Ok(())
+}
+
+fn mistral(messages: &[Value]) -> Verdict {
+    for pair in messages.windows(2) {
+        require!(pair[0]["role"] != "tool" || pair[1]["role"] != "user", "unexpected role user after role tool");
+    }
+    for id in messages.iter().flat_map(|message| list(&message["tool_calls"])).map(|call| text(&call["id"])) {
+        require!(id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()), "bad call id {id}");
+    }
+    Ok(())
+}
+
+fn deepseek(messages: &[Value]) -> Verdict {
+    let mut answers = messages.iter().filter(|message| message["role"] == "assistant");
+    require!(answers.all(|answer| answer["reasoning_content"].is_string()), "an answer lacks its thoughts");
     Ok(())
 }
 
@@ -189,8 +216,9 @@ fn gemini(seen: &Seen) -> Verdict {
         let (role, parts) = (text(&content["role"]), list(&content["parts"]));
         require!(["user", "model"].contains(&role) && !parts.is_empty(), "bad content {content}");
         let named = |key: &str| parts.iter().filter(|part| part[key].is_object()).collect::<Vec<_>>();
-        let answered: Vec<_> = named("functionResponse").iter().map(|part| &part["functionResponse"]["name"]).collect();
-        require!(answered == open, "the number of function responses must equal the number of function calls");
+        let ids = |key: &str| named(key).iter().map(|part| (&part[key]["id"], &part[key]["name"])).collect::<Vec<_>>();
+        require!(ids("functionResponse") == open, "each function call needs a response with its id and name");
+        require!(open.iter().all(|(id, _)| id.is_string()), "a function response has no id");
         require!(open.is_empty() || parts.len() == open.len(), "function responses must stand alone");
         let called = named("functionCall");
         if let Some(first) = called.first() {
@@ -206,14 +234,14 @@ fn gemini(seen: &Seen) -> Verdict {
             require!(part["text"] != "", "a text part is empty");
             require!(part["inlineData"].is_null() || is_base64(&part["inlineData"]["data"]), "invalid base64");
         }
-        (open, last_role) = (called.iter().map(|part| &part["functionCall"]["name"]).collect(), role);
+        (open, last_role) = (ids("functionCall"), role);
     }
     require!(last_role == "user", "the last turn must be the user's");
     Ok(())
 }
 
 fn ollama(body: &Value) -> Verdict {
-    only(body, "model stream options think tools messages")?;
+    only(body, "model stream truncate options think tools messages")?;
     for message in list(&body["messages"]) {
         require!(message["content"].is_string(), "cannot unmarshal content into a string");
         require!(list(&message["images"]).iter().all(is_base64), "illegal base64 data");

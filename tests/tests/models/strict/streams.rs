@@ -125,7 +125,7 @@ fn gemini(answer: &Answer, tokens: usize) -> Vec<Value> {
         halves(&answer.thought).into_iter().map(|half| json!({"text": half, "thought": true})).collect();
     parts.extend(halves(&answer.text).into_iter().map(|half| json!({"text": half})));
     for (index, (name, arguments)) in answer.calls.iter().enumerate() {
-        let call = json!({"name": name, "args": arguments});
+        let call = json!({"id": new_id("fc"), "name": name, "args": arguments});
         parts.push(if index == 0 {
             json!({"functionCall": call, "thoughtSignature": "c2lnbmVk"})
         } else {
