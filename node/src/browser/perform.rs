@@ -69,7 +69,8 @@ impl Chromium {
             ensure!(is_answered, "a dialog is open, so answer it first with the action `dialog`: {dialog}");
         }
 
-        let mut outcome = self.timed(Some(&page), limit, page.unless_dialog(act(&page, request))).await?;
+        // Boxed, since each wrapper would hold copies of a large future, and together they overflow the stack.
+        let mut outcome = self.timed(Some(&page), limit, page.unless_dialog(Box::pin(act(&page, request)))).await?;
         if changes_page(action) && self.traffic.within(limit, page.come_to_rest()).await.is_none() {
             page.change(|tab| tab.is_overdue = true);
         }
@@ -87,7 +88,7 @@ impl Chromium {
             }
             Ok(described.report)
         };
-        let mut report = self.timed(Some(&page), USUAL_LIMIT, describe).await?;
+        let mut report = self.timed(Some(&page), USUAL_LIMIT, Box::pin(describe)).await?;
         report.extend(outcome.report);
         report.extend(page.dialog().map(|dialog| ("dialog".to_owned(), dialog)));
         Ok(Outcome { report, ..outcome })

@@ -51,7 +51,7 @@ impl Browsers {
         gate: Option<Arc<dyn HostGate>>,
     ) -> Outcome {
         let stopping = self.stopping.lock().clone();
-        let outcome = stopping.run_until_cancelled(self.serve(session, setup, request, gate)).await;
+        let outcome = stopping.run_until_cancelled(Box::pin(self.serve(session, setup, request, gate))).await;
         let cut_off = "the browser was stopped during this call, which may have been done; `navigate` starts a new one";
         outcome.unwrap_or_else(|| Outcome::failure(cut_off))
     }

@@ -38,7 +38,9 @@ impl Site {
     pub async fn over_tls(&self) -> (String, String) {
         let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
         let key = rustls::pki_types::PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
-        let config = rustls::ServerConfig::builder().with_no_client_auth();
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let config = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let config = config.unwrap().with_no_client_auth();
         let config = config.with_single_cert(vec![own.cert.der().clone()], key.into()).unwrap();
         let (acceptor, plain) = (tokio_rustls::TlsAcceptor::from(Arc::new(config)), self.host.clone());
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
