@@ -8,6 +8,7 @@ mod client;
 mod macros;
 mod model;
 pub mod nodes;
+pub mod openclaw;
 pub mod peers;
 pub mod platforms;
 pub mod processes;

@@ -95,6 +95,12 @@ pub(crate) async fn open(url: &str, pin: Option<Fingerprint>) -> Result<Socket, 
             let said: String = body.lines().next().unwrap_or_default().chars().take(200).collect();
             Err(format!("HTTP {} {}", response.status(), said.escape_debug()))
         }
+        Err(tokio_tungstenite::tungstenite::Error::Io(error)) => {
+            Err(match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                Some(rustls::Error::General(problem)) => problem.clone(),
+                _ => error.to_string(),
+            })
+        }
         Err(error) => Err(error.to_string()),
     }
 }
@@ -133,7 +139,9 @@ impl ServerCertVerifier for Pinned {
     ) -> Result<ServerCertVerified, rustls::Error> {
         let (shown, pin) = (Fingerprint::of(certificate), self.pin);
         if shown != pin {
-            return Err(rustls::Error::General(format!("the certificate is {shown}, not the pinned {pin}")));
+            return Err(rustls::Error::General(format!(
+                "the certificate is {shown}, not the pinned {pin}; if it was replaced on purpose, pin the new one"
+            )));
         }
         Ok(ServerCertVerified::assertion())
     }

@@ -7,12 +7,10 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use openclaw_protocol::client::{Client, ClientError};
 use openclaw_protocol::dial::Fingerprint;
-use qrcode::render::unicode::Dense1x2;
-use qrcode::{EcLevel, QrCode};
 use serde_json::{Value, json};
 
 use super::Context;
-use super::output::{Output, local_time, print, table, text};
+use super::output::{Output, local_time, print, qr_code, table, text};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -53,7 +51,11 @@ enum Action {
     /// Give a node another name
     Rename { node: String, name: String },
     /// Replace a node's labels
-    Label { node: String, labels: Vec<String> },
+    Label {
+        node: String,
+        #[arg(value_delimiter = ',')]
+        labels: Vec<String>,
+    },
     /// Send one command to a node and print its result
     Invoke {
         /// A name, id or label
@@ -195,17 +197,10 @@ async fn invite(client: &mut Client, it: Invitation, out: Output) -> Result<()> 
             Value::Null => format!("`openclaw-supervisor nodes uninvite {}`", text(&invite["inviteId"])),
             at => local_time(at),
         };
-        let (picture, urls) = (picture(&code).unwrap_or_default(), text(&invite["urls"]));
+        let (picture, urls) = (qr_code(&code).unwrap_or_default(), text(&invite["urls"]));
         format!("{picture}On the other machine, run:\n\n  openclaw-node join {code}\n\nIt pairs {uses} with {urls}, until {until}. Keep it as you would a password.")
     });
     Ok(())
-}
-
-/// Black on white where that can be said, so that it scans on any terminal's background.
-fn picture(code: &str) -> Option<String> {
-    let image = QrCode::with_error_correction_level(code, EcLevel::L).ok()?.render::<Dense1x2>().build();
-    let (start, end) = if std::io::stdout().is_terminal() { ("\x1b[30;107m", "\x1b[0m") } else { ("", "") };
-    Some(image.lines().map(|line| format!("{start}{line}{end}\n")).collect::<String>() + "\n")
 }
 
 /// Machines that are not paired yet, and nodes that offer more than was approved.

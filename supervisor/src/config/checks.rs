@@ -74,12 +74,7 @@ impl Report<'_> {
 
     fn agents(&mut self, settings: &Settings) -> Result<()> {
         for agent in settings.agents.values() {
-            if agent.entry.node.is_some() {
-                self.warn(
-                    &agent.path.child("node"),
-                    "not supported, so this agent stays off rather than run on this machine",
-                );
-            } else if let Some(model) = &agent.model
+            if let Some(model) = &agent.model
                 && let Err(problem) = choice::named(settings, agent, model)
                 && !self.warnings.iter().chain(&settings.warnings).any(|warning| warning.ends_with(&problem))
             {

@@ -30,10 +30,8 @@ const OF_ANY_HOST: &[&str] = &["system.run", "system.run.prepare", "system.execA
 const OF_OUR_NODE: &[&str] = &["system.*", "agent.*", "browser.*", "file.*", "dir.*"];
 
 /// Denying the first denies the second, which does the same under a name of ours.
-#[rustfmt::skip]
-const SYNONYMS: &[(&str, &str)] = &[
-    ("system.run", "agent.*"), ("file.fetch", "file.read"), ("file.read", "file.fetch"), ("browser.proxy", "browser.*"),
-];
+const SYNONYMS: &[(&str, &str)] =
+    &[("system.run", "agent.*"), ("file.fetch", "file.read"), ("file.read", "file.fetch")];
 
 pub fn allows(gateway: &Gateway, is_ours: bool, command: &str) -> bool {
     let nodes = &gateway.nodes;

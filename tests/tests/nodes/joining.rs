@@ -94,7 +94,7 @@ async fn a_node_that_is_paired_by_hand_connects_by_itself() {
     invoke(&mut operator, "desk", "dir.list", json!({"path": "."})).await.unwrap();
 
     scene.cli(&["nodes", "rename", "desk", "study"]).await.ok();
-    scene.cli(&["nodes", "label", "study", "mac", "quiet"]).await.ok();
+    scene.cli(&["nodes", "label", "study", "mac,quiet"]).await.ok();
     assert_has(scene.cli(&["nodes", "rename", "study", "gateway"]).await.failure(), "cannot be a name");
     assert_has(scene.cli(&["nodes", "describe", "study"]).await.ok(), "mac, quiet");
     let id = home.cli(&["status", "--json"]).await.json()["nodeId"].take();
@@ -130,6 +130,7 @@ async fn a_supplied_certificate_is_served_and_a_wrong_one_stops_the_start() {
     home.cli(&["join", invite["code"].as_str().unwrap(), "--pair-only"]).await.ok();
     assert_eq!(home.cli(&["status", "--json"]).await.json()["tlsFingerprint"], fingerprint);
 
+    assert_has(scene.cli(&["nodes", "invite", "--expires", "100y"]).await.failure(), "ten years");
     let brief = scene.cli(&["nodes", "invite", "--host", "127.0.0.1", "--expires", "1s", "--code-only"]).await.ok();
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     assert_has(NodeHome::new(&scene, "slow").cli(&["join", &brief]).await.failure(), "has expired");

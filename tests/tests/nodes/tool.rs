@@ -105,6 +105,7 @@ async fn on_its_own_node_an_agent_gets_only_its_workspace() {
     let (supervisor, mut operator) = scene.run().await;
     let home = NodeHome::new(&scene, "box");
     let _node = home.start(&supervisor).await;
+    assert_lacks(scene.log(), "not supported");
     scene.write(home.work.join("app/ours"), "in the workspace");
     scene.write(home.work.join("theirs"), "of another project");
     std::os::unix::fs::symlink("../theirs", home.work.join("app/link")).unwrap();

@@ -1,61 +1,14 @@
 //! OpenClaw's own node host and gateway, each against our other half.
 
-use std::fs::{self, File};
-use std::path::Path;
-use std::process::Stdio;
-use std::time::Duration;
+use std::fs;
 
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use openclaw_protocol::client::{Client, Endpoint};
 use openclaw_tests::nodes::NodeHome;
-use openclaw_tests::{Operator, Scene, TOKEN, assert_has, connect_request, eventually, merge, peers};
-use serde_json::{Value, json};
-use tokio::process::{Child, Command};
+use openclaw_tests::openclaw::{OpenClaw, once_started};
+use openclaw_tests::{Operator, Scene, TOKEN, assert_has, connect_request, eventually};
+use serde_json::json;
 
 use crate::{audit_log, on_node, read};
-
-/// It starts processes of its own, so its whole group is ended.
-struct OpenClaw(Child, std::path::PathBuf);
-
-impl OpenClaw {
-    fn start(home: &Path, config: Value, arguments: &[&str]) -> Option<Self> {
-        let script = peers::program("openclaw")?;
-        let node = peers::installed("Node.js 24", peers::folder().join("bin/node24"))?;
-        let mut quiet = json!({"update": {"checkOnStart": false}, "discovery": {"mdns": {"mode": "off"}}});
-        merge(&mut quiet, config);
-        fs::create_dir_all(home.join(".openclaw")).unwrap();
-        fs::write(home.join(".openclaw/openclaw.json"), quiet.to_string()).unwrap();
-        let log = File::create(home.join("log")).unwrap();
-        let mut command = Command::new(node);
-        command.arg(script).args(arguments).current_dir(home).process_group(0).env_clear();
-        command.env("HOME", home).env("PATH", "/usr/bin:/bin").env("OPENCLAW_GATEWAY_TOKEN", TOKEN);
-        Some(Self(
-            command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap(),
-            home.join("log"),
-        ))
-    }
-}
-
-impl Drop for OpenClaw {
-    fn drop(&mut self) {
-        let _ = self.0.id().map(|id| killpg(Pid::from_raw(id.cast_signed()), Signal::SIGKILL));
-        if std::thread::panicking() {
-            eprintln!("---- OpenClaw's log ----\n{}", fs::read_to_string(&self.1).unwrap_or_default());
-        }
-    }
-}
-
-/// OpenClaw can take minutes to start on a busy machine.
-async fn once_started<T>(mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    for _ in 0..600 {
-        if let Some(value) = probe().await {
-            return value;
-        }
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
-    panic!("OpenClaw did not start");
-}
 
 #[tokio::test]
 #[ignore = "slow tier"]
@@ -64,7 +17,7 @@ async fn we_run_an_approved_command_on_its_node_host() {
     let (_supervisor, mut operator) = scene.run().await;
     let (home, port) = (scene.root.join("theirs"), scene.port.to_string());
     let arguments = ["node", "run", "--host", "127.0.0.1", "--port", &port, "--display-name", "theirs"];
-    let Some(_host) = OpenClaw::start(&home, json!({}), &arguments) else { return };
+    let Some(_host) = OpenClaw::start(&home, json!({}), &arguments, TOKEN) else { return };
     once_started(async || (operator.call("node.list", json!({})).await["nodes"][0]["connected"] == true).then_some(()))
         .await;
 
@@ -89,7 +42,7 @@ async fn our_node_runs_an_approved_command_for_its_gateway() {
         "agents": {"defaults": {"model": "mock/m1", "skipBootstrap": true}},
         "plugins": {"enabled": false},
     });
-    let start = || OpenClaw::start(&scene.root.join("theirs"), config.clone(), &["gateway", "run"]);
+    let start = || OpenClaw::start(&scene.root.join("theirs"), config.clone(), &["gateway", "run"], TOKEN);
     let Some(mut gateway) = start() else { return };
     let url = format!("ws://127.0.0.1:{}", scene.port);
     let mut connect = connect_request(&["operator.admin", "operator.approvals"]);
@@ -99,7 +52,7 @@ async fn our_node_runs_an_approved_command_for_its_gateway() {
     let endpoint = || Endpoint { url: url.clone(), connect: connect.clone(), device: None };
     let connect = async || {
         // On a busy machine it can miss a deadline of its own while it starts.
-        if gateway.0.try_wait().unwrap().is_some() {
+        if gateway.has_exited() {
             gateway = start().unwrap();
         }
         Client::connect(endpoint()).await.ok()

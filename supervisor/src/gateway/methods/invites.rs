@@ -19,6 +19,7 @@ use crate::store::Tx;
 use crate::store::nodes::{self, Invite};
 
 const SINGLE_USE_SECONDS: u64 = 600;
+const MAX_SECONDS: u64 = 3653 * 24 * 3600;
 
 pub fn register(methods: &mut Methods) {
     methods.add("node.invite.create", Scope::Admin, create);
@@ -54,7 +55,8 @@ struct Revoke {
 async fn create(call: Call, params: Create) -> Result<Value> {
     let invalid = WireError::invalid;
     ensure!(!(params.reusable && params.name.is_some()), invalid("a reusable code cannot give every node one name"));
-    ensure!(params.ttl_seconds != Some(0), invalid("the code must last at least a second"));
+    let is_sane = params.ttl_seconds.is_none_or(|seconds| (1..=MAX_SECONDS).contains(&seconds));
+    ensure!(is_sane, invalid("a code lasts from a second to ten years; a reusable one needs no end"));
     params.name.iter().try_for_each(|name| pairing::check_name(name))?;
     pairing::check_labels(&params.labels)?;
     let (urls, tls_fingerprint) = addresses(&call, &params).await?;
