@@ -1,5 +1,6 @@
 //! A live connection to a server, over any transport.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use rmcp::service::{
     ClientInitializeError, NotificationContext, PeerRequestOptions, RunningService, RxJsonRpcMessage, TxJsonRpcMessage,
 };
 use rmcp::transport::Transport as Carrier;
+use rmcp::transport::streamable_http_client::StreamableHttpError;
 use rmcp::{ClientHandler, ClientLifecycleMode, ClientServiceExt, Peer, RoleClient, ServiceError};
 use serde_json::{Map, Value, json};
 use tokio::sync::Notify;
@@ -86,10 +88,25 @@ async fn greet(carrier: impl Carrier<RoleClient> + 'static, greeting: &ClientLif
     let listener = Listener::default();
     let carrier = Watched(carrier, listener.closed.clone().drop_guard());
     Box::pin(listener.serve_with_lifecycle(carrier, greeting.clone())).await.map_err(|error| match error {
-        ClientInitializeError::TransportError { error, .. } => Error::from_boxed(error.error),
+        ClientInitializeError::TransportError { error, .. } => carrier_error(error.error),
         ClientInitializeError::ConnectionClosed(_) => anyhow!("it closed the connection before it was ready"),
         error => error.into(),
     })
+}
+
+/// The SDK's words for these leave out the cause or the fix.
+fn carrier_error(error: Box<dyn std::error::Error + Send + Sync>) -> Error {
+    match error.downcast::<StreamableHttpError<reqwest::Error>>().map(|error| *error) {
+        Ok(StreamableHttpError::Client(error)) => error.without_url().into(),
+        Ok(StreamableHttpError::AuthRequired(_)) => {
+            anyhow!("it answered 401. Give it a valid token in its headers; OAuth is not supported")
+        }
+        Ok(error) => error.into(),
+        Err(error) if error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe) => {
+            anyhow!("it closed the connection")
+        }
+        Err(error) => Error::from_boxed(error),
+    }
 }
 
 /// A stdio server is left in `process`, which can explain a failure.
@@ -222,7 +239,7 @@ pub(super) async fn call(
         Err(ServiceError::Timeout { .. }) => Err(late()),
         Err(ServiceError::McpError(error)) => Err(anyhow!("{}", error.message)),
         Err(ServiceError::TransportClosed) => Err(anyhow!("it stopped during the call, which may have taken effect")),
-        Err(ServiceError::TransportSend(error)) => Err(Error::from_boxed(error.error)),
+        Err(ServiceError::TransportSend(error)) => Err(carrier_error(error.error)),
         Err(error) => Err(error.into()),
     }
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Error, Result, anyhow};
-use openclaw_node::{AgentLaunch, Cell, CellNetwork, CellSpec, SandboxSettings, WorkspaceAccess};
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use openclaw_node::{AgentLaunch, Cell, CellNetwork, CellSpec, Machine, SandboxSettings, WorkspaceAccess};
 use parking_lot::Mutex;
 use rmcp::RoleClient;
 use rmcp::transport::Transport;
@@ -56,7 +56,7 @@ impl Process {
             ..AgentLaunch::default()
         };
         let (spec, args) = (spec.clone(), launch.args.clone());
-        let cell = tokio::task::spawn_blocking(move || machine.cell(cell_spec(&settings, &spec, &args))).await??;
+        let cell = tokio::task::spawn_blocking(move || make_cell(&machine, &settings, &spec, &args)).await??;
         let mut child = cell.launch(launch).await.map_err(|error| match error {
             openclaw_node::Error::ProgramNotFound(_) if command.contains(' ') => {
                 anyhow!("its command {command:?} was not found. Arguments belong in args")
@@ -99,8 +99,13 @@ impl Process {
         if !said.is_empty() {
             text += &format!(". Its last error output:\n{said}");
         }
-        for hint in self.cell.explain(&said) {
-            text += &format!("\nSandbox (each server has its own, under mcp.servers): {hint}");
+        for refusal in self.cell.explain("") {
+            text += &format!("\nIts sandbox: {refusal}");
+        }
+        // The cell's own advice is for an agent, and names tools that a server does not have.
+        if !self.cell.explain(&said).is_empty() {
+            text += "\nThe sandbox may have stopped it. Its entry in mcp.servers takes sandbox.read, .write, .hosts \
+                and .workspaceAccess.";
         }
         anyhow!(text)
     }
@@ -121,6 +126,16 @@ fn meter(flooded: CancellationToken) -> impl FnMut(&[u8]) + Send + Unpin {
 }
 
 /// Blocks.
+fn make_cell(machine: &Machine, settings: &Settings, spec: &Spec, args: &[String]) -> Result<Cell> {
+    let cell_spec = cell_spec(settings, spec, args);
+    let Some(cwd) = spec.entry.cwd.as_ref().filter(|_| spec.workspace.is_none()) else {
+        return Ok(machine.cell(cell_spec)?);
+    };
+    // The cell would make it.
+    ensure!(cell_spec.workspace.is_dir(), "its cwd {cwd:?} is not a folder");
+    machine.cell(cell_spec).with_context(|| format!("its sandbox cannot be made around the cwd {cwd:?}"))
+}
+
 fn cell_spec(settings: &Settings, spec: &Spec, args: &[String]) -> CellSpec {
     let identity = Sha256::digest(format!("{:?}", (&spec.name, spec.is_configured, &spec.workspace)));
     let name = format!("{}-{}", catalog::prefix(&spec.name), hex::encode(&identity[..6]));

@@ -7,7 +7,7 @@ mod faults;
 mod presets;
 mod scripted;
 
-use openclaw_tests::{Scene, Supervisor, processes};
+use openclaw_tests::{PATIENCE, Scene, Supervisor, peers, processes};
 use serde_json::{Value, json};
 
 const AGENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/servers/acp-agent.mjs");
@@ -16,8 +16,8 @@ const AGENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/servers/acp-agent.mjs"
 fn outside_server() -> Value {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/servers/mcp-server.mjs");
     json!({"mcp": {"servers": {"odd": {
-        "command": "node", "args": [script], "toolFilter": {"include": ["cat"]}, "sandbox": {"workspaceAccess": "ro"},
-        "connectionTimeoutMs": openclaw_tests::PATIENCE.as_millis(),
+        "command": peers::folder().join("bin/node"), "args": [script], "toolFilter": {"include": ["cat"]},
+        "sandbox": {"workspaceAccess": "ro"}, "connectionTimeoutMs": PATIENCE.as_millis(),
     }}}})
 }
 

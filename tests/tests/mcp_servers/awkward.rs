@@ -239,11 +239,22 @@ async fn the_list_says_why_a_server_fails_each_time_and_tries_it_again() {
         "crash": entry(json!({"args": [SERVER, "crash"]})),
         "joined": {"command": "node server.js"},
         "late": entry(json!({"command": late, "toolFilter": {"include": ["cat"]}})),
+        "down": {"url": format!("http://127.0.0.1:{}/mcp", Scene::free_port())},
+        "typo": entry(json!({"cwd": "~/nowhere"})),
+        "nosy": {"command": "ls", "args": [scene.workspace]},
     })));
     let _supervisor = scene.start().await;
     for _ in 0..3 {
         let listed = scene.cli(&["mcp", "list", "--json"]).await.json()["servers"].take();
-        for (index, told) in ["no database", "Arguments belong in args", "was not found"].into_iter().enumerate() {
+        let causes = [
+            "no database",
+            "Arguments belong in args",
+            "was not found",
+            "Connection refused",
+            "its cwd \\\"~/nowhere\\\" is not a folder",
+            "and .workspaceAccess",
+        ];
+        for (index, told) in causes.into_iter().enumerate() {
             assert_eq!(listed[index]["state"], "failed");
             assert_has(&listed[index]["error"], told);
         }
