@@ -79,6 +79,9 @@ pub struct Delegate {
     pub tools: Vec<Vec<String>>,
     /// How many subagents deep it is.
     pub depth: u32,
+    /// Where a job or hook sends its answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_to: Option<crate::schedule::Recipient>,
 }
 
 /// A place in a chat, and the account that speaks there.
@@ -142,7 +145,14 @@ impl Origin {
     pub fn delegate(&self, name: String, agent: Option<&str>, tools: Option<Vec<String>>) -> Delegate {
         let mut delegate = match self {
             Self::Delegate(delegate) => Delegate { name, ..(**delegate).clone() },
-            _ => Delegate { name, principal: self.clone(), agents: Vec::new(), tools: Vec::new(), depth: 0 },
+            _ => Delegate {
+                name,
+                principal: self.clone(),
+                agents: Vec::new(),
+                tools: Vec::new(),
+                depth: 0,
+                reply_to: None,
+            },
         };
         let further = agent.filter(|agent| !delegate.agents.iter().any(|known| known == agent));
         delegate.agents.extend(further.map(str::to_owned));

@@ -17,6 +17,8 @@ use crate::config::Settings;
 use crate::inbox::{Envelope, Origin, TurnOptions};
 use crate::store::{Tx, schedule};
 
+/// As a delegate, and in `budget.jobs`.
+pub const NAME: &str = "heartbeat";
 const FILE: &str = "HEARTBEAT.md";
 const ALL_CLEAR: &str = "HEARTBEAT_OK";
 /// Models add a remark to the all-clear. One that is longer than this is news.
@@ -136,7 +138,7 @@ async fn run(app: Arc<App>, agent: String, beat: HeartbeatSettings, instant: Mil
     let purpose = Purpose::Heartbeat(beat.recipient(&settings));
     let work = Work { run_id: format!("{prefix}{instant}"), session, is_throwaway, purpose };
     let envelope = text.map(|text| {
-        let origin = Origin::config().delegate("heartbeat".into(), None, None).into();
+        let origin = Origin::config().delegate(NAME.into(), None, None).into();
         let light_context = beat.light_context == Some(true);
         Envelope {
             timeout_ms: Some(u64::from(beat.timeout_seconds.map_or(DEFAULT_TIMEOUT_SECONDS, u32::from)) * 1000),

@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::firing::Firing;
+use super::recipient::Mode;
 use super::{Awaits, Recipient, heartbeat, held, runs};
 use crate::app::App;
 use crate::clock::{self, Millis};
 use crate::events::Topic;
-use crate::inbox::{self, Envelope, Outcome, Status};
+use crate::inbox::{self, Envelope, Origin, Outcome, Status};
 use crate::lanes::QueueMode;
 use crate::store::inbox::Received;
 use crate::store::{self, Tx, schedule, sessions};
@@ -67,6 +68,12 @@ pub fn begin(app: &Arc<App>, tx: &Tx, work: &Work, mut envelope: Envelope, wake:
     // It neither joins nor interrupts a turn, whatever the session has chosen for people's messages.
     envelope.queue_mode.get_or_insert(QueueMode::Followup);
     envelope.kept = true;
+    if let Origin::Delegate(delegate) = &mut envelope.origin {
+        delegate.reply_to = Some(match &work.purpose {
+            Purpose::Job(firing) => firing.job.spec.delivery.recipient(),
+            Purpose::Heartbeat(to) | Purpose::Event(to) => to.clone(),
+        });
+    }
     if waits {
         schedule::open_work(tx, work, &envelope, Some(Awaits::Heartbeat))
     } else {
@@ -128,6 +135,14 @@ pub fn settled(app: &Arc<App>, tx: &Tx, messages: &[Received], outcome: &Outcome
         }
     }
     Ok(())
+}
+
+/// For a turn that follows the run, on a subagent's result. A webhook takes only runs, so a chat stands in for it.
+pub fn answered_late(app: &Arc<App>, tx: &Tx, message: &Received, outcome: &Outcome) -> Result<()> {
+    let Some(delegate) = message.envelope.origin.as_delegate() else { return Ok(()) };
+    let to = delegate.reply_to.clone().filter(|to| to.mode != Mode::Webhook).unwrap_or_default();
+    let reply = if delegate.name == heartbeat::NAME { heartbeat::news(&outcome.text) } else { &outcome.text };
+    report(app, tx, message, &to, outcome, reply)
 }
 
 fn report(app: &Arc<App>, tx: &Tx, message: &Received, to: &Recipient, outcome: &Outcome, reply: &str) -> Result<()> {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::task::{Delivery, Notify, State, Task};
 use crate::app::App;
-use crate::inbox::{self, Envelope, Origin, Outcome, Status};
+use crate::inbox::{self, Envelope, Origin, Outcome};
 use crate::lanes::QueueMode;
 use crate::store::Tx;
 use crate::store::inbox::Received;
@@ -69,12 +69,8 @@ pub fn change(app: &Arc<App>, tx: &Tx, task: &Task) -> Result<()> {
 pub fn forward_late_answer(app: &Arc<App>, tx: &Tx, messages: &[Received], outcome: &Outcome) -> Result<()> {
     let is_jobs =
         |message: &&Received| message.envelope.origin.as_delegate().is_some_and(|delegate| delegate.depth == 0);
-    let text = delivery::without_silence(&outcome.text);
-    let is_news = !text.is_empty() && outcome.status != Status::Aborted && !outcome.has_code(Outcome::BUDGET);
     match messages.first().filter(is_jobs) {
-        Some(first) if is_news && messages.iter().all(is_result) => {
-            tell(app, tx, &first.envelope.origin, text.to_owned()).map(drop)
-        }
+        Some(first) if messages.iter().all(is_result) => crate::schedule::work::answered_late(app, tx, first, outcome),
         _ => Ok(()),
     }
 }

@@ -146,6 +146,26 @@ async fn results_approvals_and_failures_reach_their_chats() {
 }
 
 #[tokio::test]
+async fn an_answer_after_the_run_follows_the_jobs_delivery() {
+    let stage = Stage::start(telegram().await, json!({})).await;
+    let mut operator = stage.supervisor().operator().await;
+    let group = json!({"channel": "telegram", "to": stage.platform.group_id()});
+    for delivery in [json!({"mode": "none"}), group] {
+        // The subagent waits for its approval until the run is over.
+        let spawn = format!("CALL: sessions_spawn {}", json!({"task": "RUN: touch made"}));
+        let id = add(&mut operator, turn(&spawn), json!({"delivery": delivery})).await;
+        let session = run(&mut operator, &id).await["sessionKey"].as_str().unwrap().to_owned();
+        let approval = operator.approval().await;
+        operator.answer(&approval, "allow-once").await;
+        let answered = async || operator.history(&session, "assistant").await.pop().filter(|it| it.contains("Go on"));
+        eventually("the late answer", answered).await;
+    }
+    stage.sees(Place::Group, "Go on with your work").await;
+    stage.drained().await;
+    assert_eq!((stage.count(Place::Group, "Go on").await, stage.count(ALICE, "Go on").await), (1, 0));
+}
+
+#[tokio::test]
 async fn openclaws_own_cli_adds_lists_runs_and_removes() {
     let Some(script) = peers::program("openclaw") else { return };
     let Some(node) = peers::installed("Node.js 24", peers::folder().join("bin/node24")) else { return };
