@@ -21,7 +21,7 @@ use tokio::time::timeout;
 use self::relay::Relay;
 use crate::child::Child;
 use crate::failure::{excerpt, model_failure, resume_lost};
-use crate::{AgentSpec, CliSettings, Failure, FailureKind, Launcher, SystemPromptWhen, ToolSpec};
+use crate::{AgentSpec, ChildSpec, CliSettings, Failure, FailureKind, Launcher, SystemPromptWhen, ToolSpec};
 
 /// Adapters start a second program behind their own, and `npx` may have to fetch both.
 const START_DEADLINE: Duration = Duration::from_secs(120);
@@ -57,8 +57,7 @@ impl Acp {
         let server = (!spec.tools.is_empty()).then(|| relay::program(&spec.state_dir));
         let (mut command, setup) = presets::build(spec, settings, server.as_deref())?;
         command.fresh_files.extend(server.map(relay::install));
-        check_workspace(&command.program, spec, settings, &*launcher).await?;
-        let child = Child::launch(&*launcher, command, presets::install(settings.preset)).await?;
+        let child = launch(&*launcher, command, spec, settings).await?;
         let has_no_place = settings.preset.is_none() && settings.system_prompt_arg.is_none();
         let system_prompt = Some((spec.system_prompt.clone(), settings.system_prompt_when));
         let mut acp = Self {
@@ -209,18 +208,30 @@ impl Acp {
 }
 
 /// Refuses a workspace whose files would let the agent act past the caller, unless the settings trust it.
-async fn check_workspace(
-    program: &str,
+async fn launch(
+    launcher: &dyn Launcher,
+    command: ChildSpec,
     spec: &AgentSpec,
     settings: &CliSettings,
-    launcher: &dyn Launcher,
-) -> Result<(), Failure> {
+) -> Result<Child, Failure> {
+    let (program, install) = (command.program.clone(), presets::install(settings.preset));
     let obeyed = settings.preset.map(Preset::workspace_settings).unwrap_or_default();
     if obeyed.is_empty() || settings.trust_workspace {
-        return Ok(());
+        return Child::launch(launcher, command, install).await;
     }
-    let found = files::find(launcher, &spec.cwd, obeyed).await.map_err(|why| Failure::new(FailureKind::Other, why))?;
-    let Some(file) = found else { return Ok(()) };
+    let look = || files::find(launcher, &spec.cwd, obeyed);
+    let file = match look().await {
+        Ok(None) => return Child::launch(launcher, command, install).await,
+        Ok(Some(file)) => file,
+        // A machine may run companions only beside their agent. It is sent nothing until this is settled.
+        Err(_) => {
+            let child = Child::launch(launcher, command, install).await?;
+            match look().await.map_err(|why| Failure::new(FailureKind::Other, why))? {
+                Some(file) => file,
+                None => return Ok(child),
+            }
+        }
+    };
     let message = format!(
         "`{program}` would obey {}, which can make it start programs unasked. Remove that file, or set \
          trustWorkspace: true for this backend under agents.defaults.cliBackends.",

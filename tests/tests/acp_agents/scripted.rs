@@ -4,7 +4,7 @@ use openclaw_tests::nodes::NodeHome;
 use openclaw_tests::{Operator, Scene, assert_has, assert_lacks, processes};
 use serde_json::{Value, json};
 
-use crate::{agent_processes, audit, outside_server, scripted};
+use crate::{AGENT, agent_processes, audit, outside_server, scripted};
 
 async fn state(operator: &mut Operator) -> Value {
     let reply = operator.ask("STATE").await;
@@ -209,4 +209,18 @@ async fn it_calls_an_outside_mcp_server_through_the_gate() {
     assert_has(operator.ask_and_answer(call, "allow-once").await.1, "from outside");
     assert_has(operator.ask_and_answer(call, "deny").await.1, "Denied");
     assert_eq!(audit(&scene).await, ["odd__cat allowed by person", "odd__cat denied by person"]);
+}
+
+#[tokio::test]
+async fn a_node_with_rules_of_its_own_still_has_the_workspace_checked_for_a_preset() {
+    let mut scene = scripted(json!({"preset": "gemini"})).await;
+    scene.configure(json!({"agents": {"entries": {"main": {"node": "lab", "workspace": "app"}}}}));
+    let node = NodeHome::new(&scene, "lab");
+    node.configure(json!({"agents": [AGENT], "exec": {"deny": ["mkdir"]}}));
+    let settings = scene.write(node.work.join("app/.gemini/settings.json"), "{}");
+    let (supervisor, mut operator) = scene.run().await;
+    let _running = node.start(&supervisor).await;
+    assert_has(operator.ask_in_vain("hello").await, &format!("would obey {}", settings.display()));
+    std::fs::remove_file(settings).unwrap();
+    assert_eq!(operator.ask("hello").await, "ECHO: hello");
 }
