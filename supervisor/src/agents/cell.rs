@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use openclaw_node::{CellNetwork, CellSpec, Machine, MachineSetup, Protection};
+use openclaw_node::{CellNetwork, CellSpec, Machine, MachineSetup, Protection, remove_beneath};
 use sha2::{Digest, Sha256};
 
 use crate::config::{Agent, Settings};
@@ -91,7 +91,9 @@ pub fn guest_folder(name: &str) -> String {
 
 pub async fn remove_session_folders(home: &Home, session: &Session) {
     let folder = session_folder(home, &session.uuid);
-    match tokio::fs::remove_dir_all(&folder).await {
+    let (sessions, name) = (session_folder(home, ""), session.uuid.clone());
+    let removed = tokio::task::spawn_blocking(move || remove_beneath(&sessions, name)).await;
+    match removed.unwrap_or_else(|fault| Err(fault.into())) {
         Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
             tracing::warn!("cannot remove {}: {error}", folder.display())
         }
