@@ -3,8 +3,8 @@
 use openclaw_protocol::client::{Client, Endpoint};
 use openclaw_tests::nodes::NodeHome;
 use openclaw_tests::openclaw::{OpenClaw, once_started};
-use openclaw_tests::{Operator, Scene, TOKEN, assert_has, connect_request};
-use serde_json::json;
+use openclaw_tests::{Operator, Scene, TOKEN, assert_has, connect_request, merge, peers};
+use serde_json::{Value, json};
 
 use crate::{cause, invoke, told};
 
@@ -79,6 +79,20 @@ async fn our_node_pairs_with_openclaws_gateway_and_answers() {
     operator.call("node.pair.approve", json!({"requestId": request["requestId"]})).await;
     let which = |key: &str| json!({"nodeId": request["nodeId"], "command": "system.which", "params": {"bins": ["sh"]}, "idempotencyKey": key});
     assert!(operator.call("node.invoke", which("first")).await["payload"]["bins"]["sh"].is_string());
+
+    if peers::installed("chromium", "/usr/bin/chromium".into()).is_some() {
+        let mut browse = async |method: &str, path: &str, body: Value| {
+            let mut call = json!({"method": method, "path": path, "body": body, "timeoutMs": 100_000});
+            merge(&mut call, json!({"target": "node", "node": request["nodeId"]}));
+            operator.call("browser.request", call).await
+        };
+        assert_eq!(browse("POST", "/tabs/open", json!({"url": "about:blank"})).await["targetId"], "t1");
+        browse("POST", "/act", json!({"kind": "evaluate", "fn": "document.body.innerHTML = '<button>Go</button>'"}))
+            .await;
+        assert_has(&browse("GET", "/snapshot", Value::Null).await["snapshot"], "Go");
+        let shot = browse("POST", "/screenshot", json!({})).await;
+        assert!(std::fs::read(shot["path"].as_str().unwrap()).unwrap().starts_with(b"\x89PNG"));
+    }
 
     // The token that it was issued is enough from then on.
     assert!(node.terminate().await.success());
