@@ -54,7 +54,18 @@ async fn a_looping_job_stops_at_its_budget() {
     stage.scene.configure(priced());
     stage.scene.configure(unasked(json!({"budget": {"jobs": {"*": {"monthly": {"cost": 5}}}}})));
     let mut stage = stage.started().await;
-    let add = ["cron", "add", "--every", "1s", "--no-deliver", "--message", "RUN: echo ran >> log", "--json"];
+    let add = [
+        "cron",
+        "add",
+        "--name",
+        "loop",
+        "--every",
+        "1s",
+        "--no-deliver",
+        "--message",
+        "RUN: echo ran >> log",
+        "--json",
+    ];
     let id = stage.scene.cli(&add).await.json()["id"].as_str().unwrap().to_owned();
 
     // A run takes two calls, so the third is ended before its command.
