@@ -60,18 +60,27 @@ impl Tenant<'_> {
         let network = self.hosts.clone().map_or(CellNetwork::Listed, |hosts| CellNetwork::Gated(hosts));
         let prepended =
             agent.entry.tools.exec.path_prepend.as_ref().or(settings.config.tools.exec.path_prepend.as_ref());
-        let mut spec = CellSpec {
-            main_session: self.session.key.is_main(),
-            path_prepend: prepended.into_iter().flatten().map(PathBuf::from).collect(),
-            ..cell_spec(&settings, agent, &self.profile, &self.session.uuid, network)
-        };
-        if self.profile == Profile::Owner && !self.session.setup.lent_to.is_empty() {
-            spec.home.set_file_name(format!("home-for-{}", self.session.setup.lent_to.join("+")));
-        }
+        let path_prepend = prepended.into_iter().flatten().map(PathBuf::from).collect();
         let (machine, subfolder) = (self.app.machine.clone(), self.subfolder());
-        let cell = spawn_blocking(move || machine.cell_at(spec, subfolder.as_deref())).await??;
-        cell.add_variables(crate::skills::environment(&settings, agent, &self.profile));
-        Ok(Place::Here(cell))
+        let (agent, profile, session) = (Agent::clone(agent), self.profile.clone(), Session::clone(self.session));
+        // Finding the skills reads and copies files.
+        let open = move || {
+            let mut spec = CellSpec {
+                main_session: session.key.is_main(),
+                path_prepend,
+                ..cell_spec(&settings, &agent, &profile, &session.uuid, network)
+            };
+            let borrowers = &session.setup.lent_to;
+            if profile == Profile::Owner && !borrowers.is_empty() {
+                spec.home.set_file_name(format!("home-for-{}", borrowers.join("+")));
+            }
+            let cell = machine.cell_at(spec, subfolder.as_deref())?;
+            if borrowers.iter().all(|id| crate::skills::may_have_any(&settings, id)) {
+                cell.add_variables(crate::skills::environment(&settings, &agent, &profile));
+            }
+            anyhow::Ok(Place::Here(cell))
+        };
+        spawn_blocking(open).await?
     }
 
     pub(super) fn subfolder(&self) -> Option<PathBuf> {

@@ -45,7 +45,7 @@ impl Rules<'_> {
         skills
     }
 
-    fn chosen(&self) -> Option<&[String]> {
+    pub fn chosen(&self) -> Option<&[String]> {
         self.agent.entry.skills.as_deref().or(self.settings.config.agents.defaults.skills.as_deref())
     }
 

@@ -70,7 +70,7 @@ async fn obtain(settings: &Settings, agent: &Agent, source: &str) -> Result<Cont
     } else if let Some((url, revision)) = repository(source) {
         git_archive(&url, revision).await?
     } else {
-        bail!("there is no such folder or file, and it is no git URL");
+        bail!("there is no such folder or file, and it is no git URL; a repository on GitHub is git:OWNER/REPO");
     };
     spawn_blocking(move || Contents::of_archive(&archive)).await?
 }

@@ -64,6 +64,11 @@ pub fn readable(settings: &Settings, agent: &Agent, profile: &Profile) -> Vec<Pa
     shelved.filter(|shelved| shelved.grant.is_some()).map(|shelved| shelved.folder).collect()
 }
 
+/// Whether no list limits the skills of the agent `id`. Only such a one may get another's variables through a subagent.
+pub fn may_have_any(settings: &Settings, id: &str) -> bool {
+    settings.agent(id).is_ok_and(|agent| Rules { settings, agent, profile: &Profile::Owner }.chosen().is_none())
+}
+
 /// The variables that the config gives this agent's skills.
 pub fn environment(settings: &Settings, agent: &Agent, profile: &Profile) -> BTreeMap<String, String> {
     if settings.config.skills.entries.is_empty() {

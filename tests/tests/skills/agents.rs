@@ -120,6 +120,23 @@ async fn an_agent_cannot_rewrite_its_skill_to_get_the_variables_of_another() {
 }
 
 #[tokio::test]
+async fn an_agent_with_a_list_gets_no_variables_through_a_subagent() {
+    let scene = Scene::new(json!({
+        "tools": {"exec": {"security": "full"}},
+        "skills": {"entries": {"bank": {"env": {"PIN": "4711"}}}},
+        "agents": {"entries": {"main": {}, "limited": {"skills": []}, "teller": {}}},
+    }))
+    .await;
+    skill(&scene, scene.state.join("skills/bank"), "x", "", "");
+    let (_supervisor, mut operator) = scene.run().await;
+    for (agent, pin) in [("limited", "none"), ("main", "4711")] {
+        let order = json!({"agentId": "teller", "task": format!("RUN: echo {agent}=${{PIN-none}}")});
+        operator.ask_in(&format!("agent:{agent}:main"), &format!("CALL: sessions_spawn {order}")).await;
+        scene.model.hears(&format!("{agent}={pin}")).await;
+    }
+}
+
+#[tokio::test]
 async fn an_agent_on_a_node_gets_the_instructions_there_and_others_hear_of_nodes_once_there_is_one() {
     let scene = Scene::new(json!({"agents": {"entries": {"main": {}, "away": {"node": "lab"}}}})).await;
     let (supervisor, mut operator) = scene.run().await;
