@@ -75,7 +75,7 @@ impl Home {
             .append(true)
             .open(&path)
             .with_context(|| format!("cannot open {}", path.display()))?;
-        match file.try_lock() {
+        match openclaw_node::lock_patiently(&file) {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => bail!(
                 "another supervisor (process {}) is already running on {}. Stop it, or set OPENCLAW_SUPERVISOR_HOME to another folder",

@@ -158,7 +158,7 @@ fn dialer(host: &Host, code: Option<JoinCode>, impatient: bool, options: &Option
 
 fn status(home: &Home, as_json: bool) -> Result<()> {
     let (config, pairing, id) = (home.load_config()?, Pairing::read(&home.state)?, home.key()?.map(|key| key.id()));
-    let running = home.state.is_dir() && home.lock()?.is_none();
+    let running = home.state.is_dir() && home.lock(std::fs::File::try_lock)?.is_none();
     let (url, pin) = pairing.map_or((None, None), |pairing| (pairing.urls.into_iter().next(), pairing.tls_fingerprint));
     let sandbox = openclaw_sandbox::probe().under(config.sandbox.ceiling.unwrap_or_default());
     if as_json {

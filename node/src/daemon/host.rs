@@ -47,7 +47,7 @@ impl Host {
             .create(&home.state)
             .and_then(|()| fs::set_permissions(&home.state, Permissions::from_mode(0o700)))
             .with_context(|| format!("cannot make the private folder {}", home.state.display()))?;
-        let Some(lock) = home.lock()? else {
+        let Some(lock) = home.lock(crate::lock_patiently)? else {
             bail!(
                 "another node is already running on {}. Stop it, or set OPENCLAW_NODE_HOME to another folder",
                 home.state.display()
@@ -126,11 +126,11 @@ impl Home {
     }
 
     /// `None` while another process holds it. The kernel drops it when its holder dies.
-    pub fn lock(&self) -> Result<Option<File>> {
+    pub fn lock(&self, take: fn(&File) -> Result<(), TryLockError>) -> Result<Option<File>> {
         let path = self.state.join(LOCK_FILE);
         let file = File::options().create(true).append(true).open(&path);
         let file = file.with_context(|| format!("cannot open {}", path.display()))?;
-        match file.try_lock() {
+        match take(&file) {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => bail!("cannot lock {}: {error}", path.display()),

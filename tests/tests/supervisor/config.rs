@@ -92,7 +92,7 @@ async fn both_generations_load_and_what_is_ignored_is_named() {
         .iter()
         .map(|line| line.as_str().unwrap().split(": ").nth(1).unwrap())
         .collect();
-    assert_eq!(settings, ["agents.defaults.memorySearch", "models.providers.spare.apiKey"]);
+    assert_eq!(settings, ["agents.defaults.memorySearch.apiKey", "models.providers.spare.apiKey"]);
 
     let port = scene.port.to_string();
     let mut scene = scene;
