@@ -25,6 +25,7 @@ use crate::mcp::Servers;
 use crate::memory::Memories;
 use crate::models::Models;
 use crate::nodes::Nodes;
+use crate::page::Links;
 use crate::places::Places;
 use crate::schedule::Schedule;
 use crate::store::Store;
@@ -44,6 +45,7 @@ pub struct App {
     pub chats: Chats,
     pub deliveries: Deliveries,
     pub nodes: Nodes,
+    pub page_links: Links,
     pub places: Places,
     pub browser: Browsers,
     pub mcp: Servers,
@@ -75,6 +77,7 @@ impl App {
             chats: Chats::default(),
             deliveries: Deliveries::default(),
             nodes: Nodes::default(),
+            page_links: Links::default(),
             places: Places::default(),
             browser: Browsers::default(),
             mcp: Servers::default(),

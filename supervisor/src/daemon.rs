@@ -1,10 +1,11 @@
 //! Starting up, saying what was found, and stopping.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
+use nix::sys::stat::{FileStat, SFlag, fstat};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -14,6 +15,7 @@ use crate::config::{self, AuthMode, Settings};
 use crate::events::Topic;
 use crate::gate::Grants;
 use crate::home::{Home, create_private_dir};
+use crate::page::Reach;
 use crate::store::{Store, Tx};
 use crate::{approvals, gateway, inbox, sessions};
 
@@ -22,13 +24,8 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 type Start = fn(&Arc<App>, &Tx) -> Result<()>;
 /// Each takes up what it had stored, in the commit that recovers the inbox.
-const PARTS: &[Start] = &[
-    crate::nodes::start,
-    crate::places::start,
-    crate::editors::start,
-    crate::schedule::start,
-    crate::hooks::start,
-];
+const PARTS: &[Start] =
+    &[crate::nodes::start, crate::places::start, crate::editors::start, crate::schedule::start, crate::hooks::start];
 
 pub async fn run(home: Home, port: Option<u16>) -> Result<()> {
     openclaw_sandbox::prepare_daemon().context("cannot protect this process")?;
@@ -141,5 +138,17 @@ fn greeting(app: &App, address: std::net::SocketAddr) -> String {
         line("", model.unwrap_or_else(|problem| problem));
     }
     let program = std::env::args().next().unwrap_or_default();
-    text + &format!("\nTalk to it from another terminal:\n  {program} send 'hello'\n  {program} send '! ls -la'\n")
+    let page = match is_watched() {
+        true => app.page_links.create(&format!("http://127.0.0.1:{}", address.port()), Reach::ThisMachine).0,
+        false => format!("{program} dashboard"),
+    };
+    text + &format!(
+        "\nOpen it in a browser:\n  {page}\n\nOr from another terminal:\n  {program} send 'hello'\n  {program} send '! ls -la'\n"
+    )
+}
+
+/// A service manager keeps our output in a file or takes it over a socket, and a sign-in link must not land there.
+fn is_watched() -> bool {
+    let is_pipe = |stat: FileStat| SFlag::from_bits_truncate(stat.st_mode) & SFlag::S_IFMT == SFlag::S_IFIFO;
+    std::io::stdout().is_terminal() || fstat(std::io::stdout()).is_ok_and(is_pipe)
 }

@@ -28,10 +28,11 @@ pub enum Topic {
     NodePairingResolved,
     Cron,
     Task,
+    Canvas,
 }
 
 impl Topic {
-    pub const ADVERTISED: [Self; 13] = [
+    pub const ADVERTISED: [Self; 14] = [
         Self::Tick,
         Self::Shutdown,
         Self::Chat,
@@ -45,6 +46,7 @@ impl Topic {
         Self::NodePairingResolved,
         Self::Cron,
         Self::Task,
+        Self::Canvas,
     ];
 
     pub fn name(self) -> &'static str {
@@ -62,13 +64,16 @@ impl Topic {
             Self::NodePairingResolved => "node.pair.resolved",
             Self::Cron => "cron",
             Self::Task => "task",
+            Self::Canvas => "canvas",
         }
     }
 
     fn reaches(self, caller: &Caller) -> bool {
         match self {
             Self::Tick | Self::Shutdown => true,
-            Self::Chat | Self::Agent | Self::SessionsChanged | Self::Cron | Self::Task => caller.has(Scope::Read),
+            Self::Chat | Self::Agent | Self::SessionsChanged | Self::Cron | Self::Task | Self::Canvas => {
+                caller.has(Scope::Read)
+            }
             Self::AgentTool => caller.has(Scope::Read) && caller.wants_tool_events,
             Self::ApprovalRequested | Self::ApprovalResolved => caller.has(Scope::Approvals),
             Self::PairingRequested | Self::PairingResolved | Self::NodePairingRequested | Self::NodePairingResolved => {

@@ -26,6 +26,7 @@ mod mcp;
 mod memory;
 mod models;
 mod nodes;
+mod page;
 mod places;
 mod random;
 mod redact;

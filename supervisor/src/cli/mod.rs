@@ -5,6 +5,7 @@ mod approvals;
 mod channels;
 mod connection;
 mod cron;
+mod dashboard;
 mod devices;
 mod hooks;
 mod login;
@@ -62,6 +63,8 @@ enum Command {
     Send(send::Arguments),
     /// Show what the supervisor is doing
     Status,
+    /// Print a link that signs a browser in to the web page
+    Dashboard(dashboard::Arguments),
     /// List and answer approvals, and manage what was allowed for good
     Approvals {
         #[command(subcommand)]
@@ -151,6 +154,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Run => daemon::run(home.clone(), arguments.port).await?,
         Command::Send(message) => return send::run(connect().await?, message, out).await,
         Command::Status => status::run(connect().await?, out).await?,
+        Command::Dashboard(it) => dashboard::run(context, it).await?,
         Command::Approvals { action } => approvals::run(connect().await?, action, out).await?,
         Command::Audit(filter) => approvals::audit(connect().await?, filter, out).await?,
         Command::Sessions { action } => sessions::run(connect().await?, action, out).await?,

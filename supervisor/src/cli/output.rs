@@ -1,9 +1,11 @@
 //! Text for people, or JSON for programs.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 use openclaw_policies::display::{escape, escape_bounded};
+use qrcode::render::unicode::Dense1x2;
+use qrcode::{EcLevel, QrCode};
 use serde_json::Value;
 
 use crate::clock;
@@ -39,6 +41,13 @@ pub fn text(value: &Value) -> String {
 pub fn local_time(millis: &Value) -> String {
     let at = chrono::DateTime::from_timestamp_millis(millis.as_i64().unwrap_or_else(clock::now)).unwrap_or_default();
     at.with_timezone(&chrono::Local).format("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+/// Black on white where that can be said, so that it scans on any terminal's background.
+pub fn qr_code(code: &str) -> Option<String> {
+    let image = QrCode::with_error_correction_level(code, EcLevel::L).ok()?.render::<Dense1x2>().build();
+    let (start, end) = if std::io::stdout().is_terminal() { ("\x1b[30;107m", "\x1b[0m") } else { ("", "") };
+    Some(image.lines().map(|line| format!("{start}{line}{end}\n")).collect::<String>() + "\n")
 }
 
 /// One row for each item of the JSON list `items`, or `empty`.

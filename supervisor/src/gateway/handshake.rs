@@ -16,7 +16,7 @@ use crate::events::Topic;
 use crate::nodes::{self, invites};
 use crate::store::Tx;
 use crate::store::devices::{self, PairingRequest, RoleGrant};
-use crate::{clock, random};
+use crate::{clock, page, random};
 
 pub const TICK_MS: u64 = 30_000;
 const MAX_COMMANDS: usize = 256;
@@ -73,9 +73,17 @@ pub async fn accept(
 }
 
 enum Proof {
-    Gateway { user: Option<String> },
+    Gateway {
+        user: Option<String>,
+    },
     DeviceToken,
-    Invitation { token: String },
+    Invitation {
+        token: String,
+    },
+    /// The web page, which has shown only its key and maybe a sign-in link.
+    Page {
+        has_link: bool,
+    },
 }
 
 async fn prove(
@@ -104,8 +112,18 @@ async fn prove(
             Err(_) => {}
         }
     }
+    let is_page =
+        connect.device.is_some() && page::is_page(&connect.client) && connect.role == name_of(&Role::Operator);
+    if is_page && let Some(token) = &credentials.bootstrap_token {
+        let spent = WireError::invalid("That sign-in link was used, has expired or is for the supervisor's machine.");
+        return match gateway.app.page_links.redeem(token, peer.is_local) {
+            true => Ok(Proof::Page { has_link: true }),
+            false => Err(spent.with_details(json!({"code": "AUTH_BOOTSTRAP_TOKEN_INVALID"}))),
+        };
+    }
     let refusal = match auth::check(&settings.config.gateway, peer, &offered) {
         Ok(user) => return Ok(Proof::Gateway { user }),
+        Err(_) if is_page && offered.is_empty() => return Ok(Proof::Page { has_link: false }),
         Err(refusal) => refusal,
     };
 
@@ -157,12 +175,14 @@ async fn pair(
     let silently = peer.is_local
         && !caller.by_device_token
         && settings.config.gateway.nodes.pairing.auto_approve_local != Some(false);
-    let app = gateway.app.clone();
+    let (app, asks_to_pair) = (gateway.app.clone(), connect.caps.iter().any(|cap| cap == "ask-to-pair"));
     let admit = move |tx: &Tx| {
         // Looked up again, in case it was revoked since.
         let invite = match &proof {
             Proof::Invitation { token } => Some(invites::redeem(&app, tx, token, &wish.device)?),
             Proof::Gateway { .. } | Proof::DeviceToken => None,
+            Proof::Page { has_link: true } => return pairing::admit(&app, tx, wish, true),
+            Proof::Page { has_link: false } => return pairing::admit_page(&app, tx, wish, asks_to_pair),
         };
         let admitted = pairing::admit(&app, tx, wish.clone(), silently || invite.is_some())?;
         if is_node && admitted.is_ok() {

@@ -55,6 +55,7 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) {
     let ready = || async { Json(json!({"ok": true, "ready": true})) };
     let router = Router::new()
         .route("/", get(socket::upgrade))
+        .route("/page/{*name}", get(crate::page::files::serve))
         .route("/rpc", post(rpc::handle))
         .route("/health", get(alive))
         .route("/healthz", get(alive))

@@ -13,10 +13,12 @@ use crate::app::App;
 use crate::events::Topic;
 use crate::store::Tx;
 use crate::store::devices::{self, Device, PairingRequest, RoleGrant};
-use crate::{clock, random};
+use crate::{clock, page, random};
 
 const REQUEST_LIFETIME_MS: i64 = 5 * 60 * 1000;
 const MAX_REQUESTS: usize = 64;
+/// Anyone can make one of these, so they must not crowd out the others.
+const MAX_PAGE_REQUESTS: usize = 8;
 
 /// The device's grant, or the refusal that tells it to wait for approval. `silently` pairs it without asking.
 pub fn admit(
@@ -64,6 +66,24 @@ pub fn admit(
         "approvedRoles": device.map(|device| device.grants.into_keys().collect::<Vec<_>>()).unwrap_or_default(),
         "recommendedNextStep": "wait_then_retry", "retryable": true, "pauseReconnect": false});
     Ok(Err(WireError::new(ErrorCode::NotPaired, format!("pairing required: {hint}")).with_details(details)))
+}
+
+/// For a browser that shows no credential but its key. It is a paired one, or waits for approval if it `asks` to.
+pub fn admit_page(app: &Arc<App>, tx: &Tx, wish: PairingRequest, asks: bool) -> Result<Result<RoleGrant, WireError>> {
+    let waiting: Vec<_> = pending(tx)?.into_iter().filter(|request| page::is_page(&request.client)).collect();
+    let refuse = |code: &str, message: &str| {
+        Ok(Err(WireError::new(ErrorCode::NotPaired, message).with_details(json!({"code": code}))))
+    };
+    let sign_in = || refuse("SIGN_IN_REQUIRED", "this browser is not signed in; run `openclaw-supervisor dashboard`");
+    match devices::get(tx, &wish.device)? {
+        // Any other kind of device needs its token.
+        Some(device) if !page::is_page(&device.client) => sign_in(),
+        Some(device) if device.grants.contains_key(&wish.role) => admit(app, tx, wish, false),
+        _ if waiting.iter().any(|request| request.device == wish.device) => admit(app, tx, wish, false),
+        _ if !asks => sign_in(),
+        _ if waiting.len() >= MAX_PAGE_REQUESTS => refuse("TOO_MANY_REQUESTS", "Too many browsers are waiting."),
+        _ => admit(app, tx, wish, false),
+    }
 }
 
 /// Adds to what the device had, and keeps its token.

@@ -42,7 +42,7 @@ impl Peer {
         self.headers.get(name)?.to_str().ok().map(str::trim).filter(|value| !value.is_empty())
     }
 
-    /// A page passes if it is listed, or is our own under a loopback name, which no other site can rebind.
+    /// A page passes if it is listed, or is our own under a name that no other site can rebind to us.
     pub fn check_origin(&self, settings: &Gateway) -> Result<(), WireError> {
         if !self.headers.contains_key(header::ORIGIN) {
             return Ok(());
@@ -51,7 +51,8 @@ impl Peer {
         let listed =
             |allowed: &String| allowed == "*" || allowed.trim().trim_end_matches('/').eq_ignore_ascii_case(origin);
         let ours = origin.parse::<Uri>().ok().and_then(|uri| uri.into_parts().authority).is_some_and(|authority| {
-            ["localhost", "127.0.0.1", "[::1]"].contains(&authority.host())
+            let is_address = authority.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+            (is_address || authority.host() == "localhost" || origin.starts_with("https://"))
                 && self.header("host") == Some(authority.as_str())
         });
         if ours || settings.control_ui.allowed_origins.iter().any(listed) {

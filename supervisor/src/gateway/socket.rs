@@ -49,9 +49,7 @@ pub async fn upgrade(
         Ok(peer) => peer,
         Err(refusal) => return (StatusCode::FORBIDDEN, refusal.message).into_response(),
     };
-    let Ok(upgrade) = upgrade else {
-        return "This is openclaw-supervisor. It speaks WebSocket here, and JSON-RPC at POST /rpc.\n".into_response();
-    };
+    let Ok(upgrade) = upgrade else { return crate::page::files::index() };
     let limit = settings.config.limits.frame_bytes.get();
     upgrade.read_buffer_size(READ_BUFFER_BYTES).max_frame_size(limit).max_message_size(limit).on_upgrade(
         |socket| async move {

@@ -5,6 +5,7 @@
 pub mod approvals;
 pub mod audit;
 pub mod budgets;
+pub mod canvases;
 pub mod cards;
 pub mod chats;
 pub mod devices;
@@ -46,6 +47,7 @@ const MIGRATIONS: &[&str] = &[concat!(
     include_str!("migrations/1/hooks.sql"),
     include_str!("migrations/1/tasks.sql"),
     include_str!("migrations/1/budgets.sql"),
+    include_str!("migrations/1/canvases.sql"),
 )];
 const MAX_WAITING: usize = 1024;
 const MAX_BATCH: usize = 256;

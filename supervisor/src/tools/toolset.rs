@@ -44,11 +44,19 @@ impl Request {
 }
 
 pub fn all() -> impl Iterator<Item = &'static dyn Toolset> {
-    use crate::{browser, mcp, memory, nodes, places, schedule, tasks, web};
-    [places::TOOLS, memory::TOOLS, web::TOOLS, browser::TOOLS, nodes::TOOLS, tasks::TOOLS, schedule::TOOLS, mcp::TOOLS]
-        .into_iter()
-        .flatten()
-        .copied()
+    use crate::{browser, mcp, memory, nodes, page, places, schedule, tasks, web};
+    let toolsets = [
+        places::TOOLS,
+        memory::TOOLS,
+        web::TOOLS,
+        browser::TOOLS,
+        page::canvas::TOOLS,
+        nodes::TOOLS,
+        tasks::TOOLS,
+        schedule::TOOLS,
+        mcp::TOOLS,
+    ];
+    toolsets.into_iter().flatten().copied()
 }
 
 pub fn find(name: &str) -> Result<&'static dyn Toolset> {

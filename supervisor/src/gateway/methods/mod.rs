@@ -12,6 +12,7 @@ mod mcp;
 mod memory;
 mod models;
 mod nodes;
+mod page;
 mod sessions;
 mod skills;
 mod system;
@@ -73,6 +74,7 @@ impl Methods {
             cron::register,
             tasks::register,
             usage::register,
+            page::register,
         ] {
             register(&mut methods);
         }

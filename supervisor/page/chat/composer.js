@@ -1,0 +1,90 @@
+// Where a message is typed. It stays there until the supervisor has it on disk.
+
+import { fill, h } from '../parts/dom.js';
+import { action, complain } from '../parts/widgets.js';
+
+/**
+ * @typedef {{ id: string, text: string, images: (Block & { type: 'image' })[], files: { uri: string, text: string }[] }} Draft
+ */
+
+const IMAGE_TYPES = ['image/png', 'image/jpeg', 'image/gif', 'image/webp'];
+/** In base64 this fits the gateway's frame of 25 MiB. */
+const MAX_ATTACHED_BYTES = 17 * 2 ** 20;
+
+/** @param {string} key @param {(draft: Draft) => Promise<void>} send @param {HTMLElement} stop */
+export function composer(key, send, stop) {
+  /** @type {File[]} */
+  let attached = [];
+  // Sending the same draft again after a broken link must not start a second turn.
+  let id = crypto.randomUUID();
+  const chips = h('div', { class: 'chips' });
+
+  const changed = () => {
+    id = crypto.randomUUID();
+    sessionStorage.setItem(key, text.value);
+    const drop = (/** @type {File} */ file) => attach(attached.filter((other) => other !== file));
+    fill(chips, attached.map((file) => action(`${file.name} ✕`, () => drop(file))));
+  };
+  const attach = (/** @type {File[]} */ files) => {
+    if (files.reduce((sum, { size }) => sum + size, 0) > MAX_ATTACHED_BYTES) return complain('Attachments may come to 17 MiB a message.');
+    attached = files;
+    changed();
+  };
+  /** @param {Event} event @param {FileList | null | undefined} files */
+  const take = (event, files) => {
+    if (!files?.length) return;
+    event.preventDefault();
+    attach([...attached, ...files]);
+    picker.value = '';
+  };
+
+  const submit = action('Send', async () => {
+    const [typed, files] = [text.value, attached];
+    if (!typed.trim() && !files.length) return;
+    const isImage = (/** @type {File} */ file) => IMAGE_TYPES.includes(file.type);
+    await send({
+      id,
+      text: typed,
+      images: await Promise.all(files.filter(isImage).map(readImage)),
+      files: await Promise.all(files.filter((file) => !isImage(file)).map(readText)),
+    });
+    if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
+    attach(attached.filter((file) => !files.includes(file)));
+  }, { kind: 'primary' });
+
+  const onkeydown = (/** @type {KeyboardEvent} */ event) => {
+    // A phone's Enter key starts a new line.
+    if (event.key !== 'Enter' || event.shiftKey || event.isComposing || matchMedia('(pointer: coarse)').matches) return;
+    event.preventDefault();
+    submit.click();
+  };
+  const text = h('textarea', { rows: 1, placeholder: 'Message', 'aria-label': 'Message', oninput: changed, onkeydown, onpaste: (event) => take(event, event.clipboardData?.files) });
+  text.value = sessionStorage.getItem(key) ?? '';
+  /** @type {HTMLInputElement} */
+  const picker = h('input', { type: 'file', multiple: true, hidden: true, onchange: (event) => take(event, picker.files) });
+  return h(
+    'div',
+    { class: 'composer', ondragover: (event) => event.preventDefault(), ondrop: (event) => take(event, event.dataTransfer?.files) },
+    chips, picker, h('button', { 'aria-label': 'Attach a file', onclick: () => picker.click() }, '+'), text, stop, submit,
+  );
+}
+
+/** @param {File} file @returns {Promise<Draft['images'][0]>} */
+function readImage(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve({ type: 'image', mimeType: file.type, data: String(reader.result).split(',')[1] });
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(file);
+  });
+}
+
+/** @param {File} file */
+async function readText(file) {
+  const bytes = await file.arrayBuffer();
+  try {
+    return { uri: file.name, text: new TextDecoder('utf-8', { fatal: true }).decode(bytes) };
+  } catch {
+    throw new Error(`${file.name} is neither UTF-8 text nor a PNG, JPEG, GIF or WebP image.`);
+  }
+}

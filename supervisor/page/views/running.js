@@ -1,0 +1,41 @@
+// Every process tree, under the session that it works for.
+
+import { h } from '../parts/dom.js';
+import { memory, sessionName } from '../parts/format.js';
+import { action, badge, empty, section, sessionLink, tree, when } from '../parts/widgets.js';
+
+/** @param {import('../parts/view.js').View} view */
+export function running(view) {
+  return view.live(async (change) => {
+    const [{ processes, sessions }, status] = await Promise.all([view.call('processes.list'), view.call('status')]);
+
+    const ofSession = (/** @type {RunningSession} */ session) =>
+      row([sessionLink(session), ' ', badge(session.hasActiveRun ? 'working' : 'idle')], [session.model],
+        action('Stop', () => change('chat.abort', { sessionKey: session.key }), { about: sessionName(session) }));
+    const ofProcess = (/** @type {Running} */ { id, kind, label, machine, memoryBytes, confinement, startedAtMs }) =>
+      row([h('span', { class: 'kind' }, kind), ' ', h('code', { class: 'clamp' }, label)],
+        [machine, memoryBytes != null && memory(memoryBytes), badge(confinement), h('span', {}, 'started ', when(startedAtMs))],
+        action('Stop', () => change('processes.stop', { id }), { about: label }));
+    const branches = tree(
+      [...processes, ...sessions],
+      (item) => ('key' in item ? [item.key, item.parentKey] : [item.id, item.sessionKey]),
+      (item) => ('key' in item ? ofSession(item) : ofProcess(item)),
+    );
+
+    const { turns, sandbox } = status;
+    const total = processes.reduce((sum, { memoryBytes }) => sum + (memoryBytes ?? 0), 0);
+    const figures = { Working: turns.running, Queued: turns.queued, 'Process trees': processes.length, 'Their memory': memory(total) };
+    return [
+      h('dl', { class: 'figures' }, Object.entries(figures).map(([name, value]) => h('div', {}, h('dt', {}, name), h('dd', {}, value)))),
+      branches || empty('Nothing is running.'),
+      section('Sandbox on this machine', h('p', { class: !sandbox.confines && 'problem' }, sandbox.summary),
+        sandbox.notEnforced.map((gap) => h('p', { class: 'quiet' }, `Not enforced: ${gap}`))),
+    ];
+  }, { events: ['sessions.changed', 'task'], everyMs: 2000 });
+}
+
+/** @param {import('../parts/dom.js').Child} title @param {import('../parts/dom.js').Child[]} facts @param {HTMLElement} stop */
+function row(title, facts, stop) {
+  const shown = facts.map((fact) => fact && h('span', {}, fact));
+  return h('div', { class: 'row' }, h('div', {}, h('div', {}, title), h('div', { class: 'facts' }, shown)), stop);
+}

@@ -1,0 +1,4 @@
+CREATE TABLE canvases (
+    session INTEGER PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+    canvas TEXT NOT NULL
+) STRICT;
