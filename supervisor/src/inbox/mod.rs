@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 pub use commands::{ChatCommand, Command, Reply, all as commands, is_command, menu, refusal};
-pub use envelope::{Delegate, Envelope, Origin, Profile, Route, TurnOptions};
+pub use envelope::{Envelope, Origin, Profile, Route, TurnOptions};
 use openclaw_protocol::WireError;
 use openclaw_protocol::session_key::{PeerKind, SessionKey};
 pub use outcome::{Coded, Outcome, Status, run_event, settle};
