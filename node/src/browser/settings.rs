@@ -22,7 +22,7 @@ const MAC_APPS: [&str; 4] = ["Google Chrome", "Chromium", "Brave Browser", "Micr
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BrowserSettings {
-    pub enabled: bool,
+    pub enabled: Option<bool>,
     /// Whether an agent may run scripts of its own in a page.
     pub evaluate_enabled: bool,
     pub executable_path: Option<PathBuf>,
@@ -47,7 +47,7 @@ pub struct CallersRules {
 impl Default for BrowserSettings {
     fn default() -> Self {
         Self {
-            enabled: true,
+            enabled: None,
             evaluate_enabled: true,
             executable_path: None,
             hosts: HostList::default(),
@@ -61,7 +61,7 @@ impl Default for BrowserSettings {
 impl BrowserSettings {
     pub fn allows(&self, action: &Action) -> Result<(), &'static str> {
         match action {
-            _ if !self.enabled => Err(TURNED_OFF),
+            _ if self.enabled == Some(false) => Err(TURNED_OFF),
             Action::Evaluate { .. } if !self.evaluate_enabled => {
                 Err("`evaluate` is turned off by `browser.evaluateEnabled`")
             }
@@ -72,7 +72,7 @@ impl BrowserSettings {
     /// The browser to start, or why there is none.
     pub fn program(&self, machine: &Machine) -> Result<PathBuf, String> {
         let home = &machine.0.user_home;
-        if !self.enabled {
+        if self.enabled == Some(false) {
             return Err(TURNED_OFF.to_owned());
         }
         if let Some(named) = &self.executable_path {

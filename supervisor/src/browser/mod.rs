@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use openclaw_node::HostGate;
-use openclaw_node::browser::{self, CallersRules, Order, Outcome, Request, Setup};
+use openclaw_node::browser::{self, BrowserSettings, CallersRules, Order, Outcome, Request, Setup};
 use openclaw_policies::Decision;
 use openclaw_policies::hosts::HostRules;
 pub use routing::NodeRouting;
@@ -33,6 +33,12 @@ impl Browsers {
     }
 }
 
+/// OpenClaw's browser is a plugin, and people turn it off as one too.
+fn is_on(settings: &Settings) -> bool {
+    let own = &settings.config.browser;
+    own.enabled != Some(false) && settings.config.plugins.allows_browser(*own != BrowserSettings::default())
+}
+
 async fn call_here(asker: &Asker, hosts: Arc<Hosts>, request: &Request) -> Result<Outcome> {
     let (app, settings) = (&asker.app, asker.app.settings());
     let browsers = app.browser.0.get_or_init(|| {
@@ -48,7 +54,7 @@ async fn call_here(asker: &Asker, hosts: Arc<Hosts>, request: &Request) -> Resul
 async fn follow_settings(app: Arc<App>, mut before: Arc<Settings>) {
     let rules = |settings: &Settings| {
         let hosts: Vec<_> = settings.agents.values().map(|agent| agent.sandbox.hosts.clone()).collect();
-        (settings.config.browser.clone(), hosts)
+        (is_on(settings), settings.config.browser.clone(), hosts)
     };
     let mut changes = app.settings_changes();
     while let Ok(now) = changes.wait_for(|now| rules(now) != rules(&before)).await.map(|now| now.clone()) {

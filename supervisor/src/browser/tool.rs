@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -11,7 +11,7 @@ use openclaw_node::browser::{self, Action, File};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{call_here, call_node, routing};
+use super::{call_here, call_node, is_on, routing};
 use crate::gate::Asker;
 use crate::places::NodeRef;
 use crate::random;
@@ -42,7 +42,10 @@ impl Toolset for Browser {
     async fn specs(&self, asker: &Asker) -> Vec<ToolSpec> {
         let (settings, has_nodes) = (asker.app.settings(), !routing::nodes(&asker.app).is_empty());
         let own = &settings.config.browser;
-        if require_network(asker).is_err() || !own.enabled || !has_nodes && own.program(&asker.app.machine).is_err() {
+        if require_network(asker).is_err()
+            || !is_on(&settings)
+            || !has_nodes && own.program(&asker.app.machine).is_err()
+        {
             return Vec::new();
         }
         let (text, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
@@ -107,7 +110,9 @@ impl Toolset for Browser {
 /// The supervisor's settings hold on a node too, beside the node's own.
 fn ensure_allowed(asker: &Asker, request: &browser::Request) -> Result<()> {
     require_network(asker)?;
-    asker.app.settings().config.browser.allows(&request.action).map_err(|why| anyhow!(why))
+    let settings = asker.app.settings();
+    ensure!(is_on(&settings), "the browser is turned off by `browser.enabled` or `plugins`");
+    settings.config.browser.allows(&request.action).map_err(|why| anyhow!(why))
 }
 
 /// A page chooses the name of a download. The random start keeps it from replacing a file, or from being one that a

@@ -147,7 +147,7 @@ pub struct Hook {
 #[serde(try_from = "String")]
 pub struct Subscription(pub String);
 
-/// `plugins`, as far as OpenClaw's have counterparts here: the mail watcher and the search engines.
+/// `plugins`, as far as OpenClaw's have counterparts here: the mail watcher, the browser and the search engines.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct PluginSettings {
@@ -167,7 +167,14 @@ pub struct Plugins {
     pub searxng: SearchPlugin,
     pub tavily: SearchPlugin,
     pub xai: SearchPlugin,
+    browser: BrowserPlugin,
     imap: ImapPlugin,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct BrowserPlugin {
+    enabled: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -179,10 +186,21 @@ struct ImapPlugin {
 
 impl PluginSettings {
     pub fn imap(&self) -> Option<&ImapSettings> {
-        let names = |list: &[String]| list.iter().any(|name| name == "imap");
-        let is_allowed =
-            self.enabled != Some(false) && !names(&self.deny) && (self.allow.is_empty() || names(&self.allow));
-        (is_allowed && self.entries.imap.enabled).then_some(&self.entries.imap.config)
+        (self.allows("imap") && self.entries.imap.enabled).then_some(&self.entries.imap.config)
+    }
+
+    /// As in OpenClaw, a `browser` section stands for an entry in `allow`.
+    pub fn allows_browser(&self, has_section: bool) -> bool {
+        let is_allowed = self.allows("browser") || has_section && !self.denies("browser");
+        is_allowed && self.entries.browser.enabled != Some(false)
+    }
+
+    pub fn allows(&self, id: &str) -> bool {
+        !self.denies(id) && (self.allow.is_empty() || self.allow.iter().any(|name| name == id))
+    }
+
+    fn denies(&self, id: &str) -> bool {
+        self.enabled == Some(false) || self.deny.iter().any(|name| name == id)
     }
 }
 

@@ -6,10 +6,10 @@ use axum::routing::get;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use openclaw_tests::processes::{self, Process, wait_until_gone};
-use openclaw_tests::{assert_has, eventually};
+use openclaw_tests::{Scene, assert_has, eventually};
 use serde_json::json;
 
-use crate::driver::{Driver, script};
+use crate::driver::{Driver, chromium, script};
 use crate::site::{Site, heard, play};
 
 async fn site() -> Site {
@@ -145,6 +145,21 @@ async fn a_profile_is_one_sessions_own_and_outlasts_its_browser() {
     for settings in [json!({"executablePath": "/no/such/browser"}), json!({"executablePath": null, "enabled": false})] {
         driver.scene.reconfigure(json!({"browser": settings})).await;
         assert_has(driver.refusal(json!({"action": "tabs"})).await, "NO TOOL");
+    }
+}
+
+#[tokio::test]
+async fn it_can_be_turned_off_as_a_plugin() {
+    for (config, is_on) in [
+        (json!({"plugins": {"entries": {"browser": {"enabled": false}}}}), false),
+        (json!({"plugins": {"deny": ["browser"]}, "browser": {"enabled": true}}), false),
+        (json!({"plugins": {"allow": ["telegram"]}}), false),
+        (json!({"plugins": {"allow": ["telegram"]}, "browser": {"enabled": true}}), true),
+    ] {
+        let Some(_) = chromium() else { return };
+        let mut driver = Driver::start(Scene::new(config).await).await;
+        let report = driver.try_in("main", json!({"action": "tabs"})).await;
+        assert_has(report, if is_on { r#""running":false"# } else { "NO TOOL" });
     }
 }
 

@@ -35,6 +35,7 @@ impl Site {
     }
 
     /// Serves the same pages over TLS too. Returns `localhost:PORT`, and the certificate that signs itself.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "the browser uses it on Linux alone"))]
     pub async fn over_tls(&self) -> (String, String) {
         let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
         let key = rustls::pki_types::PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
@@ -90,6 +91,7 @@ pub async fn play(operator: &mut Operator, session: &str, script: &str) -> Value
 }
 
 /// One turn that asks about `host` and no other.
+#[cfg(target_os = "linux")]
 pub async fn play_and_answer(operator: &mut Operator, script: &str, host: &str, decision: &str) -> Value {
     let (card, reply) = operator.ask_and_answer(script, decision).await;
     assert_eq!(card["command"], format!("connect to {host}"));

@@ -11,7 +11,7 @@ use futures_util::stream;
 use openclaw_tests::{Backend, Operator, Scene, assert_has, on_all_backends};
 use serde_json::{Value, json};
 
-use crate::site::{Site, play, play_and_answer};
+use crate::site::{Site, play};
 
 const ARTICLE: &str = r#"<!doctype html><title>Tides &amp; moons</title><style>p { color: red }</style>
 <nav><a href="/">Home</a></nav><main><h1>Tides</h1><script>track()</script><p hidden>Unseen</p>
@@ -118,10 +118,12 @@ async fn any_answer_is_decoded_and_bounded() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn each_hop_meets_the_rules_and_the_gate() {
+    use crate::site::{play_and_answer, resolve_to_loopback};
+
     let (open, closed) = (site().await, site().await);
     let settings = json!({"hosts": [open.host], "ssrfPolicy": {"blockedHostnames": ["ads.test"]}});
     let scene = Scene::new(json!({"tools": {"web": {"fetch": settings}}})).await;
-    crate::site::resolve_to_loopback(&scene, "news.test spam.test ads.test");
+    resolve_to_loopback(&scene, "news.test spam.test ads.test");
     let (_supervisor, mut operator) = scene.run().await;
     let by_way = |name: &str, port: u16| open.url(&format!("/redirect?to=http://{name}:{port}/latin"));
 

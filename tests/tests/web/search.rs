@@ -102,6 +102,10 @@ async fn providers_are_found_by_their_keys_and_stand_in_for_each_other() {
     let paths: Vec<_> = fake.seen().iter().map(|seen| seen.split('/').nth(1).unwrap().to_owned()).collect();
     assert_eq!(paths, ["busy", "moved", "searxng"], "a redirect must not be followed with the key");
 
+    scene.reconfigure(json!({"plugins": {"deny": ["exa", "searxng"]}})).await;
+    assert_has(search(&mut operator, query.clone()).await, "brave: 429");
+    assert_eq!(fake.seen().len(), paths.len() + 1);
+
     scene.reconfigure(json!({"tools": {"web": {"search": {"provider": "brave"}}}})).await;
     assert_has(search(&mut operator, query.clone()).await, "429 Too Many Requests (retry after 7)");
 

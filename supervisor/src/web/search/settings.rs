@@ -1,6 +1,6 @@
 //! Which providers can be searched with, by the config in either generation and the environment.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use openclaw_policies::tools::{SearchProviderSettings, SearchSettings};
 
 use super::providers::{PROVIDERS, Provider, SONAR};
@@ -56,7 +56,9 @@ fn account(settings: &Settings, own: &SearchSettings, provider: &'static Provide
         "tavily" => (&entries.tavily, |it| &it.tavily),
         _ => (&entries.xai, |it| &it.grok),
     };
-    let plugin = format!("plugins.entries.{}", id.replace("grok", "xai"));
+    let plugin_id = id.replace("grok", "xai");
+    ensure!(settings.config.plugins.allows(&plugin_id), "plugins.enabled, .allow or .deny turns {plugin_id} off");
+    let plugin = format!("plugins.entries.{plugin_id}");
     if entry.enabled == Some(false) {
         bail!("{plugin}.enabled is false");
     }
