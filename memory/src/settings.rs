@@ -15,7 +15,7 @@ use crate::Kind;
 #[serde(default, rename_all = "camelCase")]
 pub struct SearchSettings {
     pub enabled: Option<bool>,
-    pub provider: Option<String>,
+    provider: Option<String>,
     pub model: Option<String>,
     pub remote: Remote,
     pub local: Local,
@@ -110,11 +110,29 @@ pub struct Ranking {
 }
 
 impl SearchSettings {
+    /// The provider that is named, or that a model, an address or a key implies.
+    pub fn provider(&self) -> Option<&str> {
+        let is_begun = self.model.is_some() || self.remote.base_url.is_some() || self.remote.api_key.is_some();
+        match self.provider.as_deref().map(str::trim) {
+            None | Some("auto") => is_begun.then_some("openai"),
+            Some("none" | "") => None,
+            named => named,
+        }
+    }
+
     /// Extra paths add up, and any other value of `self` wins. One provider's address and key never serve another.
     pub fn over(self, base: Self) -> Self {
-        let switches = self.provider.is_some() && base.provider.is_some() && self.provider != base.provider;
+        let switches = self.provider.is_some() && base.provider().is_some_and(|other| self.provider() != Some(other));
         let base = if switches {
-            Self { model: None, remote: Remote::default(), output_dimensionality: None, ..base }
+            Self {
+                model: None,
+                remote: Remote::default(),
+                output_dimensionality: None,
+                input_type: None,
+                query_input_type: None,
+                document_input_type: None,
+                ..base
+            }
         } else {
             base
         };

@@ -73,8 +73,9 @@ impl Embedder for Remote {
         }
         let problem = format!("{host} answered {status}: {}", complaint(&answer));
         Err(match status.as_u16() {
-            400 | 413 | 422 => Failure::Rejected(problem),
-            408 | 429 | 500.. => Failure::Busy(problem, wait.map(Duration::from_secs)),
+            // llama.cpp answers 500 to a text that is too long.
+            400 | 413 | 422 | 500 => Failure::Rejected(problem),
+            408 | 429 | 501.. => Failure::Busy(problem, wait.map(Duration::from_secs)),
             _ => Failure::Other(problem),
         })
     }

@@ -17,6 +17,8 @@ const RETRIES: u32 = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// After a failure, searches do without the embedder for this long.
 const REST: Duration = Duration::from_secs(30);
+/// A refused text that is longer may just be too long for the model.
+const SHORT_BYTES: usize = 600;
 const KEPT_QUERIES: usize = 128;
 
 pub struct Supply {
@@ -33,6 +35,10 @@ impl Supply {
     /// Why the latest call failed, if it did.
     pub fn failure(&self) -> Option<Failure> {
         self.failure.lock().clone().map(|(_, failure)| failure)
+    }
+
+    pub fn forget_failure(&self) {
+        *self.failure.lock() = None;
     }
 
     pub fn resting(&self) -> Option<Failure> {
@@ -66,14 +72,24 @@ impl Supply {
             };
             let mut vectors = Vec::new();
             for text in texts {
-                vectors.push(match self.persist(&[text]).await {
-                    Err(Failure::Rejected(_)) => None,
-                    one => one?.pop(),
-                });
+                vectors.push(self.alone(text).await?);
             }
             Ok(vectors)
         };
         self.note(each.await)
+    }
+
+    /// The vector of `text`, or of as much of its start as the embedder takes.
+    async fn alone(&self, mut text: &str) -> Result<Option<Vector>, Failure> {
+        loop {
+            match self.persist(&[text]).await {
+                Err(Failure::Rejected(_)) if text.len() > SHORT_BYTES => {
+                    text = &text[..text.floor_char_boundary(text.len() * 2 / 3)];
+                }
+                Err(Failure::Rejected(_)) => return Ok(None),
+                one => return Ok(one?.pop()),
+            }
+        }
     }
 
     async fn persist(&self, texts: &[&str]) -> Result<Vec<Vector>, Failure> {

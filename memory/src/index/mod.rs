@@ -158,6 +158,11 @@ impl Index {
         Ok(waiting)
     }
 
+    /// Has the chunks that got no vector offered again.
+    pub fn retry_waiting(&mut self) {
+        self.embedded_to = 0;
+    }
+
     /// A chunk that comes without a vector is not offered again.
     pub fn put_vectors(&mut self, answers: &[(Waiting, Option<Vector>)]) -> Result<()> {
         self.scan.is_current = false;

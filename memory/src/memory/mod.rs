@@ -5,23 +5,20 @@ mod upkeep;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
-use upkeep::{Files, Slot};
+use tokio::time::Instant;
+use upkeep::{Files, Look, Slot};
 
 use crate::embed::{Embedder, Supply};
-use crate::index::Question;
+use crate::index::{Index, Question, Vector};
 use crate::sources::{Changes, Walk};
 use crate::{Chunking, Counts, Error, Hit, Kind, Ranking, ReadFile, Root, Transcripts};
 
 const MAX_RESULTS: usize = 50;
 const MAX_QUERY_CHARS: usize = 2000;
-/// How long a search waits for new chunks to get their vectors. They go on getting them afterwards.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Setup {
     /// The SQLite file. Nothing else may write to it.
@@ -42,7 +39,8 @@ pub struct Memory {
     changes: Arc<Changes>,
     /// Held while documents are read, and while chunks are embedded.
     refreshing: tokio::sync::Mutex<()>,
-    embedding: tokio::sync::Mutex<()>,
+    embedding: Arc<tokio::sync::Mutex<()>>,
+    embedding_since: Mutex<Option<Instant>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -82,7 +80,8 @@ impl Memory {
             files: Mutex::default(),
             changes: Arc::default(),
             refreshing: Default::default(),
-            embedding: Default::default(),
+            embedding: Arc::default(),
+            embedding_since: Mutex::default(),
         })
     }
 
@@ -91,14 +90,14 @@ impl Memory {
     }
 
     async fn search_once(self: &Arc<Self>, query: Query) -> Result<Found, Error> {
-        self.refresh(false).await?;
+        self.refresh(Look::Quick).await?;
         let text: String = query.text.trim().chars().take(MAX_QUERY_CHARS).collect();
         let (mut vector, mut warning) = (None, None);
         if let Some(supply) = self.supply.as_ref().filter(|_| !text.is_empty()) {
-            self.embed_for_a_while(supply).await?;
-            match supply.query(&text).await {
+            self.embed_for_a_while().await?;
+            match self.embed_query(supply, &text).await? {
                 Ok(embedded) => vector = Some(embedded),
-                Err(failure) => warning = Some(format!("Only keywords were searched: {failure}")),
+                Err(why) => warning = Some(format!("Only keywords were searched: {why}")),
             }
         }
         let mut ranking = self.setup.ranking;
@@ -121,15 +120,14 @@ impl Memory {
         Ok(Found { hits, is_hybrid, warning })
     }
 
-    async fn embed_for_a_while(self: &Arc<Self>, supply: &Supply) -> Result<(), Error> {
-        if supply.resting().is_some() {
-            return Ok(());
+    /// Or why there is no vector for it.
+    async fn embed_query(self: &Arc<Self>, supply: &Supply, text: &str) -> Result<Result<Vector, String>, Error> {
+        // The embedder is fetching its model, or hangs, and there is nothing to compare its answer with.
+        let is_busy = self.embedding_since.lock().is_some();
+        if is_busy && self.with_index(Index::counts).await?.embedded == 0 {
+            return Ok(Err("the embedder has yet to give its first vectors".to_owned()));
         }
-        let memory = self.clone();
-        let Ok(done) = timeout(PATIENCE, tokio::spawn(async move { memory.embed().await })).await else {
-            return Ok(());
-        };
-        done?
+        Ok(supply.query(text).await.map_err(|failure| failure.to_string()))
     }
 
     /// The text of a document that a search could return.
@@ -159,8 +157,8 @@ impl Memory {
             let _ = supply.probe("hello").await;
         }
         let counts = self.healing(|| async {
-            self.refresh(true).await?;
-            self.with_index(|index| index.counts()).await
+            self.refresh(Look::Thorough).await?;
+            self.with_index(Index::counts).await
         });
         let counts = counts.await?;
         let memory = self.clone();
@@ -174,10 +172,16 @@ impl Memory {
     /// Checks the index and completes it, vectors and all. `afresh` reads every document again.
     pub async fn index(self: &Arc<Self>, afresh: bool) -> Result<Status, Error> {
         let complete = || async {
-            self.with_index(move |index| index.check().and_then(|()| if afresh { index.clear() } else { Ok(()) }))
-                .await?;
-            self.refresh(true).await?;
-            self.embed().await
+            self.with_index(|index| index.check()).await?;
+            self.refresh(if afresh { Look::Afresh } else { Look::Thorough }).await?;
+            let turn = self.embedding.clone().lock_owned().await;
+            self.supply.iter().for_each(Supply::forget_failure);
+            self.with_index(|index| {
+                index.retry_waiting();
+                Ok(())
+            })
+            .await?;
+            self.embed(turn).await
         };
         self.healing(complete).await?;
         self.status(false).await

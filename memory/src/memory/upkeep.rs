@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::OwnedMutexGuard;
 use tokio::task::spawn_blocking;
+use tokio::time::{Instant, timeout_at};
 
 use super::Memory;
+use crate::embed::Supply;
 use crate::index::Index;
 use crate::sources::{Walk, Watch};
 use crate::{Error, Kind};
@@ -18,7 +21,19 @@ const FEW_ENTRIES: usize = 200;
 const BYTES_PER_COMMIT: usize = 4 << 20;
 /// Within the limits of every API.
 const CHUNKS_PER_REQUEST: u32 = 16;
+/// For so long after embedding has begun, a search waits for it. It goes on afterwards.
+const PATIENCE: Duration = Duration::from_secs(10);
 const NO_ROOM: &str = "the index is full";
+
+/// How closely a refresh looks at the documents.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Look {
+    /// Trusts the watcher about a large collection.
+    Quick,
+    Thorough,
+    /// Reads every document again.
+    Afresh,
+}
 
 #[derive(Default)]
 pub(super) struct Slot {
@@ -43,9 +58,8 @@ impl Memory {
             self.changes.signal.notified().await;
             tokio::time::sleep(SETTLE).await;
             let update = || async {
-                self.refresh(false).await?;
-                let is_resting = self.supply.as_ref().is_some_and(|supply| supply.resting().is_some());
-                if is_resting { Ok(()) } else { self.embed().await }
+                self.refresh(Look::Quick).await?;
+                self.embed_for_a_while().await
             };
             if let Err(error) = self.healing(update).await {
                 tracing::warn!("{error}");
@@ -96,11 +110,11 @@ impl Memory {
         result
     }
 
-    /// Indexes the words of what has changed. Unless `thorough`, it trusts the watcher about a large collection.
-    pub(super) async fn refresh(self: &Arc<Self>, thorough: bool) -> Result<(), Error> {
+    /// Indexes the words of what has changed.
+    pub(super) async fn refresh(self: &Arc<Self>, look: Look) -> Result<(), Error> {
         let _one_at_a_time = self.refreshing.lock().await;
         let memory = self.clone();
-        spawn_blocking(move || memory.refresh_files(thorough)).await??;
+        spawn_blocking(move || memory.refresh_files(look)).await??;
 
         let Some(transcripts) = &self.setup.transcripts else { return Ok(()) };
         let listed = Arc::new(transcripts.list().await.map_err(Error::Transcripts)?);
@@ -112,15 +126,18 @@ impl Memory {
         Ok(())
     }
 
-    fn refresh_files(&self, thorough: bool) -> Result<(), Error> {
+    fn refresh_files(&self, look: Look) -> Result<(), Error> {
         let mut files = self.files.lock();
         let (has_changed, generation) = (self.changes.take(), self.slot.lock().generation);
         let is_large = files.listed.is_some_and(|(known, entries)| known == generation && entries > FEW_ENTRIES);
-        if is_large && files.watch.is_complete() && !has_changed && !thorough {
+        if is_large && files.watch.is_complete() && !has_changed && look == Look::Quick {
             return Ok(());
         }
         if files.listed.take().is_none() && self.setup.transcripts.is_none() {
             self.use_index(|index| index.compare(Kind::Sessions, [].iter()))?;
+        }
+        if look == Look::Afresh {
+            self.use_index(Index::clear)?;
         }
         files.watch.renew(&self.setup.roots, &self.changes);
         let mut walk = Walk::of(&self.setup.roots);
@@ -150,10 +167,29 @@ impl Memory {
         Ok(())
     }
 
-    /// Gets a vector for each chunk that lacks one, until the embedder fails. That is no error: it shows in `supply`.
-    pub(super) async fn embed(self: &Arc<Self>) -> Result<(), Error> {
+    /// Has new chunks embedded, unless the embedder has just failed. A long backlog holds up nobody.
+    pub(super) async fn embed_for_a_while(self: &Arc<Self>) -> Result<(), Error> {
         let Some(supply) = &self.supply else { return Ok(()) };
-        let _one_at_a_time = self.embedding.lock().await;
+        let deadline = self.embedding_since.lock().unwrap_or_else(Instant::now) + PATIENCE;
+        let turn = timeout_at(deadline, self.embedding.clone().lock_owned()).await;
+        let Some(turn) = turn.ok().filter(|_| supply.resting().is_none()) else { return Ok(()) };
+        let memory = self.clone();
+        match timeout_at(deadline, tokio::spawn(async move { memory.embed(turn).await })).await {
+            Ok(done) => done?,
+            Err(_) => Ok(()),
+        }
+    }
+
+    /// Gets a vector for each chunk that lacks one, until the embedder fails. That is no error: it shows in `supply`.
+    pub(super) async fn embed(self: &Arc<Self>, _turn: OwnedMutexGuard<()>) -> Result<(), Error> {
+        let Some(supply) = &self.supply else { return Ok(()) };
+        *self.embedding_since.lock() = Some(Instant::now());
+        let done = self.embed_waiting(supply).await;
+        *self.embedding_since.lock() = None;
+        done
+    }
+
+    async fn embed_waiting(self: &Arc<Self>, supply: &Supply) -> Result<(), Error> {
         let mut has_added = false;
         loop {
             let mut waiting = self.with_index(|index| index.waiting(CHUNKS_PER_REQUEST)).await?;

@@ -40,6 +40,8 @@ pub struct Root {
     /// The folder at or above `path` that no link may lead out of.
     pub fence: PathBuf,
     pub pattern: Option<glob::Pattern>,
+    /// Somebody named it, so its absence is worth telling.
+    pub is_expected: bool,
 }
 
 /// A document, as far as is known without reading it.
@@ -89,8 +91,9 @@ impl Walk {
             match root.real() {
                 Ok(real) if real.is_dir() => walk.folder(root, Path::new("")),
                 Ok(_) => walk.file(root, &root.path, root.name.clone()),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => walk.skip(root.name.clone(), error),
+                Err(error) if error.kind() != io::ErrorKind::NotFound => walk.skip(root.name.clone(), error),
+                Err(_) if root.is_expected => walk.skip(root.name.clone(), "there is no such file or folder"),
+                Err(_) => {}
             }
         }
         walk

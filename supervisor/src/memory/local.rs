@@ -78,7 +78,8 @@ impl Embedder for Local {
                 Some((child, _)) => child,
                 None => self.start().await?,
             };
-            let vectors = exchange(&mut child, texts).await?;
+            let failed = || format!("cannot run the model in {}", self.model.folder.display());
+            let vectors = exchange(&mut child, texts).await.with_context(failed)?;
             *slot = Some((child, Instant::now()));
             anyhow::Ok(vectors)
         };

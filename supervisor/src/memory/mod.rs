@@ -7,7 +7,7 @@ mod tools;
 mod transcripts;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -113,13 +113,19 @@ impl Plan {
         Setup {
             index: self.index.clone(),
             roots: self.roots.clone(),
-            read_file: |fence, name, max_bytes| openclaw_node::read_beneath(fence, name, max_bytes),
+            read_file: read_note,
             transcripts: self.search.indexes(Kind::Sessions).then(transcripts),
             embedder,
             chunking: self.search.chunking(),
             ranking: self.search.ranking(),
         }
     }
+}
+
+/// As UTF-8, unless a byte order mark says otherwise.
+fn read_note(fence: &Path, name: &Path, max_bytes: usize) -> std::io::Result<Option<String>> {
+    let bytes = openclaw_node::read_bytes_beneath(fence, name, max_bytes)?;
+    Ok(bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
 }
 
 pub async fn open(app: &Arc<App>, agent: &str) -> Result<Handle> {
@@ -175,6 +181,8 @@ impl Handle {
     /// OpenClaw's result of `memory.search`.
     pub async fn search(&self, query: Query) -> Result<Value> {
         anyhow::ensure!(!query.text.trim().is_empty(), WireError::invalid("query must be a non-empty string"));
+        let is_score = query.min_score.is_none_or(|score| (0.0..=1.0).contains(&score));
+        anyhow::ensure!(is_score, WireError::invalid("minScore must be a number from 0 to 1"));
         if query.kind == Some(Kind::Sessions) && !self.plan.search.indexes(Kind::Sessions) {
             return Err(
                 WireError::invalid("transcripts are not indexed; add \"sessions\" to memory.search.sources").into()
@@ -191,8 +199,7 @@ impl Handle {
     }
 
     pub fn provider(&self) -> &str {
-        let named = self.plan.search.provider.as_deref().filter(|name| *name != "auto");
-        if matches!(self.plan.provider, Ok(None)) { "none" } else { named.unwrap_or("openai") }
+        self.plan.search.provider().unwrap_or("none")
     }
 
     pub async fn status(&self, probe: bool) -> Result<Value> {

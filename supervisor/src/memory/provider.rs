@@ -8,15 +8,17 @@ use super::local;
 use crate::config::{Agent, KeyPath, Settings};
 use crate::{models, redact};
 
-/// Name, wire format, address, default model, and the variable that holds its key.
-#[rustfmt::skip]
-const KNOWN: [(&str, Api, &str, &str, &str); 5] = [
-    ("openai", Api::OpenAi, "https://api.openai.com/v1", "text-embedding-3-small", "OPENAI_API_KEY"),
-    ("mistral", Api::Mistral, "https://api.mistral.ai/v1", "mistral-embed", "MISTRAL_API_KEY"),
-    ("voyage", Api::Voyage, "https://api.voyageai.com/v1", "voyage-4-large", "VOYAGE_API_KEY"),
-    ("google", Api::Gemini, "https://generativelanguage.googleapis.com/v1beta", "gemini-embedding-001", "GEMINI_API_KEY"),
-    ("ollama", Api::Ollama, "http://127.0.0.1:11434", "nomic-embed-text", "OLLAMA_API_KEY"),
+/// Name, wire format and default model. Address and key are those of the provider of models with that name.
+const KNOWN: [(&str, Api, &str); 5] = [
+    ("openai", Api::OpenAi, "text-embedding-3-small"),
+    ("mistral", Api::Mistral, "mistral-embed"),
+    ("voyage", Api::Voyage, "voyage-4-large"),
+    ("google", Api::Gemini, "gemini-embedding-001"),
+    ("ollama", Api::Ollama, "nomic-embed-text"),
 ];
+/// Voyage has no chat models, so it is not among those.
+const VOYAGE_URL: &str = "https://api.voyageai.com/v1";
+const VOYAGE_KEY: &str = "VOYAGE_API_KEY";
 
 #[derive(PartialEq)]
 pub enum Provider {
@@ -38,10 +40,8 @@ pub fn choose(settings: &Settings, agent: &Agent, search: &SearchSettings) -> Re
     let places = places.into_iter().chain(["memory", "memorySearch"].map(|key| agent.path.child(key)));
     places.filter_map(|place| settings.unusable(&place)).try_for_each(|why| Err(why.to_owned()))?;
 
-    let is_begun = search.model.is_some() || search.remote.base_url.is_some() || search.remote.api_key.is_some();
-    let name = match search.provider.as_deref().map(str::trim) {
-        None | Some("auto") if is_begun => "openai",
-        None | Some("auto" | "none" | "") => return Ok(None),
+    let name = match search.provider() {
+        None => return Ok(None),
         Some("local") => return local::Model::of(settings, search).map(|model| Some(Provider::Local(model))),
         Some("gemini") => "google",
         Some(name) => name,
@@ -50,11 +50,11 @@ pub fn choose(settings: &Settings, agent: &Agent, search: &SearchSettings) -> Re
 }
 
 fn remote(settings: &Settings, name: &str, search: &SearchSettings) -> Result<Endpoint, String> {
-    let (known, provider) = (KNOWN.iter().find(|known| known.0 == name), models::provider(settings, name));
-    let defined = provider.iter().flatten().map(|provider| &provider.settings).next();
-    if search.remote.base_url.is_none() {
-        provider.as_ref()?;
-    }
+    let provider = match models::provider(settings, name) {
+        Err(why) if search.remote.base_url.is_none() => return Err(why),
+        found => found.ok().flatten(),
+    };
+    let (known, defined) = (KNOWN.iter().find(|known| known.0 == name), provider.as_ref().map(|it| &it.settings));
     let api = match (known, defined.map(|provider| provider.api.unwrap_or_default())) {
         (Some(known), _) => known.1,
         (_, Some(Wire::Ollama)) => Api::Ollama,
@@ -69,7 +69,8 @@ fn remote(settings: &Settings, name: &str, search: &SearchSettings) -> Result<En
         }
     };
     let plain = |url: &str| url.trim().trim_end_matches('/').to_owned();
-    let usual = defined.and_then(|provider| provider.base_url.as_deref()).or(known.map(|known| known.2)).map(plain);
+    let (own_url, own_key) = (api == Api::Voyage).then_some((VOYAGE_URL, VOYAGE_KEY)).unzip();
+    let usual = defined.and_then(|provider| provider.base_url.as_deref()).or(own_url).map(plain);
     let base_url = search.remote.base_url.as_deref().map(plain).or(usual.clone());
     let base_url = base_url
         .filter(|url| url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")))
@@ -77,18 +78,19 @@ fn remote(settings: &Settings, name: &str, search: &SearchSettings) -> Result<En
 
     let (mut key, mut headers) = (search.remote.api_key.clone(), search.remote.headers.clone());
     // A provider's key goes to that provider's address and no other.
-    if Some(&base_url) == usual.as_ref() {
+    if usual.is_some_and(|usual| format!("{base_url}/").starts_with(&format!("{usual}/"))) {
         let configured = defined.and_then(|provider| provider.api_key.as_ref()).map(|key| key.expose().to_owned());
-        let inherited = configured.or_else(|| settings.variable(known?.4)).inspect(|key| redact::remember(key));
+        let inherited = configured.or_else(|| settings.variable(own_key?)).inspect(|key| redact::remember(key));
         key = key.or(inherited.as_deref().map(Into::into));
         for (header, value) in defined.iter().flat_map(|provider| &provider.headers) {
             headers.entry(header.clone()).or_insert_with(|| value.expose().into());
         }
+        let wanted = provider.as_ref().map_or(own_key, models::Provider::missing_key);
+        if let Some(variable) = wanted.filter(|_| key.is_none() && headers.is_empty()) {
+            return Err(format!("{name} needs a key: set {variable}, or memory.search.remote.apiKey"));
+        }
     }
-    if let Some(known) = known.filter(|known| key.is_none() && api != Api::Ollama && base_url == known.2) {
-        return Err(format!("{name} needs a key: set {}, or memory.search.remote.apiKey", known.4));
-    }
-    let usual_model = KNOWN.iter().find(|known| known.1 == api).map(|known| known.3).unwrap_or_default();
+    let usual_model = KNOWN.iter().find(|known| known.1 == api).map(|known| known.2).unwrap_or_default();
     let model = search.model.as_deref().unwrap_or(usual_model).trim();
     Ok(Endpoint {
         api,

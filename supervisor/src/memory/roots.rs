@@ -18,6 +18,7 @@ pub fn of(settings: &Settings, agent: &Agent, search: &SearchSettings) -> Vec<Ro
         name: name.to_owned(),
         fence: agent.workspace.clone(),
         pattern: None,
+        is_expected: false,
     });
     let writable = Writable::new(settings, agent);
     let extra = search.extra_paths.iter().filter(|extra| !extra.path.trim().is_empty()).map(|extra| {
@@ -34,6 +35,7 @@ pub fn of(settings: &Settings, agent: &Agent, search: &SearchSettings) -> Vec<Ro
             fence: fence.unwrap_or_else(|| path.parent().filter(|_| is_file).unwrap_or(&path).to_owned()),
             path,
             pattern: extra.pattern.clone(),
+            is_expected: true,
         }
     });
     own.into_iter().chain(extra).collect()

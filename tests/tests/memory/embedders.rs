@@ -1,3 +1,5 @@
+use std::fs;
+
 use openclaw_tests::{Scene, assert_has, assert_lacks, eventually};
 use serde_json::json;
 
@@ -31,6 +33,7 @@ async fn each_api_finds_by_meaning() {
             "gemini": {"memory": {"search": remote("gemini", "gemini/v1beta")}},
             "ollama": {"memory": {"search": {"provider": "gpu-box"}}},
             "elsewhere": {"memory": {"search": {"provider": "openai", "remote": {"baseUrl": at("voyage/v1")}}}},
+            "keyless-gemini": {"memory": {"search": {"provider": "gemini"}}},
             "keyless": {"memory": {"search": {"provider": "voyage"}}},
         }},
     }))
@@ -71,6 +74,49 @@ async fn each_api_finds_by_meaning() {
         async |agent| operator.call("memory.search", json!({"agentId": agent, "query": "car"})).await["warning"].take();
     assert_has(warning("elsewhere").await, "401");
     assert_has(warning("keyless").await, "set VOYAGE_API_KEY");
+    assert_has(warning("keyless-gemini").await, "set GEMINI_API_KEY");
+}
+
+#[tokio::test]
+async fn a_key_for_one_provider_does_not_go_to_another() {
+    let server = Server::start().await;
+    let scene = Scene::new(json!({
+        "models": {"providers": {"other": {"baseUrl": format!("{}/mistral/v1", server.url)}}},
+        "memory": {"search": {"remote": {"apiKey": KEY}, "inputType": "passage"}},
+        "agents": {"entries": {"main": {"memory": {"search": {"provider": "other"}}}}},
+    }))
+    .await;
+    let (_supervisor, mut operator) = scene.run().await;
+    assert_has(&search(&mut operator, "car").await["warning"], "401");
+}
+
+#[tokio::test]
+async fn chunks_that_are_too_long_for_the_server_are_embedded_by_their_start() {
+    let server = Server::start().await;
+    let scene = scene_with(&server).await;
+    note(&scene, "MEMORY.md", filler(1, 200).join("\n"));
+    server.log().max_bytes = Some(1000);
+    let (_supervisor, mut operator) = scene.run().await;
+    let status = scene.cli(&["memory", "index", "--json"]).await.json();
+    assert!(status["chunks"].as_u64() > Some(8) && status["embedded"] == status["chunks"], "{status}");
+    assert_eq!(paths(&mut operator, "doctor").await, ["memory/health.md"]);
+}
+
+#[tokio::test]
+async fn searches_go_on_while_the_embedder_stalls() {
+    let server = Server::start().await;
+    let scene = scene_with(&server).await;
+    server.log().is_stalled = true;
+    let (_supervisor, mut operator) = scene.run().await;
+    for _ in 0..20 {
+        let found = search(&mut operator, "automobile").await;
+        assert_eq!(found["results"][0]["path"], "memory/garage.md");
+        assert_has(&found["warning"], "yet to give its first vectors");
+    }
+    server.log().is_stalled = false;
+    eventually("the vectors", async || (paths(&mut operator, "doctor").await == ["memory/health.md"]).then_some(()))
+        .await;
+    assert_eq!(server.log().requests, 2, "one for the notes, and one for the last question");
 }
 
 #[tokio::test]
@@ -85,7 +131,7 @@ async fn only_changed_chunks_are_embedded() {
     // Nobody asks: the watcher does it.
     lines.insert(100, "The spare key is under the heron.".to_owned());
     scene.write("draft", lines.join("\n"));
-    std::fs::rename(scene.root.join("draft"), scene.workspace.join("MEMORY.md")).unwrap();
+    fs::rename(scene.root.join("draft"), scene.workspace.join("MEMORY.md")).unwrap();
     eventually("the edit to be embedded", async || (!server.log().texts.is_empty()).then_some(())).await;
     operator.call("memory.index", json!({})).await;
     let embedded = server.take();
@@ -97,7 +143,7 @@ async fn only_changed_chunks_are_embedded() {
     assert_eq!(server.take(), [lines[700].clone()], "a question is embedded once");
 
     supervisor.kill().await;
-    std::fs::rename(scene.workspace.join("MEMORY.md"), scene.workspace.join("memory/moved.md")).unwrap();
+    fs::rename(scene.workspace.join("MEMORY.md"), scene.workspace.join("memory/moved.md")).unwrap();
     let (_supervisor, mut operator) = scene.run().await;
     assert_has(scene.cli(&["memory", "index", "--force"]).await.ok(), "text-embedding-3-small");
     assert_eq!(server.take(), [""; 0]);
@@ -128,5 +174,11 @@ async fn a_failing_embedder_leaves_keywords_and_says_so() {
     assert_has(&search(&mut operator, "vehicle").await["warning"], "3 of 3 chunks have no vector");
     operator.call("memory.index", json!({})).await;
     assert_eq!(paths(&mut operator, "vehicle").await, ["memory/garage.md"]);
+
+    // A failure that is over does not fail the next check.
+    server.log().faults = vec![503];
+    assert_has(&search(&mut operator, "car").await["warning"], "503");
+    fs::remove_file(scene.workspace.join("memory/a.md")).unwrap();
+    scene.cli(&["memory", "index"]).await.ok();
     assert_lacks(scene.log(), KEY);
 }

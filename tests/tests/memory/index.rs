@@ -24,6 +24,8 @@ async fn keywords_answer_natural_questions() {
     for (at, (text, _)) in cases.iter().enumerate() {
         note(&scene, &format!("memory/{at}.md"), text);
     }
+    let wide = format!("\u{feff}{}", cases[5].0);
+    note(&scene, "memory/5.md", wide.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     let mut lines = filler(1, 300);
     lines[249] = "The wifi password is on the fridge.".to_owned();
     note(&scene, "MEMORY.md", format!("\u{feff}{}", lines.join("\r\n")));
@@ -44,6 +46,7 @@ async fn keywords_answer_natural_questions() {
         assert_eq!(paths(&mut operator, nothing).await, [""; 0], "{nothing}");
     }
     assert_has(operator.try_call("memory.search", json!({"query": " "})).await.unwrap_err().message, "non-empty");
+    assert_has(scene.cli(&["memory", "search", "tulips", "--min-score", "35"]).await.failure(), "from 0 to 1");
 
     let found = search(&mut operator, "Where are the wifi passwords?").await;
     let [hit] = &found["results"].as_array().unwrap()[..] else { panic!("{found}") };
@@ -138,8 +141,7 @@ async fn a_corrupt_index_rebuilds_itself() {
 
 #[tokio::test]
 async fn links_lead_nowhere_but_extra_paths_do() {
-    let extra =
-        json!(["~/shared", "docs", "swapped/in", {"path": "../../team", "pattern": "runbooks/**/*.md"}, "~/via"]);
+    let extra = json!(["~/shared", "docs", "swapped/in", {"path": "../../team", "pattern": "runbooks/**/*.md"}, "~/via", "dcos"]);
     let scene = Scene::new(json!({"memory": {"search": {"extraPaths": extra}}})).await;
     let (secret, inside) = (scene.write("outside/in/secret.md", "walrus secret"), |name| scene.workspace.join(name));
     note(&scene, "memory/plain.md", "walrus plain");
@@ -170,6 +172,8 @@ async fn links_lead_nowhere_but_extra_paths_do() {
     {
         assert_has(&status, left_out);
     }
+    assert_has(&status, "dcos: there is no such file or folder");
+    assert_lacks(&status, "USER.md");
     let mut get = async |path: &str| operator.ask(&format!("CALL: memory_get {}", json!({"path": path}))).await;
     assert_has(get(&shared).await, "walrus shared");
     for path in

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use axum::extract::Path;
 use axum::routing::get;
-use openclaw_tests::{Scene, assert_has, peers};
+use openclaw_tests::{Scene, assert_has, peers, processes};
 use serde_json::json;
 
 use crate::{note, paths, search};
@@ -41,7 +41,12 @@ async fn the_real_model_finds_a_paraphrase_that_shares_no_word() {
     }
     note(&scene, "MEMORY.md", "Staging deploys run every Friday.");
     scene.env.push(("HF_ENDPOINT".into(), hub(model.clone()).await));
-    let (_supervisor, mut operator) = scene.run().await;
+    let (supervisor, mut operator) = scene.run().await;
+    let helpers = || {
+        let mut all = processes::descendants(supervisor.id);
+        all.retain(|process| process.command.contains("openclaw-embedder"));
+        all
+    };
     for (_, question) in cases {
         assert_eq!(paths(&mut operator, question).await, [""; 0], "keywords alone find nothing");
     }
@@ -53,6 +58,16 @@ async fn the_real_model_finds_a_paraphrase_that_shares_no_word() {
             assert_eq!(paths(&mut operator, question).await, [format!("memory/{at}.md")], "{question}");
         }
     }
+
+    // It ends when there is no work, starts when there is, and does not outlive the supervisor.
+    let working = helpers();
+    assert!(!working.is_empty());
+    processes::wait_until_gone(&working).await;
+    assert_eq!(paths(&mut operator, "What time is our plane to Portugal?").await, ["memory/1.md"]);
+    let working = helpers();
+    assert!(!working.is_empty());
+    supervisor.kill().await;
+    processes::wait_until_gone(&working).await;
 }
 
 #[tokio::test]

@@ -18,6 +18,11 @@ pub struct Log {
     /// Statuses to answer the next requests with.
     pub faults: Vec<u16>,
     pub extra_dimensions: usize,
+    /// A longer text gets a 500, as from llama.cpp.
+    pub max_bytes: Option<usize>,
+    /// Requests wait until it is off.
+    pub is_stalled: bool,
+    pub requests: usize,
 }
 
 pub struct Server {
@@ -47,6 +52,10 @@ impl Server {
 }
 
 async fn answer(State(log): State<Arc<Mutex<Log>>>, uri: Uri, headers: HeaderMap, Json(body): Json<Value>) -> Response {
+    log.lock().unwrap().requests += 1;
+    while log.lock().unwrap().is_stalled {
+        tokio::time::sleep(std::time::Duration::from_millis(25)).await;
+    }
     let mut log = log.lock().unwrap();
     match log
         .faults
@@ -95,7 +104,8 @@ fn embed(log: &mut Log, path: &str, headers: &HeaderMap, body: &Value) -> Result
         .map(|(text, purpose)| (text.as_str().unwrap().to_owned(), purpose.as_str().map(Into::into)))
         .collect();
     require((1..=100).contains(&texts.len()) && texts.iter().all(|(text, _)| !text.is_empty()), 400, "bad input")?;
-    require(!texts.iter().any(|(text, _)| text.contains("UNEMBEDDABLE")), 400, "the input is too long")?;
+    require(!texts.iter().any(|(text, _)| text.contains("UNEMBEDDABLE")), 400, "the input is not allowed")?;
+    require(texts.iter().all(|(text, _)| log.max_bytes.is_none_or(|most| text.len() <= most)), 500, "too large")?;
 
     let vectors: Vec<_> = texts.iter().map(|(text, _)| vector(text, 258 + log.extra_dimensions)).collect();
     log.texts.extend(texts);
