@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::invoke::Progress;
 use crate::app::App;
 use crate::events::{Listener, Outbound};
 
@@ -46,7 +47,7 @@ pub struct Connection {
 
 pub(super) struct Waiting {
     pub result: oneshot::Sender<Result<Value, NodeError>>,
-    pub progress: Option<Arc<dyn Fn(&str) + Send + Sync>>,
+    pub progress: Option<Progress>,
 }
 
 impl Connection {

@@ -17,7 +17,7 @@ const GRACE: Duration = Duration::from_secs(5);
 const MAX_WAITING: usize = 1024;
 const MAX_FRAME_BYTES: usize = 25 << 20;
 
-pub type Progress = Box<dyn Fn(&str) + Send + Sync>;
+pub type Progress = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub struct Invocation {
     pub command: String,
@@ -52,7 +52,7 @@ impl Invocation {
     }
 
     pub fn on_progress(self, progress: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { progress: Some(Box::new(progress)), ..self }
+        Self { progress: Some(Arc::new(progress)), ..self }
     }
 }
 
@@ -92,7 +92,7 @@ impl Nodes {
             Some(waiting) if waiting.len() >= MAX_WAITING => {
                 return refuse(format!("{name} has {MAX_WAITING} invocations open already"));
             }
-            Some(waiting) => drop(waiting.insert(id.clone(), Waiting { result, progress: progress.map(Arc::from) })),
+            Some(waiting) => drop(waiting.insert(id.clone(), Waiting { result, progress })),
         }
         let _open = Open { connection: &connection, id };
         connection.send(frame);

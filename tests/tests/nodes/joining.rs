@@ -4,17 +4,20 @@ use std::fs;
 use std::process::Stdio;
 
 use openclaw_protocol::dial::Fingerprint;
-use openclaw_protocol::invite::JoinCode;
-use openclaw_tests::nodes::{Network, NodeHome};
-use openclaw_tests::{Ran, Scene, TOKEN, assert_has, assert_lacks, eventually, peers};
+use openclaw_tests::nodes::NodeHome;
+use openclaw_tests::{Ran, Scene, TOKEN, assert_has, eventually, peers};
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
 
 use crate::invoke;
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn one_code_joins_another_machine_over_tls_until_it_is_revoked() {
+    use openclaw_protocol::invite::JoinCode;
+    use openclaw_tests::assert_lacks;
+    use openclaw_tests::nodes::Network;
+    use tokio::io::AsyncWriteExt;
+
     let (scene, network) = (Scene::new(json!({})).await, Network::new());
     let config = format!("// my own words\n{}", fs::read_to_string(scene.config_file()).unwrap());
     fs::write(scene.config_file(), config).unwrap();
@@ -235,7 +238,7 @@ socket.bind(5353, () => {
   socket.setMulticastInterface(process.argv[1]);
   setInterval(() => socket.send(query, 5353, '224.0.0.251'), 300);
 });";
-    let network = Network::new();
+    let network = openclaw_tests::nodes::Network::new();
     let mut scene =
         Scene::new(json!({"gateway": {"bind": "custom", "customBindHost": network.near, "tls": {"enabled": true}}}))
             .await;
