@@ -22,6 +22,9 @@ pub enum Topic {
     SessionsChanged,
     ApprovalRequested,
     ApprovalResolved,
+    /// The same two, in the only form that OpenClaw's TUI shows.
+    PluginApprovalRequested,
+    PluginApprovalResolved,
     PairingRequested,
     PairingResolved,
     NodePairingRequested,
@@ -58,6 +61,8 @@ impl Topic {
             Self::SessionsChanged => "sessions.changed",
             Self::ApprovalRequested => "exec.approval.requested",
             Self::ApprovalResolved => "exec.approval.resolved",
+            Self::PluginApprovalRequested => "plugin.approval.requested",
+            Self::PluginApprovalResolved => "plugin.approval.resolved",
             Self::PairingRequested => "device.pair.requested",
             Self::PairingResolved => "device.pair.resolved",
             Self::NodePairingRequested => "node.pair.requested",
@@ -76,6 +81,9 @@ impl Topic {
             }
             Self::AgentTool => caller.has(Scope::Read) && caller.wants_tool_events,
             Self::ApprovalRequested | Self::ApprovalResolved => caller.has(Scope::Approvals),
+            Self::PluginApprovalRequested | Self::PluginApprovalResolved => {
+                caller.has(Scope::Approvals) && caller.is_openclaw_tui()
+            }
             Self::PairingRequested | Self::PairingResolved | Self::NodePairingRequested | Self::NodePairingResolved => {
                 caller.has(Scope::Pairing)
             }

@@ -73,6 +73,17 @@ impl Approval {
         wire
     }
 
+    /// As a plugin's approval. Its reader runs the lines together, and cannot scroll.
+    pub fn to_plugin_wire(&self) -> Value {
+        let flat = |text: &str| openclaw_policies::display::escape_bounded(&text.replace('\n', " ⏎ "), 400);
+        let card = &self.card;
+        let details: Vec<_> = card.details().iter().map(|(label, value)| format!("{label}: {}", flat(value))).collect();
+        let request = json!({"title": flat(&card.command), "description": details.join(" · "), "toolName": card.tool,
+            "severity": if card.opens.is_some() { "critical" } else { "warning" }, "agentId": card.agent_id,
+            "sessionKey": card.session_key, "allowedDecisions": card.allowed_decisions});
+        json!({"id": self.id, "createdAtMs": self.created_at, "expiresAtMs": self.expires_at, "request": request})
+    }
+
     pub fn is_allowed(&self) -> bool {
         matches!(self.ruling, Some(Ruling::AllowOnce | Ruling::AllowAlways))
     }
@@ -109,6 +120,7 @@ pub fn open(app: &Arc<App>, tx: &Tx, approval: Approval, claim: Option<&Claim>) 
     tx.after_commit(move || {
         tracing::info!("approval {} waits: {}", asked.id, asked.card.brief());
         shown_in.events.emit(Topic::ApprovalRequested, || asked.to_wire());
+        shown_in.events.emit(Topic::PluginApprovalRequested, || asked.to_plugin_wire());
         expire_in_time(&shown_in, &asked);
     });
     cards::offer(app, tx, &approval)?;
@@ -173,6 +185,7 @@ fn rule(app: &Arc<App>, tx: &Tx, id: &str, ruling: Ruling, by: &str) -> Result<O
     tx.after_commit(move || {
         tracing::info!("approval {}: {}", ruled.id, ruled.state());
         app.events.emit(Topic::ApprovalResolved, || ruled.to_wire());
+        app.events.emit(Topic::PluginApprovalResolved, || ruled.to_plugin_wire());
         app.rulings.publish(&ruled.id, &ruled);
     });
     Ok(Some(approval))

@@ -57,6 +57,10 @@ impl Caller {
             (None, None) => format!("operator ({client})"),
         }
     }
+
+    pub fn is_openclaw_tui(&self) -> bool {
+        self.client.id == "openclaw-tui"
+    }
 }
 
 /// The wire's name for a role or a scope.

@@ -5,8 +5,8 @@ use openclaw_backends::{Message, Runtime, Thinking, estimate_tokens};
 
 use crate::agents::choice::{self, Choice};
 use crate::inbox::{ChatCommand, Command, Reply, refusal};
-use crate::store::{models, sessions, transcript};
-use crate::{clock, sessions::announce};
+use crate::store::{models, transcript};
+use crate::{clock, sessions::set_thinking};
 
 pub const COMMANDS: &[ChatCommand] = &[
     ChatCommand {
@@ -31,12 +31,8 @@ fn current(command: &Command) -> Result<Choice> {
 fn think(command: &mut Command, word: &str) -> Result<Reply> {
     if !word.is_empty() {
         command.owners_only()?;
-        command.session.setup.thinking = match word.to_ascii_lowercase().as_str() {
-            "default" | "reset" => None,
-            word => Some(word.parse::<Thinking>().map_err(|problem| refusal(format!("{problem}.")))?.to_string()),
-        };
-        sessions::save_choices(command.tx, command.session)?;
-        announce(command.app, command.tx, command.session, "patch");
+        let is_default = matches!(word.to_ascii_lowercase().as_str(), "default" | "reset");
+        set_thinking(command.app, command.tx, command.session, (!is_default).then_some(word))?;
     }
     let choice = current(command)?;
     let level = choice.thinking.map_or("the model's own default", Thinking::name);

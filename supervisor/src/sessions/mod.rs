@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 pub use expiry::has_expired;
+use openclaw_backends::Thinking;
 use openclaw_protocol::WireError;
 use serde_json::json;
-pub use setup::Setup;
+pub use setup::{Setup, Verbosity};
 
 use crate::agents::choice;
 use crate::app::App;
@@ -34,6 +35,15 @@ pub fn set_model(app: &Arc<App>, tx: &Tx, session: &mut Session, name: Option<&s
     let agent = settings.agent(session.key.agent())?;
     let chosen = name.map(|name| choice::named(&settings, agent, name)).transpose().map_err(WireError::invalid)?;
     session.model = chosen.map(|choice| choice.name());
+    sessions::save_choices(tx, session)?;
+    announce(app, tx, session, "patch");
+    Ok(())
+}
+
+/// `None` goes back to the agent's own level.
+pub fn set_thinking(app: &Arc<App>, tx: &Tx, session: &mut Session, word: Option<&str>) -> Result<()> {
+    let level = word.map(str::parse::<Thinking>).transpose().map_err(|it| WireError::invalid(format!("{it}.")))?;
+    session.setup.thinking = level.map(|level| level.to_string());
     sessions::save_choices(tx, session)?;
     announce(app, tx, session, "patch");
     Ok(())

@@ -32,6 +32,19 @@ pub struct Setup {
     /// What `/think` chose.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thinking: Option<String>,
+    /// What `/verbose` chose in one of OpenClaw's clients. Only they read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verbose: Option<Verbosity>,
+}
+
+/// Whether tool calls are shown, and their results too.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verbosity {
+    Off,
+    #[default]
+    On,
+    Full,
 }
 
 impl Setup {

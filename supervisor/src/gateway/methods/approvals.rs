@@ -25,10 +25,10 @@ pub fn register(methods: &mut Methods) {
     methods.add("exec.approval.request", Scope::Approvals, request);
     methods.add("exec.approval.waitDecision", Scope::Approvals, wait);
     methods.add_tx("audit.decisions", Scope::Read, decisions);
+    methods.add_tx("plugin.approval.list", Scope::Approvals, list_as_plugins);
+    methods.add_tx("plugin.approval.resolve", Scope::Approvals, resolve);
     // OpenClaw's clients list these kinds of prompt too. We raise none of them.
-    for name in ["plugin.approval.list", "openclaw.approval.list"] {
-        methods.add(name, Scope::Approvals, |_, _: NoParams| async { Ok(json!([])) });
-    }
+    methods.add("openclaw.approval.list", Scope::Approvals, |_, _: NoParams| async { Ok(json!([])) });
     methods.add("question.list", Scope::Read, |_, _: NoParams| async { Ok(json!({"questions": []})) });
 }
 
@@ -39,6 +39,12 @@ struct ById {
 
 fn list(_: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
     Ok(store::approvals::pending(tx)?.iter().map(Approval::to_wire).collect())
+}
+
+/// OpenClaw's TUI shows no other kind. Its other clients list both kinds, and would show each approval twice.
+fn list_as_plugins(call: &Call, tx: &Tx, _: NoParams) -> Result<Value> {
+    let pending = if call.caller.is_openclaw_tui() { store::approvals::pending(tx)? } else { Vec::new() };
+    Ok(pending.iter().map(Approval::to_plugin_wire).collect())
 }
 
 fn get(_: &Call, tx: &Tx, ById { id }: ById) -> Result<Value> {

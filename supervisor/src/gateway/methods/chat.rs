@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use openclaw_backends::Image;
+use openclaw_backends::{Image, Thinking};
 use openclaw_policies::scopes::Scope;
 use openclaw_protocol::WireError;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Call, Methods};
+use super::{Call, Methods, NoParams};
 use crate::inbox::{self, Admitted, Envelope, Origin, Outcome, Status};
 use crate::lanes::QueueMode;
 use crate::store::{self, Tx};
@@ -23,8 +23,17 @@ pub fn register(methods: &mut Methods) {
     methods.add("chat.send", Scope::Write, send);
     methods.add("agent", Scope::Write, agent);
     methods.add("agent.wait", Scope::Read, wait);
+    methods.add("commands.list", Scope::Read, |_, _: NoParams| async { Ok(commands()) });
     methods.add_tx("chat.abort", Scope::Write, abort);
     methods.add_tx("sessions.abort", Scope::Write, abort);
+}
+
+fn commands() -> Value {
+    let describe = |it: &inbox::ChatCommand| {
+        json!({"name": it.name, "description": it.about, "textAliases": [format!("/{}", it.name)],
+            "source": "native", "scope": "text", "acceptsArgs": !it.arguments.is_empty()})
+    };
+    json!({"commands": inbox::commands().map(describe).collect::<Value>()})
 }
 
 #[derive(Deserialize)]
@@ -38,6 +47,7 @@ struct Submission {
     #[serde(default)]
     attachments: Vec<Attachment>,
     queue_mode: Option<QueueMode>,
+    thinking: Option<String>,
     timeout_ms: Option<u32>,
     /// In seconds.
     timeout: Option<u32>,
@@ -69,6 +79,8 @@ async fn submit(call: &Call, submission: Submission, is_task: bool) -> Result<Ad
     let origin = Origin::Operator { name: call.caller.name(), may_approve: call.caller.has(Scope::Approvals) };
     let mut envelope = Envelope::new(origin, submission.message);
     envelope.queue_mode = submission.queue_mode;
+    let thinking = submission.thinking.filter(|word| !word.is_empty()).map(|word| word.parse::<Thinking>());
+    envelope.options.thinking = thinking.transpose().map_err(WireError::invalid)?.map(|level| level.to_string());
     let timeout = submission.timeout_ms.map(u64::from).or(submission.timeout.map(|seconds| u64::from(seconds) * 1000));
     envelope.timeout_ms = timeout.filter(|&millis| millis > 0);
     submission.attachments.into_iter().try_for_each(|attachment| attach(&mut envelope, attachment))?;

@@ -5,15 +5,18 @@ use openclaw_policies::scopes::Scope;
 use openclaw_protocol::WireError;
 use openclaw_protocol::session_key::SessionKey;
 use serde::{Deserialize, Deserializer};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Call, Methods, NoParams};
 use crate::agents::choice::{self, Choice};
-use crate::sessions::{archive, export};
+use crate::sessions::{Verbosity, archive, export};
 use crate::store::sessions::{self as stored, Filter, Session};
 use crate::store::{Tx, editors, transcript};
 use crate::{clock, random, sessions};
 
+/// OpenClaw's settings that do nothing here. Taking one would have its client report that it is set.
+const UNSUPPORTED: [&str; 6] =
+    ["elevatedLevel", "fastMode", "groupActivation", "reasoningLevel", "responseUsage", "traceLevel"];
 const MAX_PAGE: u32 = 1000;
 const MAX_HISTORY_BYTES: usize = 6 << 20;
 
@@ -52,9 +55,15 @@ struct Params {
     model: Option<Option<String>>,
     #[serde(default, deserialize_with = "present")]
     node: Option<Option<String>>,
+    #[serde(default, deserialize_with = "present")]
+    thinking_level: Option<Option<String>>,
+    #[serde(default, deserialize_with = "present")]
+    verbose_level: Option<Option<Verbosity>>,
+    #[serde(flatten)]
+    others: Map<String, Value>,
 }
 
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<String>>, D::Error> {
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<Option<T>>, D::Error> {
     Option::deserialize(deserializer).map(Some)
 }
 
@@ -97,7 +106,8 @@ fn to_wire(call: &Call, session: &Session) -> Value {
         "kind": if session.key.is_room() { "group" } else { "direct" }, "parentSessionKey": session.key.parent(),
         "updatedAt": session.updated_at, "inputTokens": session.input_tokens, "outputTokens": session.output_tokens,
         "totalTokens": session.input_tokens + session.output_tokens, "abortedLastRun": session.aborted_last_run,
-        "workspace": session.setup.workspace, "node": session.setup.node, "hasActiveRun": running, "queued": waiting});
+        "workspace": session.setup.workspace, "node": session.setup.node, "hasActiveRun": running, "queued": waiting,
+        "thinkingLevel": session.setup.thinking, "verboseLevel": session.setup.verbose.unwrap_or_default()});
     fields.as_object().into_iter().flatten().for_each(|(name, value)| wire[name] = value.clone());
     wire
 }
@@ -106,7 +116,8 @@ fn history(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
     let key = params.key(call)?;
     let Some(session) = stored::find(tx, &key)? else {
         return Ok(
-            json!({"sessionKey": key, "messages": [], "hasMore": false, "totalMessages": 0, "defaults": defaults(call)}),
+            json!({"sessionKey": key, "messages": [], "hasMore": false, "totalMessages": 0, "defaults": defaults(call),
+                "verboseLevel": Verbosity::default()}),
         );
     };
     let max_messages = params.limit.unwrap_or(200).min(MAX_PAGE);
@@ -161,7 +172,18 @@ fn create(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
 }
 
 fn patch(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
+    if let Some(name) = UNSUPPORTED.iter().find(|name| params.others.get(**name).is_some_and(|it| !it.is_null())) {
+        return Err(WireError::invalid(format!("this supervisor has no session setting {name}")).into());
+    }
     let mut session = params.opened(call, tx)?;
+    if let Some(level) = params.thinking_level {
+        sessions::set_thinking(&call.app, tx, &mut session, level.as_deref())?;
+    }
+    if let Some(level) = params.verbose_level {
+        session.setup.verbose = level;
+        stored::save_choices(tx, &session)?;
+        sessions::announce(&call.app, tx, &session, "patch");
+    }
     if let Some(label) = params.label {
         session.label = label.map(|label| openclaw_policies::display::escape_bounded(&label, 200));
         stored::save_choices(tx, &session)?;
