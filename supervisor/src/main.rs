@@ -37,6 +37,7 @@ mod skills;
 mod store;
 mod tasks;
 mod tools;
+mod tui;
 mod turns;
 mod waiters;
 mod web;

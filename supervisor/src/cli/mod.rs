@@ -20,6 +20,7 @@ mod sessions;
 mod skills;
 mod status;
 mod tasks;
+mod tui;
 mod usage;
 
 use std::process::ExitCode;
@@ -61,6 +62,8 @@ enum Command {
     Run,
     /// Send one message and print the reply
     Send(send::Arguments),
+    /// Chat in the terminal
+    Tui(tui::Arguments),
     /// Show what the supervisor is doing
     Status,
     /// Print a link that signs a browser in to the web page
@@ -153,6 +156,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     match arguments.command.unwrap_or(Command::Run) {
         Command::Run => daemon::run(home.clone(), arguments.port).await?,
         Command::Send(message) => return send::run(connect().await?, message, out).await,
+        Command::Tui(it) => return tui::run(context, it).await,
         Command::Status => status::run(connect().await?, out).await?,
         Command::Dashboard(it) => dashboard::run(context, it).await?,
         Command::Approvals { action } => approvals::run(connect().await?, action, out).await?,

@@ -160,7 +160,7 @@ pub fn carry_out(app: &Arc<App>, tx: &Tx, session: &mut Session, envelope: &mut 
 }
 
 /// "!!!" and "!?" are just text.
-fn shell_line(text: &str) -> Option<&str> {
+pub fn shell_line(text: &str) -> Option<&str> {
     let starts_command = |first: char| first.is_whitespace() || first.is_ascii_alphabetic() || "./~".contains(first);
     text.strip_prefix('!').filter(|line| line.starts_with(starts_command)).map(str::trim_start)
 }

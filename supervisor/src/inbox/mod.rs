@@ -8,7 +8,7 @@ pub mod recovery;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-pub use commands::{ChatCommand, Command, Reply, all as commands, is_command, menu, refusal};
+pub use commands::{ChatCommand, Command, Reply, all as commands, is_command, menu, refusal, shell_line};
 pub use envelope::{Envelope, Origin, Profile, Route, TurnOptions};
 use openclaw_protocol::WireError;
 use openclaw_protocol::session_key::{PeerKind, SessionKey};

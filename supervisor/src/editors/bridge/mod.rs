@@ -3,11 +3,11 @@
 //! Whatever needs the gateway is a job, and each job is harmless to repeat. So a lost connection only delays them.
 
 mod events;
-mod plan;
+pub mod plan;
 mod prompts;
 mod questions;
 mod requests;
-mod tool_calls;
+pub mod tool_calls;
 mod view;
 
 use std::collections::{HashMap, VecDeque};

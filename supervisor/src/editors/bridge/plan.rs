@@ -8,10 +8,10 @@ const MAX_STEPS: usize = 200;
 
 /// By the agent's id for each.
 #[derive(Default)]
-pub(super) struct Steps(IndexMap<String, PlanEntry>);
+pub struct Steps(IndexMap<String, PlanEntry>);
 
 /// claude changes one task at a time. codex and ACP backends send the whole plan.
-pub(super) fn is_planning(tool: &str) -> bool {
+pub fn is_planning(tool: &str) -> bool {
     matches!(tool, "TaskCreate" | "TaskUpdate" | "TaskGet" | "TaskList" | "update_plan")
 }
 

@@ -1,4 +1,4 @@
-//! How a tool call looks in an editor: its kind, its title, the files that it touches and what it changes in them.
+//! How a tool call looks in an editor or the terminal: its kind, its title, its files and what it changes in them.
 
 use std::path::Path;
 
@@ -24,7 +24,7 @@ pub(super) fn kind_of(tool: &str) -> ToolKind {
     }
 }
 
-pub(super) fn describe(id: &str, name: &str, arguments: &Value, workspace: &Path) -> ToolCall {
+pub fn describe(id: &str, name: &str, arguments: &Value, workspace: &Path) -> ToolCall {
     let described = &arguments[DESCRIBED];
     let kind = ToolKind::deserialize(&described["kind"]).unwrap_or_else(|_| kind_of(name));
     let is_on_files = matches!(kind, ToolKind::Read | ToolKind::Edit | ToolKind::Search);

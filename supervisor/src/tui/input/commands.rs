@@ -1,0 +1,75 @@
+//! The commands that the terminal carries out itself. All others go to the supervisor, like any message.
+
+use super::Wish;
+use super::picker::Subject;
+use crate::tui::state::Chat;
+use crate::{inbox, random};
+
+/// The name, the arguments, and what it does.
+const OWN: [(&str, &str, &str); 7] = [
+    ("help", "", "show the commands and keys"),
+    ("session", " [NAME]", "switch to a session, new or old (Ctrl+P)"),
+    ("agent", " [ID]", "switch to an agent (Ctrl+G)"),
+    ("model", " [NAME | default]", "switch this session's model (Ctrl+L)"),
+    ("new", " [MESSAGE]", "start another session, and leave this one as it is"),
+    ("mouse", "", "leave the mouse to the terminal, for selecting, or take it back"),
+    ("exit", "", "leave, while any turn goes on (Ctrl+D)"),
+];
+
+const KEYS: &str = "\
+- `Enter` sends. `Ctrl+J`, `Alt+Enter` or `\\` and `Enter` start a new line
+- `↑` `↓` recall what you sent. `Tab` completes a command
+- `PgUp` `PgDn` and the wheel scroll
+- `Esc` stops the turn. `Ctrl+C` clears the text, and twice leaves
+- `Ctrl+O` unfolds tool calls, and `Ctrl+T` shows thinking
+- `y`, `a` or `n`, then `Enter`, answers an approval";
+
+fn all() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
+    let shared = inbox::commands().filter(|it| OWN.iter().all(|(name, ..)| *name != it.name));
+    // In a chat it is another name for `/new`.
+    let about = |it: &inbox::ChatCommand| if it.name == "reset" { "start afresh in this session" } else { it.about };
+    OWN.into_iter().chain(shared.map(move |it| (it.name, it.arguments, about(it))))
+}
+
+/// The names and descriptions of the commands that begin as `typed` does.
+pub fn completions(typed: &str) -> Vec<(&'static str, &'static str)> {
+    let Some(start) = typed.strip_prefix('/') else { return Vec::new() };
+    all().filter(|(name, ..)| name.starts_with(start)).map(|(name, _, about)| (name, about)).collect()
+}
+
+fn help() -> String {
+    let commands: String = all().map(|(name, arguments, about)| format!("- `/{name}{arguments}` {about}\n")).collect();
+    format!(
+        "**Commands**\n\n{commands}- `! COMMAND` run it in the agent's sandbox, with no model\n\n**Keys**\n\n{KEYS}"
+    )
+}
+
+impl Chat {
+    pub fn enter(&mut self, line: &str) -> Option<Wish> {
+        let (word, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
+        // Pasted text that happens to begin with a command is no command of ours.
+        let word = if line.contains('\n') { String::new() } else { word.to_ascii_lowercase() };
+        match (word.as_str(), rest.trim()) {
+            ("/exit" | "/quit", "") => return Some(Wish::Leave),
+            ("/help" | "/commands", "") => self.conversation.explain(help()),
+            ("/abort", "") => self.send("/stop"),
+            ("/mouse", "") => {
+                self.wants_mouse = !self.wants_mouse;
+                self.hint = Some(if self.wants_mouse { "The wheel scrolls." } else { "The mouse selects." }.into());
+            }
+            ("/session" | "/sessions", "") => self.offer(Subject::Session),
+            ("/agent" | "/agents", "") => self.offer(Subject::Agent),
+            ("/model" | "/models", "") => self.offer(Subject::Model),
+            ("/session", name) => self.choose(Subject::Session, name),
+            ("/agent", id) => self.choose(Subject::Agent, id),
+            ("/new", first) => {
+                self.choose(Subject::Session, &format!("tui-{}", random::short_id()));
+                if !first.is_empty() {
+                    self.send(first);
+                }
+            }
+            _ => self.send(line),
+        }
+        None
+    }
+}
