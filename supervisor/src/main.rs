@@ -19,6 +19,7 @@ mod gate;
 mod gateway;
 mod home;
 mod hooks;
+mod import;
 mod inbox;
 mod lanes;
 mod logging;

@@ -8,6 +8,7 @@ mod cron;
 mod dashboard;
 mod devices;
 mod hooks;
+mod import;
 mod login;
 mod mcp;
 mod memory;
@@ -117,6 +118,8 @@ enum Command {
     Usage(usage::Arguments),
     /// Sign a CLI in to your subscription, once for all agents
     Login(login::Arguments),
+    /// Copy an OpenClaw installation into the state folder
+    Import(import::Arguments),
     /// Call any gateway method and print its payload
     Call {
         method: String,
@@ -176,6 +179,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Tasks(it) => return tasks::run(context, it).await,
         Command::Usage(it) => return usage::run(context, it).await,
         Command::Login(it) => return login::run(context, it).await,
+        Command::Import(it) => return import::run(context, it).await,
         Command::Call { method, params } => {
             let mut client = connect().await?;
             let mut payload = client.call(&method, params.unwrap_or_default()).await?;

@@ -51,6 +51,7 @@ const OPTIONAL_PARTS: &[&str] = &[
 ];
 /// Read by the loader itself, or bookkeeping that OpenClaw writes.
 const NOT_SETTINGS: [&str; 5] = ["env", "secrets", "$schema", "meta", "wizard"];
+pub const COMMAND_NOT_RUN: &str = "it comes from a command, which was not run";
 
 /// One reading of the config. A reload makes a new one.
 pub struct Settings {
@@ -73,6 +74,8 @@ pub struct Settings {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Secrets {
     All,
+    /// For a config that is only being looked at.
+    WithoutCommands,
     GatewayOnly,
     None,
 }
@@ -86,7 +89,7 @@ impl Settings {
         let channels = chats::section(&mut document, home, &mut files);
         // An adapter would take a secret that was not fetched for a wrong one.
         let chats = match wanted {
-            Secrets::All => chats::load(&mut document, channels, home, &missing, &mut warnings)?,
+            Secrets::All | Secrets::WithoutCommands => chats::load(&mut document, channels, home, &missing, &mut warnings)?,
             Secrets::GatewayOnly | Secrets::None => ChatSettings::default(),
         };
         document.ignored.retain(|path| !NOT_SETTINGS.iter().any(|key| *path == KeyPath::dotted(key)));
@@ -181,6 +184,13 @@ impl Settings {
     }
 }
 
+/// The config with its includes merged but nothing filled in, and its files, of which the main one is the first.
+pub fn read_as_written(home: &Home) -> Result<(Value, Vec<PathBuf>)> {
+    let document = Document::read(home)?;
+    let files = document.files().map(Into::into).collect();
+    Ok((document.root, files))
+}
+
 /// Just enough for a client to reach the supervisor, so that a mistake elsewhere in the file locks nobody out.
 pub async fn load_gateway(home: &Home) -> Result<Gateway> {
     let Loaded { mut document, variables, missing, .. } = Loaded::read(home, Secrets::GatewayOnly).await?;
@@ -214,9 +224,14 @@ impl Loaded {
         for (path, reference) in secrets::references(&document.root, &KeyPath::default()) {
             let for_gateway = path.starts_with(&KeyPath::dotted("gateway"));
             let fetch =
-                is_credential(&path) && (wanted == Secrets::All || wanted == Secrets::GatewayOnly && for_gateway);
-            let secret =
-                if fetch { providers.resolve(&reference, home, &variables).await } else { Ok("unread".into()) };
+                is_credential(&path) && wanted != Secrets::None && (wanted != Secrets::GatewayOnly || for_gateway);
+            let secret = match fetch {
+                false => Ok("unread".into()),
+                true if wanted == Secrets::WithoutCommands && reference.runs_a_command() => {
+                    Err(anyhow::anyhow!(COMMAND_NOT_RUN))
+                }
+                true => providers.resolve(&reference, home, &variables).await,
+            };
             match (secret, path.find(&mut document.root)) {
                 (Ok(secret), Some(place)) => *place = Value::String(secret),
                 (Err(problem), _) => missing.push((path, format!("{problem:#}"))),

@@ -69,6 +69,12 @@ pub struct Reference {
     id: String,
 }
 
+impl Reference {
+    pub fn runs_a_command(&self) -> bool {
+        self.source == Source::Exec
+    }
+}
+
 /// Every reference in `value`, with its place.
 pub fn references(value: &Value, path: &KeyPath) -> Vec<(KeyPath, Reference)> {
     match (Reference::deserialize(value), value) {

@@ -102,6 +102,15 @@ pub enum Profile {
 }
 
 impl Profile {
+    pub fn room(channel: &str, id: &str) -> Self {
+        Self::Guest(format!("{channel}:room:{id}"))
+    }
+
+    /// Of a sender who is no owner.
+    pub fn person(channel: &str, id: &str) -> Self {
+        Self::Guest(format!("{channel}:person:{id}"))
+    }
+
     pub fn name(&self) -> &str {
         match self {
             Self::Owner => "owner",
@@ -202,11 +211,9 @@ impl Origin {
     pub fn profile(&self) -> Profile {
         match self {
             Self::Chat { route, .. } if route.chat.kind != ChatKind::Direct => {
-                Profile::Guest(format!("{}:room:{}", route.channel, route.chat.id))
+                Profile::room(&route.channel, &route.chat.id)
             }
-            Self::Chat { route, sender, is_owner: false, .. } => {
-                Profile::Guest(format!("{}:person:{}", route.channel, sender.id))
-            }
+            Self::Chat { route, sender, is_owner: false, .. } => Profile::person(&route.channel, &sender.id),
             Self::Chat { .. } | Self::Operator { .. } => Profile::Owner,
             Self::Delegate(delegate) => delegate.principal.profile(),
         }

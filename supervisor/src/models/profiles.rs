@@ -75,7 +75,11 @@ impl Profile {
 }
 
 impl Profiles {
-    fn path(home: &Home) -> PathBuf {
+    pub fn new(profiles: IndexMap<String, Profile>) -> Self {
+        Self { version: VERSION, profiles }
+    }
+
+    pub fn path(home: &Home) -> PathBuf {
         home.state.join("auth-profiles.json")
     }
 

@@ -116,7 +116,7 @@ pub fn check_labels(labels: &[String]) -> Result<()> {
 }
 
 /// A node cannot take over another's name, and with it that node's agents.
-fn free_name(tx: &Tx, asked: &str, id: &str) -> Result<String> {
+pub fn free_name(tx: &Tx, asked: &str, id: &str) -> Result<String> {
     let name = Some(plain(asked)).filter(|name| check_name(name).is_ok()).unwrap_or_else(|| ROLE.to_owned());
     for candidate in [name.clone(), format!("{name:.56}-{id:.6}")] {
         if nodes::named(tx, &candidate)?.is_none() {

@@ -12,6 +12,7 @@ pub mod devices;
 pub mod editors;
 pub mod hooks;
 pub mod host_grants;
+pub mod imports;
 pub mod inbox;
 pub mod models;
 pub mod nodes;
@@ -48,6 +49,7 @@ const MIGRATIONS: &[&str] = &[concat!(
     include_str!("migrations/1/tasks.sql"),
     include_str!("migrations/1/budgets.sql"),
     include_str!("migrations/1/canvases.sql"),
+    include_str!("migrations/1/imports.sql"),
 )];
 const MAX_WAITING: usize = 1024;
 const MAX_BATCH: usize = 256;
