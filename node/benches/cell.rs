@@ -24,6 +24,7 @@ async fn measure() -> Outcome {
         ..MachineSetup::default()
     });
     let spec = CellSpec {
+        name: "bench".into(),
         workspace: folder("workspace"),
         home: folder("home"),
         state: folder("state"),

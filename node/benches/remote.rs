@@ -58,6 +58,7 @@ async fn measure(supervisor: &str, node: &str) -> Outcome<()> {
     let environment = [("PATH".to_owned(), path.clone())].into();
     let cell = Machine::new(MachineSetup { user_home: home.clone(), environment, ..MachineSetup::default() }).cell(
         CellSpec {
+            name: "bench".into(),
             workspace: home.join("work"),
             home: home.join("home"),
             state: home.join("state"),

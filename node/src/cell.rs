@@ -17,6 +17,8 @@ use crate::{CellNetwork, Error, Machine, NetworkFallback, SandboxSettings};
 /// All paths are absolute. The folders are made if they are missing, and none of them may lie inside another.
 #[derive(Clone)]
 pub struct CellSpec {
+    /// Whose it is, in the list of what is running: a session's id, or words.
+    pub name: String,
     /// The agent's workspace, or a guest's scratch folder.
     pub workspace: PathBuf,
     /// The child's `HOME`, shared by an agent's sessions. With `workspaceAccess: "none"` the scratch folder is made

@@ -16,7 +16,7 @@ use crate::files::refresh;
 use crate::network::Link;
 use crate::paths::{absolute, is_program};
 use crate::profile::{Grant, needs_of, search_path};
-use crate::{Cell, Error, FreshFile, ModelAccess};
+use crate::{Cell, Error, FreshFile, ModelAccess, TreeKind};
 
 const PROGRAM: &str = "the agent's `command`";
 const LANE_DEADLINE: Duration = Duration::from_secs(10);
@@ -89,7 +89,7 @@ impl Cell {
     pub async fn launch(&self, launch: AgentLaunch) -> Result<Child, Error> {
         let AgentLaunch { program: name, args, mut env, read, write, hosts, fresh_files, model, companion } = launch;
         let lane_lock = self.0.spec.lane_lock.clone().filter(|_| !companion);
-        let program = self.find_agent(&name).ok_or(Error::ProgramNotFound(name))?;
+        let program = self.find_agent(&name).ok_or_else(|| Error::ProgramNotFound(name.clone()))?;
         // The last process could undo the fresh files for as long as it lives.
         if let Some(lock) = &lane_lock {
             openclaw_sandbox::wait_for_lane(lock, LANE_DEADLINE).await?;
@@ -112,6 +112,8 @@ impl Cell {
         let (cwd, stdio) = (self.workspace(), Stdio::Sockets);
         let start = Start { program, args, env: &env, cwd, grants, link: Some(&link), stdio, lane_lock };
         let mut tree = self.start_as(start, if companion { Role::Companion } else { Role::Worker }).await?;
+        let label = name.rsplit('/').next().unwrap_or_default();
+        self.enrol(&tree, if companion { TreeKind::Helper } else { TreeKind::Agent }, label, false);
         let (Some(stdin), Some(stdout), Some(stderr)) = (tree.stdin.take(), tree.stdout.take(), tree.stderr.take())
         else {
             unreachable!("a child with socket streams has all three");

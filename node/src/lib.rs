@@ -16,6 +16,7 @@ mod machine;
 mod network;
 mod paths;
 mod profile;
+mod roster;
 pub mod service;
 mod settings;
 mod text;
@@ -32,6 +33,7 @@ pub use machine::{Machine, MachineSetup, PROVIDER_KEYS};
 pub use network::{CellNetwork, HostGate, ModelAccess, Outlet};
 pub use openclaw_sandbox::egress::{ModelApi, ModelRoute, Upstream, UpstreamError};
 pub use openclaw_sandbox::{Ceiling, Ending, Limits, Protection};
+pub use roster::{Running, TreeConfinement, TreeKind};
 pub use settings::{LimitSettings, NetworkFallback, SandboxMode, SandboxSettings, WorkspaceAccess};
 pub use text::head_and_tail;
 

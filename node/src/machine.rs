@@ -65,6 +65,7 @@ pub(crate) struct Shared {
     pub egress: Egress,
     /// The git config that gives a child the user's name.
     pub git_identity: OnceCell<String>,
+    pub roster: crate::roster::Roster,
     secrets: Mutex<Secrets>,
     installed: OnceLock<Installed>,
 }
@@ -89,6 +90,7 @@ impl Machine {
             gateway_port,
             egress: Egress::new(gateway_port),
             git_identity: OnceCell::new(),
+            roster: Default::default(),
             secrets: Mutex::default(),
             installed: OnceLock::new(),
         }));

@@ -36,10 +36,37 @@ pub struct Child {
     /// A child that writes more than is read just waits, so its output costs only what the reader keeps.
     pub stdout: Option<pipe::Receiver>,
     pub stderr: Option<pipe::Receiver>,
-    keeper: Pid,
     namespace: Option<Namespace>,
+    handle: Handle,
+}
+
+/// A way to watch and stop a tree that does not keep it alive.
+#[derive(Clone, Debug)]
+pub struct Handle {
+    keeper: Pid,
+    is_confined: bool,
     stop: CancellationToken,
     ending: watch::Receiver<Option<Ending>>,
+}
+
+impl Handle {
+    pub fn is_confined(&self) -> bool {
+        self.is_confined
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ending.borrow().is_some()
+    }
+
+    /// Begins to end the tree.
+    pub fn stop(&self) {
+        self.stop.cancel();
+    }
+
+    /// In bytes, as the limit on memory counts it. Blocks.
+    pub fn memory(&self) -> u64 {
+        os::memory_below(self.keeper)
+    }
 }
 
 /// How a tree ended.
@@ -69,15 +96,19 @@ impl Child {
     ///
     /// Unlike tokio's `wait`, this does not close stdin.
     pub async fn wait(&self) -> Ending {
-        let mut ending = self.ending.clone();
+        let mut ending = self.handle.ending.clone();
         let ending = ending.wait_for(Option::is_some).await;
         ending.ok().and_then(|ending| *ending).unwrap_or_else(Ending::lost)
     }
 
     /// Ends the tree: SIGTERM, a second's grace, then SIGKILL.
     pub async fn stop(&self) -> Ending {
-        self.stop.cancel();
+        self.handle.stop();
         self.wait().await
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
     }
 
     /// The way to the servers of a proxied child with a network of its own. `None` if it shares the host's.
@@ -87,13 +118,13 @@ impl Child {
 
     /// The keeper's process id. The tree is its descendants.
     pub fn keeper_id(&self) -> u32 {
-        self.keeper.as_raw().unsigned_abs()
+        self.handle.keeper.as_raw().unsigned_abs()
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.stop.cancel();
+        self.handle.stop();
     }
 }
 
@@ -133,15 +164,8 @@ impl Keeper {
     pub async fn run(mut self, plan: Plan, fds: Vec<OwnedFd>, network: Network) -> Result<Child, Error> {
         let (ended, ending) = watch::channel(None);
         let stop = CancellationToken::new();
-        let mut child = Child {
-            stdin: None,
-            stdout: None,
-            stderr: None,
-            keeper: self.pid,
-            namespace: None,
-            stop: stop.clone(),
-            ending,
-        };
+        let handle = Handle { keeper: self.pid, is_confined: plan.cage.is_some(), stop: stop.clone(), ending };
+        let mut child = Child { stdin: None, stdout: None, stderr: None, namespace: None, handle };
         let (started, outcome) = tokio::sync::oneshot::channel();
         tokio::spawn(async move {
             let (leader, mut ending) = match self.handshake(plan, fds, network).await {

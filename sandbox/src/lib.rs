@@ -48,7 +48,7 @@ mod spare;
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod os;
 
-pub use child::{Child, Ending};
+pub use child::{Child, Ending, Handle};
 pub use error::Error;
 pub use exit::{Door, Exit};
 pub use followed::{Followed, follow};

@@ -46,6 +46,7 @@ function icon(path) {
 
 /** @param {View} frame */
 function navigation(frame) {
+  /** @type {Record<string, HTMLElement>} */
   const counts = { approvals: h('span', { class: 'count' }), machines: h('span', { class: 'count' }) };
   const countWaiting = async () => {
     const [cards, devices] = await Promise.all([frame.call('exec.approval.list'), frame.call('device.pair.list')]);
@@ -57,7 +58,7 @@ function navigation(frame) {
   frame.repeat(() => countWaiting().catch(() => {}), { events: [...APPROVAL_EVENTS, ...PAIRING_EVENTS] });
 
   const links = Object.entries(VIEWS).map(([name, [, title, path]]) =>
-    h('a', { href: `#/${name}`, onclick: () => open(false) }, icon(path), h('span', {}, title), counts[/** @type {keyof counts} */ (name)]),
+    h('a', { href: `#/${name}`, onclick: () => open(false) }, icon(path), h('span', {}, title), counts[name]),
   );
   const more = h('button', { class: 'more', onclick: () => open(more.ariaExpanded !== 'true') }, icon('M5 12h.01M12 12h.01M19 12h.01'), 'More');
   const open = (/** @type {boolean} */ isOpen) => (more.ariaExpanded = String(isOpen));

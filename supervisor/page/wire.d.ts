@@ -58,11 +58,12 @@ interface Decision {
 /** One process tree. */
 interface Running {
   id: string;
+  nodeId: string | null;
   kind: string;
   label: string;
   sessionKey: string | null;
   machine: string;
-  memoryBytes: number | null;
+  memoryBytes: number;
   confinement: string;
   startedAtMs: number;
 }
@@ -73,6 +74,7 @@ interface RunningSession {
   parentKey: string | null;
   model: string | null;
   hasActiveRun: boolean;
+  openCalls: { subject: string; startedAtMs: number }[];
 }
 
 interface PairingRequest {
@@ -192,7 +194,7 @@ interface Results {
   'exec.approval.list': Approval[];
   'exec.grants.list': { grants: { id: string; agentId: string; kind: string; rule: string }[] };
   'audit.decisions': { decisions: Decision[] };
-  'processes.list': { processes: Running[]; sessions: RunningSession[] };
+  'processes.list': { processes: Running[]; sessions: RunningSession[]; silentNodes: string[] };
   'device.pair.list': { pending: PairingRequest[]; paired: Device[] };
   'node.pair.list': { pending: PairingRequest[]; paired: Machine[] };
   'node.invite.create': { code: string; expiresAtMs: number };
@@ -208,6 +210,9 @@ interface Results {
   'config.get': { path: string; raw: string | null; hash: string; issues: Issue[]; warnings: Issue[] };
   'config.validate': { valid: boolean; issues: Issue[]; warnings: Issue[] };
   'config.set': { hash: string };
+  'talk.status': { canTranscribe: boolean; canSpeak: boolean };
+  'talk.transcribe': { text: string };
+  'talk.speak': { audioBase64: string };
   'canvas.get': { canvas: Canvas | null };
   [method: string]: unknown;
 }

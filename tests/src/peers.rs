@@ -32,3 +32,8 @@ pub fn supervisor() -> PathBuf {
     assert!(path.exists(), "build {} first, as tests/run does", path.display());
     path
 }
+
+pub fn chromium() -> Option<PathBuf> {
+    let usual = ["/usr/bin/chromium", "/usr/bin/google-chrome", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"];
+    installed("chromium", usual.map(PathBuf::from).into_iter().find(|path| path.exists()).unwrap_or_default())
+}

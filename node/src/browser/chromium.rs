@@ -144,6 +144,7 @@ impl Chromium {
             lane_lock: Some(lock),
         };
         let mut tree = cell.start_browser(start).await?;
+        cell.enrol(&tree, crate::TreeKind::Browser, "Chromium", false);
 
         let tabs = watch::Sender::default();
         let proxy_login =
@@ -217,6 +218,7 @@ fn sandbox(Setup { settings, sandbox, .. }: &Setup) -> SandboxSettings {
 
 fn cell_spec(machine: &Machine, folder: &Path, setup: &Setup, traffic: Arc<Traffic>) -> CellSpec {
     CellSpec {
+        name: "the browser".into(),
         workspace: folder.join("downloads"),
         home: folder.join("home"),
         state: folder.join("profile"),

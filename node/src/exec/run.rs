@@ -15,7 +15,7 @@ use super::{Plan, Widening};
 use crate::cell::Start;
 use crate::network::Refusals;
 use crate::text::Ends;
-use crate::{Cell, Error};
+use crate::{Cell, Error, TreeKind};
 
 pub(super) const MAX_OUTPUT_BYTES: usize = 1024 * 1024;
 /// Once the tree has ended, only a process outside it can be holding the output open.
@@ -60,7 +60,7 @@ impl Cell {
             let env =
                 env.into_iter().chain(plan.env().clone()).map(|(name, value)| (name.into(), value.into())).collect();
             let launch = Launch { args, env, ..Launch::new(plan.shell(), plan.cwd(), Confinement::Unconfined) };
-            return Ok(collect(openclaw_sandbox::spawn(launch).await?, plan, watcher).await);
+            return Ok(collect(self, openclaw_sandbox::spawn(launch).await?, plan, watcher).await);
         }
 
         let link = self.link_for_command(refusals.clone())?;
@@ -74,7 +74,7 @@ impl Cell {
             stdio: Stdio::Pipes,
             lane_lock: None,
         };
-        let mut result = collect(self.start(start).await?, plan, watcher).await;
+        let mut result = collect(self, self.start(start).await?, plan, watcher).await;
         result.blocked.extend(refusals.take());
         result
             .blocked
@@ -83,7 +83,8 @@ impl Cell {
     }
 }
 
-async fn collect(mut child: openclaw_sandbox::Child, plan: &Plan, watcher: &Watcher<'_>) -> RunOutput {
+async fn collect(cell: &Cell, mut child: openclaw_sandbox::Child, plan: &Plan, watcher: &Watcher<'_>) -> RunOutput {
+    cell.enrol(&child, TreeKind::Command, plan.command(), *plan.widening() != Widening::None);
     let (stdout, stderr, ended) = (child.stdout.take(), child.stderr.take(), CancellationToken::new());
     let finish = async {
         let timed_out = timeout(plan.timeout(), watcher.stop.run_until_cancelled(child.wait())).await.is_err();

@@ -124,6 +124,7 @@ fn make(host: &Host, config: &NodeConfig, order: &Order, network: CellNetwork) -
     };
     let private = session.join(order.guest.as_deref().unwrap_or("owner"));
     let spec = CellSpec {
+        name: order.session.clone(),
         workspace,
         home,
         state: private.join("state"),

@@ -26,12 +26,14 @@ use serde_json::{Value, json};
 
 use crate::daemon::{Call, Capability, Host, Link};
 
-const COMMANDS: [&str; 17] = [
+const COMMANDS: [&str; 19] = [
     "system.which",
     "system.run.prepare",
     "system.run",
     wire::POLL,
     wire::KILL,
+    wire::PROCESSES,
+    wire::STOP_PROCESS,
     "system.execApprovals.get",
     "system.execApprovals.set",
     wire::OPEN,
@@ -84,6 +86,13 @@ impl Capability for Service {
             "system.run" => self.run_argv(call.parse()?, &call).await,
             wire::POLL => Ok(json!(self.runs.poll(call.parse()?, &call).await?)),
             wire::KILL => Ok(json!(self.runs.kill(call.parse()?, &call).await?)),
+            wire::PROCESSES => {
+                let machine = self.host.machine.clone();
+                blocking(move || Ok(json!({"processes": machine.running()}))).await
+            }
+            wire::STOP_PROCESS => {
+                Ok(json!({"stopped": self.host.machine.stop_tree(call.params["id"].as_str().unwrap_or_default())}))
+            }
             "system.execApprovals.get" => ceiling::approvals_snapshot(&self.host),
             "system.execApprovals.set" => {
                 Err(refuse(&self.host, "policy", "", "only this node's owner can change its policy, in its own files"))

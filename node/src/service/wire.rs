@@ -23,6 +23,8 @@ pub const EXPLAIN: &str = "agent.explain";
 pub const LOGIN: &str = "agent.login";
 pub const POLL: &str = "system.run.poll";
 pub const KILL: &str = "system.run.kill";
+pub const PROCESSES: &str = "system.processes";
+pub const STOP_PROCESS: &str = "system.processes.stop";
 
 /// A stream from the supervisor: a [`Launch`], then [`Launched`] and an [`Exit`] back. Closing it ends the tree.
 pub const LAUNCH: &str = "agent.launch";

@@ -67,6 +67,7 @@ impl World {
     pub fn spec(&self, settings: Value) -> CellSpec {
         let agent = self.state.join("agents/main");
         CellSpec {
+            name: "test".into(),
             workspace: self.workspace.clone(),
             home: agent.join("home"),
             state: agent.join("sessions/one/state"),

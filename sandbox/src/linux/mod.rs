@@ -32,7 +32,7 @@ use crate::profile::Cage;
 pub(crate) use features::{Features, detect};
 pub(crate) use namespaces::isolate;
 pub(crate) use strays::sweep_strays;
-pub(crate) use tree::Tree;
+pub(crate) use tree::{Tree, memory_below};
 
 pub(crate) const RECEIVE_FLAGS: MsgFlags = MsgFlags::MSG_CMSG_CLOEXEC;
 

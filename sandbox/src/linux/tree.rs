@@ -13,6 +13,8 @@ use nix::unistd::{Pid, getpid};
 use super::procfs::{Table, children};
 use crate::keeper::{Usage, Wake};
 
+const MOST_THREADS_MEASURED: u64 = 100_000;
+
 pub(crate) struct Tree {
     signals: SignalFd,
 }
@@ -53,25 +55,33 @@ impl Tree {
 
     /// What the tree uses. Counting stops once it is over `limit`.
     pub fn usage(&self, limit: Usage) -> Usage {
-        let (mut usage, mut sizes) = (Usage::default(), vec![]);
-        let mut unseen = children(getpid());
-        while usage.threads <= limit.threads
-            && let Some(pid) = unseen.pop()
-        {
-            let status = Table::read(pid, "status");
-            let resident = status.bytes("RssAnon:", "RssShmem:").unwrap_or(0);
-            usage.threads += status.number("Threads:", 0).unwrap_or(0);
-            usage.memory += resident;
-            sizes.push((pid, resident));
-            unseen.extend(children(pid));
-        }
-        if usage.memory > limit.memory {
-            // Pages shared since a fork were counted once for each process. The fair figure is slow to get.
-            let share = |(pid, resident): (Pid, u64)| {
-                Table::read(pid, "smaps_rollup").bytes("Pss_Anon:", "Pss_Shmem:").unwrap_or(resident)
-            };
-            usage.memory = sizes.into_iter().map(share).sum();
-        }
-        usage
+        usage_below(getpid(), limit)
     }
+}
+
+pub(crate) fn memory_below(keeper: Pid) -> u64 {
+    usage_below(keeper, Usage { threads: MOST_THREADS_MEASURED, memory: u64::MAX }).memory
+}
+
+fn usage_below(keeper: Pid, limit: Usage) -> Usage {
+    let (mut usage, mut sizes) = (Usage::default(), vec![]);
+    let mut unseen = children(keeper);
+    while usage.threads <= limit.threads
+        && let Some(pid) = unseen.pop()
+    {
+        let status = Table::read(pid, "status");
+        let resident = status.bytes("RssAnon:", "RssShmem:").unwrap_or(0);
+        usage.threads += status.number("Threads:", 0).unwrap_or(0);
+        usage.memory += resident;
+        sizes.push((pid, resident));
+        unseen.extend(children(pid));
+    }
+    if usage.memory > limit.memory {
+        // Pages shared since a fork were counted once for each process. The fair figure is slow to get.
+        let share = |(pid, resident): (Pid, u64)| {
+            Table::read(pid, "smaps_rollup").bytes("Pss_Anon:", "Pss_Shmem:").unwrap_or(resident)
+        };
+        usage.memory = sizes.into_iter().map(share).sum();
+    }
+    usage
 }

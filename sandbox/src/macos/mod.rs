@@ -21,7 +21,7 @@ use crate::profile::{Cage, Ceiling, Grants, Profile, Reach};
 use crate::protection::{NetworkGuard, Protection};
 use crate::seatbelt;
 pub(crate) use binary::{hold_binary, running_binary};
-pub(crate) use tree::Tree;
+pub(crate) use tree::{Tree, memory_below};
 
 /// By its full path, so that nothing on `PATH` can stand in for it.
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";

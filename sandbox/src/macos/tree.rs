@@ -101,6 +101,16 @@ impl Tree {
     }
 }
 
+/// Leaves out processes that have lost their parent.
+pub(crate) fn memory_below(keeper: Pid) -> u64 {
+    let (mut memory, mut unseen) = (0, list(libc::proc_listchildpids, keeper));
+    while let Some(pid) = unseen.pop() {
+        memory += usage(pid).map_or(0, |usage| usage.memory);
+        unseen.extend(list(libc::proc_listchildpids, pid));
+    }
+    memory
+}
+
 fn list(lister: unsafe extern "C" fn(libc::pid_t, *mut c_void, c_int) -> c_int, of: Pid) -> Vec<Pid> {
     let mut pids: Vec<libc::pid_t> = vec![0; 8192];
     // SAFETY: both listers write at most the given number of bytes.

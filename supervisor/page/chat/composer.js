@@ -1,6 +1,7 @@
 // Where a message is typed. It stays there until the supervisor has it on disk.
 
 import { fill, h } from '../parts/dom.js';
+import { base64 } from '../parts/format.js';
 import { action, complain } from '../parts/widgets.js';
 
 /**
@@ -70,13 +71,8 @@ export function composer(key, send, stop) {
 }
 
 /** @param {File} file @returns {Promise<Draft['images'][0]>} */
-function readImage(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve({ type: 'image', mimeType: file.type, data: String(reader.result).split(',')[1] });
-    reader.onerror = () => reject(reader.error);
-    reader.readAsDataURL(file);
-  });
+async function readImage(file) {
+  return { type: 'image', mimeType: file.type, data: await base64(file) };
 }
 
 /** @param {File} file */

@@ -78,7 +78,9 @@ export class Conversation {
    * @param {(session: Session | undefined, isBusy: boolean) => void} onChange
    */
   constructor(view, key, onChange) {
-    [this.#view, this.#key, this.#onChange] = [view, key, onChange];
+    this.#view = view;
+    this.#key = key;
+    this.#onChange = onChange;
     view.on('agent', ({ sessionKey, runId, stream, data }) => sessionKey === key && this.#run(runId).hear(stream, data));
     view.on('chat', (event) => event.sessionKey === key && event.state !== 'delta' && this.#end(event));
     // Whatever ended meanwhile is in the transcript, and whatever goes on will be heard again.

@@ -35,7 +35,7 @@ export function dollars(amount) {
 
 /** @param {number} bytes */
 export function memory(bytes) {
-  return bytes < 2 ** 30 ? `${(bytes / 2 ** 20).toFixed(0)} MiB` : `${(bytes / 2 ** 30).toFixed(1)} GiB`;
+  return bytes < 2 ** 30 ? `${(bytes / 2 ** 20).toFixed(bytes < 2 ** 23 ? 1 : 0)} MiB` : `${(bytes / 2 ** 30).toFixed(1)} GiB`;
 }
 
 /** @param {{ key: string, label?: string | null }} session */
@@ -43,4 +43,14 @@ export function sessionName({ key, label }) {
   const [, agent, ...rest] = key.split(':');
   const name = rest.map((part) => part.replace(/^([0-9a-f]{8})-[0-9a-f-]{27}$/, '$1')).join(' ');
   return label ?? (name === 'main' ? agent : `${agent} · ${name}`);
+}
+
+/** @param {Blob} blob @returns {Promise<string>} */
+export function base64(blob) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(String(reader.result).split(';base64,')[1] ?? '');
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(blob);
+  });
 }

@@ -9,7 +9,7 @@ const TOAST_MS = 8000;
 /** @type {Record<string, string>} */
 const TONES = {
   ok: 'good', healthy: 'good', succeeded: 'good', online: 'good', allowed: 'good', confined: 'good',
-  running: 'busy', queued: 'busy', connecting: 'busy', draining: 'busy', working: 'busy',
+  running: 'busy', queued: 'busy', connecting: 'busy', draining: 'busy', working: 'busy', widened: 'busy',
   error: 'bad', failed: 'bad', unhealthy: 'bad', timed_out: 'bad', lost: 'bad', denied: 'bad', paused: 'bad', unconfined: 'bad',
 };
 
@@ -116,7 +116,7 @@ export function tree(items, place, show) {
 /** @param {string} title @param {...Child} content */
 export function dialog(title, ...content) {
   const close = h('button', { onclick: () => box.close() }, 'Close');
-  const box = h('dialog', { 'aria-label': title, onclose: () => box.remove() }, h('h2', {}, title), content, actions(close));
+  const box = h('dialog', { 'aria-label': title, onclose: () => box.remove() }, h('header', {}, h('h2', {}, title), close), content);
   document.body.append(box);
   box.showModal();
   return box;

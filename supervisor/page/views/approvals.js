@@ -15,11 +15,12 @@ export function approvals(view) {
   }, { events: APPROVAL_EVENTS, everyMs: 60_000 });
 
   const grants = view.live(async (change) => {
-    const { grants } = await view.call('exec.grants.list');
+    const [{ grants }, { paired }] = await Promise.all([view.call('exec.grants.list'), view.call('node.pair.list')]);
+    const nodeName = (/** @type {string} */ id) => paired.find(({ nodeId }) => nodeId === id)?.displayName ?? 'a removed node';
     return table(grants, '“Always allow” on a card stores its rule here.', {
       Rule: ({ rule }) => h('code', {}, rule),
       Kind: ({ kind }) => kind,
-      Agent: ({ agentId }) => agentId,
+      Agent: ({ agentId }) => agentId.replace(/@(.*)/, (_, node) => ` on ${nodeName(node)}`),
       '': ({ id, agentId, rule }) => action('Revoke', () => change('exec.grants.revoke', { id, agentId }), { about: rule }),
     });
   }, { events: APPROVAL_EVENTS, everyMs: 5000 });

@@ -7,6 +7,7 @@ import { APPROVAL_EVENTS, approvalCard } from '../parts/approval.js';
 import { fill, h } from '../parts/dom.js';
 import { sessionName } from '../parts/format.js';
 import { action, messageOf, sessionLink, when } from '../parts/widgets.js';
+import { talkControl } from '../talk/talk.js';
 
 /** @typedef {import('../parts/view.js').View} View */
 
@@ -36,7 +37,8 @@ function sessions(view, current, agents) {
       link.ariaCurrent = session.key === current ? 'true' : null;
       return fill(link, h('span', {}, sessionName(session)), h('small', {}, session.hasActiveRun ? 'working…' : when(session.updatedAt)));
     });
-  }, { events: ['sessions.changed'], everyMs: 10_000 });
+  }, { events: ['sessions.changed'], everyMs: 60_000 });
+  view.on('agent', ({ stream }) => stream === 'lifecycle' && list.refresh());
 
   const start = async (/** @type {string} */ agentId) => {
     const { key } = await view.call('sessions.create', { agentId });
@@ -48,7 +50,7 @@ function sessions(view, current, agents) {
 
 /** @param {View} view @param {string} key @param {HTMLElement} list @param {string | undefined} problem Why the agent has no model. */
 function thread(view, key, list, problem) {
-  const [name, model] = [h('h2', {}, sessionName({ key })), h('span', { class: 'quiet' })];
+  const [name, model] = [h('h2', {}, sessionName({ key })), h('span', { class: 'model quiet' })];
   const stop = action('Stop', () => view.call('chat.abort', { sessionKey: key }), { kind: 'danger' });
   const conversation = new Conversation(view, key, (session, isBusy) => {
     fill(name, sessionName(session ?? { key }));
@@ -68,5 +70,5 @@ function thread(view, key, list, problem) {
     scroller.scrollTop = 0;
     return conversation.send(draft);
   };
-  return h('section', { class: 'thread' }, h('header', {}, name, model, toggle), scroller, composer(key, send, stop));
+  return h('section', { class: 'thread' }, h('header', {}, name, model, talkControl(view, send), toggle), scroller, composer(key, send, stop));
 }

@@ -82,7 +82,7 @@ async function add(view) {
     };
     view.call('cron.add', job).then(() => box.close(), (error) => fill(problem, messageOf(error)));
   };
-  const box = dialog('Add a job', h('form', { onsubmit },
+  const box = dialog('Add a job', h('form', { onsubmit, oninput: () => fill(problem) },
     field('Name', name), field('What the agent should do', message), agents.length > 1 && field('Agent', agent),
     field('When', timing), timingField, field('Send the result', delivery), problem, h('button', { class: 'primary' }, 'Add')));
 }

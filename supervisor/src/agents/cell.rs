@@ -60,6 +60,7 @@ pub fn cell_spec(
     let agent_folder = settings.home.state.join("agents").join(&agent.id);
     let session_folder = session_folder(&settings.home, session);
     let spec = |name: &str, workspace, home, network| CellSpec {
+        name: session.to_owned(),
         workspace,
         home,
         state: session_folder.join(name).join("state"),

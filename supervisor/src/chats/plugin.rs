@@ -76,6 +76,7 @@ fn cell_spec(config: &Settings, account: &Account, settings: &PluginSettings) ->
     let SandboxSettings { allow_unconfined, network_fallback, ceiling, .. } = config.config.agents.defaults.sandbox;
     let read = settings.read.iter().map(|path| config.home.resolve(path)).collect();
     CellSpec {
+        name: format!("the {} plugin", account.channel),
         workspace: account.setup.state_dir.clone(),
         home: folder.join("home"),
         state: folder.join("state"),

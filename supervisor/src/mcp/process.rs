@@ -160,6 +160,7 @@ fn cell_spec(settings: &Settings, spec: &Spec, args: &[String]) -> CellSpec {
         ..spec.sandbox.clone()
     };
     CellSpec {
+        name: format!("the MCP server {}", spec.name),
         workspace,
         home: folder.join("home"),
         state: folder.join("state"),

@@ -24,7 +24,10 @@ pub fn admitted(app: &Arc<App>, tx: &Tx, message: &Received) -> Result<()> {
     };
     match delegate.name.split_once(':') {
         _ if report::is_result(message) => Ok(()),
-        Some(("cron", _)) => record(app, tx, Kind::Cron, &delegate.name, message),
+        Some(("cron", id)) => {
+            let name = store::schedule::get(tx, id)?.map(|job| job.spec.name);
+            record(app, tx, Kind::Cron, name.as_ref().unwrap_or(&delegate.name), message)
+        }
         Some(("hook", _)) => record(app, tx, Kind::Hook, &delegate.name, message),
         _ => Ok(()),
     }

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+pub use openclaw_tests::peers::chromium;
 use openclaw_tests::processes::{self, Process};
-use openclaw_tests::{Operator, Scene, Supervisor, merge, peers};
+use openclaw_tests::{Operator, Scene, Supervisor, merge};
 use serde_json::{Value, json};
 
 use crate::site::{Site, play};
@@ -12,11 +13,6 @@ pub struct Driver {
     pub operator: Operator,
     pub supervisor: Supervisor,
     pub scene: Scene,
-}
-
-pub fn chromium() -> Option<PathBuf> {
-    let usual = ["/usr/bin/chromium", "/usr/bin/google-chrome", "/Applications/Google Chrome.app"].map(PathBuf::from);
-    peers::installed("chromium", usual.into_iter().find(|path| path.exists()).unwrap_or_default())
 }
 
 /// With time to spare on an overloaded machine, unless the call has a limit of its own.

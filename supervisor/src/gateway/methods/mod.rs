@@ -13,6 +13,7 @@ mod memory;
 mod models;
 mod nodes;
 mod page;
+mod processes;
 mod sessions;
 mod skills;
 mod system;
@@ -75,6 +76,7 @@ impl Methods {
             tasks::register,
             usage::register,
             page::register,
+            processes::register,
         ] {
             register(&mut methods);
         }
