@@ -60,10 +60,21 @@ function navigation(frame) {
   const links = Object.entries(VIEWS).map(([name, [, title, path]]) =>
     h('a', { href: `#/${name}`, onclick: () => open(false) }, icon(path), h('span', {}, title), counts[name]),
   );
-  const more = h('button', { class: 'more', onclick: () => open(more.ariaExpanded !== 'true') }, icon('M5 12h.01M12 12h.01M19 12h.01'), 'More');
+  const more = h(
+    'button',
+    { class: 'more', onclick: () => open(more.ariaExpanded !== 'true') },
+    icon('M5 12h.01M12 12h.01M19 12h.01'),
+    'More',
+  );
   const open = (/** @type {boolean} */ isOpen) => (more.ariaExpanded = String(isOpen));
   open(false);
-  return h('nav', { 'aria-label': 'Views' }, h('div', { class: 'brand' }, h('img', { src: 'page/icon.svg', alt: '' }), 'Supervisor'), links, more);
+  return h(
+    'nav',
+    { 'aria-label': 'Views' },
+    h('div', { class: 'brand' }, h('img', { src: 'page/icon.svg', alt: '' }), 'Supervisor'),
+    links,
+    more,
+  );
 }
 
 /** @param {Gateway} gateway @param {AbortSignal} signal */
@@ -102,7 +113,12 @@ async function start() {
     lastRefusal = '';
     if (!inside) enter(gateway, (inside = new AbortController()).signal);
   });
-  gateway.on('offline', () => inside || fill(document.body, notice('Connecting', h('p', {}, 'The supervisor cannot be reached. Trying again…'))));
+  gateway.on(
+    'offline',
+    () =>
+      inside ||
+      fill(document.body, notice('Connecting', h('p', {}, 'The supervisor cannot be reached. Trying again…'))),
+  );
   gateway.on('refused', (refusal) => {
     inside?.abort();
     inside = undefined;
@@ -116,4 +132,6 @@ async function start() {
   gateway.connect({ link });
 }
 
-start().catch((problem) => fill(document.body, notice('This page cannot start', h('p', { role: 'alert' }, messageOf(problem)))));
+start().catch((problem) =>
+  fill(document.body, notice('This page cannot start', h('p', { role: 'alert' }, messageOf(problem)))),
+);

@@ -125,7 +125,8 @@ interface Sender {
   code?: string;
 }
 
-type Timing = { kind: 'at'; at: string } | { kind: 'every'; everyMs: number } | { kind: 'cron'; expr: string; tz: string };
+type Timing =
+  { kind: 'at'; at: string } | { kind: 'every'; everyMs: number } | { kind: 'cron'; expr: string; tz: string };
 
 interface Job {
   id: string;
@@ -185,8 +186,13 @@ interface Issue {
 }
 
 interface Results {
-  status: { runtimeVersion: string; uptimeMs: number; turns: { running: number; queued: number };
-    sandbox: { summary: string; confines: boolean; notEnforced: string[] }; config: { error: string | null } };
+  status: {
+    runtimeVersion: string;
+    uptimeMs: number;
+    turns: { running: number; queued: number };
+    sandbox: { summary: string; confines: boolean; notEnforced: string[] };
+    config: { error: string | null };
+  };
   'agents.list': { defaultId: string; agents: { id: string; name: string | null; problem?: string }[] };
   'sessions.list': { sessions: Session[] };
   'sessions.create': { key: string };
@@ -205,7 +211,12 @@ interface Results {
   'cron.list': { jobs: Job[]; total: number };
   'cron.runs': { entries: JobRun[] };
   'tasks.list': { tasks: Task[] };
-  'usage.cost': { daily: (Spend & { date: string })[]; rows: (Spend & { name: string })[]; totals: Spend; budgets: Gauge[] };
+  'usage.cost': {
+    daily: (Spend & { date: string })[];
+    rows: (Spend & { name: string })[];
+    totals: Spend;
+    budgets: Gauge[];
+  };
   'logs.tail': { cursor: number; lines: string[]; reset: boolean };
   'config.get': { path: string; raw: string | null; hash: string; issues: Issue[]; warnings: Issue[] };
   'config.validate': { valid: boolean; issues: Issue[]; warnings: Issue[] };

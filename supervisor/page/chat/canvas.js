@@ -19,18 +19,28 @@ export function canvasPane(view, sessionKey) {
     frame.addEventListener('load', () => frame.contentWindow?.postMessage(canvas, '*'), { once: true });
     shown = { canvas, frame, answeredAt: -Infinity };
     const close = action('Close', () => view.call('canvas.close', { sessionKey }), { about: 'the canvas' });
-    fill(pane, h('header', {}, h('h2', {}, canvas.title), h('span', { class: 'quiet' }, 'made by the agent'), close), frame);
+    fill(
+      pane,
+      h('header', {}, h('h2', {}, canvas.title), h('span', { class: 'quiet' }, 'made by the agent'), close),
+      frame,
+    );
   };
   view.repeat(() => load().catch(complain), { events: ['canvas'] });
 
-  addEventListener('message', ({ source, data }) => {
-    const ONE_CLICK_MS = 1000;
-    if (!shown || source !== shown.frame.contentWindow) return;
-    // The agent's script may post whenever it likes. Only what follows a person's click or key in the frame counts.
-    const isByPerson = navigator.userActivation.isActive && document.activeElement === shown.frame;
-    if (!isByPerson || performance.now() - shown.answeredAt < ONE_CLICK_MS) return;
-    shown.answeredAt = performance.now();
-    view.call('canvas.action', { sessionKey, canvasId: shown.canvas.id, name: data?.name, context: data?.context }).catch(complain);
-  }, { signal: view.signal });
+  addEventListener(
+    'message',
+    ({ source, data }) => {
+      const ONE_CLICK_MS = 1000;
+      if (!shown || source !== shown.frame.contentWindow) return;
+      // The agent's script may post whenever it likes. Only what follows a person's click or key in the frame counts.
+      const isByPerson = navigator.userActivation.isActive && document.activeElement === shown.frame;
+      if (!isByPerson || performance.now() - shown.answeredAt < ONE_CLICK_MS) return;
+      shown.answeredAt = performance.now();
+      view
+        .call('canvas.action', { sessionKey, canvasId: shown.canvas.id, name: data?.name, context: data?.context })
+        .catch(complain);
+    },
+    { signal: view.signal },
+  );
   return pane;
 }

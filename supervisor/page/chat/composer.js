@@ -24,10 +24,14 @@ export function composer(key, send, stop) {
     id = crypto.randomUUID();
     sessionStorage.setItem(key, text.value);
     const drop = (/** @type {File} */ file) => attach(attached.filter((other) => other !== file));
-    fill(chips, attached.map((file) => action(`${file.name} ✕`, () => drop(file))));
+    fill(
+      chips,
+      attached.map((file) => action(`${file.name} ✕`, () => drop(file))),
+    );
   };
   const attach = (/** @type {File[]} */ files) => {
-    if (files.reduce((sum, { size }) => sum + size, 0) > MAX_ATTACHED_BYTES) return complain('Attachments may come to 17 MiB a message.');
+    if (files.reduce((sum, { size }) => sum + size, 0) > MAX_ATTACHED_BYTES)
+      return complain('Attachments may come to 17 MiB a message.');
     attached = files;
     changed();
   };
@@ -39,19 +43,23 @@ export function composer(key, send, stop) {
     picker.value = '';
   };
 
-  const submit = action('Send', async () => {
-    const [typed, files] = [text.value, attached];
-    if (!typed.trim() && !files.length) return;
-    const isImage = (/** @type {File} */ file) => IMAGE_TYPES.includes(file.type);
-    await send({
-      id,
-      text: typed,
-      images: await Promise.all(files.filter(isImage).map(readImage)),
-      files: await Promise.all(files.filter((file) => !isImage(file)).map(readText)),
-    });
-    if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
-    attach(attached.filter((file) => !files.includes(file)));
-  }, { kind: 'primary' });
+  const submit = action(
+    'Send',
+    async () => {
+      const [typed, files] = [text.value, attached];
+      if (!typed.trim() && !files.length) return;
+      const isImage = (/** @type {File} */ file) => IMAGE_TYPES.includes(file.type);
+      await send({
+        id,
+        text: typed,
+        images: await Promise.all(files.filter(isImage).map(readImage)),
+        files: await Promise.all(files.filter((file) => !isImage(file)).map(readText)),
+      });
+      if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
+      attach(attached.filter((file) => !files.includes(file)));
+    },
+    { kind: 'primary' },
+  );
 
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
     // A phone's Enter key starts a new line.
@@ -59,14 +67,35 @@ export function composer(key, send, stop) {
     event.preventDefault();
     submit.click();
   };
-  const text = h('textarea', { rows: 1, placeholder: 'Message', 'aria-label': 'Message', oninput: changed, onkeydown, onpaste: (event) => take(event, event.clipboardData?.files) });
+  const text = h('textarea', {
+    rows: 1,
+    placeholder: 'Message',
+    'aria-label': 'Message',
+    oninput: changed,
+    onkeydown,
+    onpaste: (event) => take(event, event.clipboardData?.files),
+  });
   text.value = sessionStorage.getItem(key) ?? '';
   /** @type {HTMLInputElement} */
-  const picker = h('input', { type: 'file', multiple: true, hidden: true, onchange: (event) => take(event, picker.files) });
+  const picker = h('input', {
+    type: 'file',
+    multiple: true,
+    hidden: true,
+    onchange: (event) => take(event, picker.files),
+  });
   return h(
     'div',
-    { class: 'composer', ondragover: (event) => event.preventDefault(), ondrop: (event) => take(event, event.dataTransfer?.files) },
-    chips, picker, h('button', { 'aria-label': 'Attach a file', onclick: () => picker.click() }, '+'), text, stop, submit,
+    {
+      class: 'composer',
+      ondragover: (event) => event.preventDefault(),
+      ondrop: (event) => take(event, event.dataTransfer?.files),
+    },
+    chips,
+    picker,
+    h('button', { 'aria-label': 'Attach a file', onclick: () => picker.click() }, '+'),
+    text,
+    stop,
+    submit,
   );
 }
 

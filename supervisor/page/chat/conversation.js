@@ -81,7 +81,10 @@ export class Conversation {
     this.#view = view;
     this.#key = key;
     this.#onChange = onChange;
-    view.on('agent', ({ sessionKey, runId, stream, data }) => sessionKey === key && this.#run(runId).hear(stream, data));
+    view.on(
+      'agent',
+      ({ sessionKey, runId, stream, data }) => sessionKey === key && this.#run(runId).hear(stream, data),
+    );
     view.on('chat', (event) => event.sessionKey === key && event.state !== 'delta' && this.#end(event));
     // Whatever ended meanwhile is in the transcript, and whatever goes on will be heard again.
     view.on('online', () => this.#runs.forEach((run) => (run.hasEnded = true)));
@@ -132,7 +135,10 @@ export class Conversation {
 
   async #load() {
     const ended = [...this.#runs].filter(([, run]) => run.hasEnded);
-    const { messages, hasMore, sessionInfo } = await this.#view.call('chat.history', { sessionKey: this.#key, limit: this.#limit });
+    const { messages, hasMore, sessionInfo } = await this.#view.call('chat.history', {
+      sessionKey: this.#key,
+      limit: this.#limit,
+    });
     this.#session = sessionInfo;
     for (const [id, run] of ended) if (this.#runs.get(id) === run) this.#forget(id);
     // A run that goes on shows its own prompt and steps.
@@ -142,10 +148,15 @@ export class Conversation {
       this.#limit += PAGE;
       return this.#reload();
     };
-    fill(this.#stored,
+    fill(
+      this.#stored,
       hasMore && this.#limit < MOST_MESSAGES && action('Show earlier', earlier),
-      messages.length === 0 && h('p', { class: 'empty' }, 'Give the agent a task. Start with ! to run a command yourself, or send /help.'),
-      transcript(isShownLive && sessionInfo?.hasActiveRun && lastPrompt >= 0 ? messages.slice(0, lastPrompt) : messages));
+      messages.length === 0 &&
+        h('p', { class: 'empty' }, 'Give the agent a task. Start with ! to run a command yourself, or send /help.'),
+      transcript(
+        isShownLive && sessionInfo?.hasActiveRun && lastPrompt >= 0 ? messages.slice(0, lastPrompt) : messages,
+      ),
+    );
     this.#announce();
   }
 

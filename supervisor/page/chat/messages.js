@@ -16,7 +16,10 @@ export function transcript(messages) {
   const fromAgent = (block) => {
     if (block.type === 'thinking') return thought(block.thinking);
     if (block.type === 'image') return image(block);
-    if (block.type === 'text') return answersShell ? h('pre', { tabindex: 0 }, block.text) : h('div', { class: 'message' }, markdown(block.text));
+    if (block.type === 'text')
+      return answersShell
+        ? h('pre', { tabindex: 0 }, block.text)
+        : h('div', { class: 'message' }, markdown(block.text));
     const call = new ToolCall(block.name, block.arguments);
     calls.set(block.id, call);
     return call.element;
@@ -35,7 +38,9 @@ export function fromPerson(content) {
   const show = (/** @type {Block} */ block) => {
     if (block.type === 'image') return image(block);
     if (block.type !== 'text') return null;
-    const context = [...block.text.matchAll(CONTEXT)].map(([, json]) => h('details', {}, h('summary', {}, 'Sent along'), h('pre', {}, json)));
+    const context = [...block.text.matchAll(CONTEXT)].map(([, json]) =>
+      h('details', {}, h('summary', {}, 'Sent along'), h('pre', {}, json)),
+    );
     return [h('p', {}, block.text.replace(CONTEXT, '')), context];
   };
   return h('div', { class: 'message from-person' }, blocksOf(content).map(show));

@@ -11,13 +11,23 @@ export class ToolCall {
     // An ACP agent's own description of the call.
     const { _acp: described, ...given } = { ...args };
     const changes = diffs(given, described);
-    const subject = [described?.title, ...SUBJECTS.map((key) => given[key]), changes[0]?.path].find((it) => typeof it === 'string');
+    const subject = [described?.title, ...SUBJECTS.map((key) => given[key]), changes[0]?.path].find(
+      (it) => typeof it === 'string',
+    );
     this.element = h(
       'details',
       { class: 'tool', open: changes.length > 0 },
       h('summary', {}, h('b', {}, name.replace(/^mcp__.*?__/, '')), h('code', {}, subject)),
-      changes.map(({ path, lines }) => [path !== subject && h('small', {}, path), h('pre', { class: 'diff', tabindex: 0 }, showDiff(lines))]),
-      changes.length === 0 && h('pre', { class: 'output', tabindex: 0 }, typeof given.command === 'string' ? given.command : JSON.stringify(given, null, 2)),
+      changes.map(({ path, lines }) => [
+        path !== subject && h('small', {}, path),
+        h('pre', { class: 'diff', tabindex: 0 }, showDiff(lines)),
+      ]),
+      changes.length === 0 &&
+        h(
+          'pre',
+          { class: 'output', tabindex: 0 },
+          typeof given.command === 'string' ? given.command : JSON.stringify(given, null, 2),
+        ),
     );
   }
 
@@ -25,7 +35,8 @@ export class ToolCall {
   finish(content, isError) {
     this.element.classList.add(isError ? 'failed' : 'done');
     for (const block of content) {
-      if (block.type === 'text' && block.text) this.element.append(h('pre', { class: 'output', tabindex: 0 }, block.text));
+      if (block.type === 'text' && block.text)
+        this.element.append(h('pre', { class: 'output', tabindex: 0 }, block.text));
       if (block.type === 'image') this.element.append(image(block));
     }
   }
@@ -43,10 +54,14 @@ export function image({ data, mimeType }) {
 function diffs(args, described) {
   const list = (/** @type {Loose} */ value) => (Array.isArray(value) ? value.filter(Boolean) : []);
   const path = args.path ?? args.file_path;
-  const edits = described?.diffs ? list(described.diffs) : [...list(args.edits), args].map((edit) => ({ path, ...edit }));
+  const edits = described?.diffs
+    ? list(described.diffs)
+    : [...list(args.edits), args].map((edit) => ({ path, ...edit }));
   const replaced = edits.flatMap((edit) => {
     const [before, after] = [edit.oldText ?? edit.old_string ?? '', edit.newText ?? edit.new_string ?? edit.content];
-    return typeof edit.path === 'string' && typeof after === 'string' ? [{ path: edit.path, lines: compare(String(before), after) }] : [];
+    return typeof edit.path === 'string' && typeof after === 'string'
+      ? [{ path: edit.path, lines: compare(String(before), after) }]
+      : [];
   });
   const patched = list(args.changes).map(({ path, diff, kind }) => {
     const sign = kind?.type === 'add' ? '+' : kind?.type === 'delete' ? '-' : '';
@@ -79,6 +94,8 @@ function linesOf(text) {
 
 /** @param {string[]} lines */
 function showDiff(lines) {
-  const shown = lines.slice(0, MAX_DIFF_LINES).map((line) => h(line[0] === '+' ? 'ins' : line[0] === '-' ? 'del' : 'span', {}, `${line}\n`));
+  const shown = lines
+    .slice(0, MAX_DIFF_LINES)
+    .map((line) => h(line[0] === '+' ? 'ins' : line[0] === '-' ? 'del' : 'span', {}, `${line}\n`));
   return [shown, lines.length > MAX_DIFF_LINES && `… and ${lines.length - MAX_DIFF_LINES} more lines`];
 }

@@ -48,7 +48,9 @@ class Painter {
   /** A list of ids, or one component for each item of a list in the data. @param {Loose} children */
   children(children = []) {
     if (Array.isArray(children)) return children.map((id) => this.draw(id));
-    return Object.keys(this.value(children) ?? {}).map((key) => this.draw(children.componentId, `${this.pointer(children.path)}/${key}`));
+    return Object.keys(this.value(children) ?? {}).map((key) =>
+      this.draw(children.componentId, `${this.pointer(children.path)}/${key}`),
+    );
   }
 
   /** @param {string} path */
@@ -58,7 +60,9 @@ class Painter {
 
   /** A literal, or what a binding points at. @param {Loose} dynamic */
   value(dynamic) {
-    return dynamic?.path === undefined ? dynamic : (read(this.shared.surface, this.pointer(dynamic.path)) ?? dynamic.initial);
+    return dynamic?.path === undefined
+      ? dynamic
+      : (read(this.shared.surface, this.pointer(dynamic.path)) ?? dynamic.initial);
   }
 
   /** @param {Loose} dynamic */
@@ -81,14 +85,20 @@ class Painter {
   /** @param {Loose} spec @param {HTMLInputElement | HTMLTextAreaElement} control */
   field(spec, control) {
     control.value = this.text(spec.value);
-    control.addEventListener('input', () => this.store(spec.value, control.type === 'range' ? Number(control.value) : control.value));
+    control.addEventListener('input', () =>
+      this.store(spec.value, control.type === 'range' ? Number(control.value) : control.value),
+    );
     return h('label', { class: 'field' }, h('span', {}, this.text(spec.label)), control);
   }
 
   /** @param {Loose} spec @param {string} direction */
   flex(spec, direction) {
     const element = h('div', { class: 'flex' }, this.children(spec.children));
-    Object.assign(element.style, { flexDirection: direction, justifyContent: FLEX[spec.justify] ?? spec.justify ?? '', alignItems: spec.align ?? '' });
+    Object.assign(element.style, {
+      flexDirection: direction,
+      justifyContent: FLEX[spec.justify] ?? spec.justify ?? '',
+      alignItems: spec.align ?? '',
+    });
     return element;
   }
 }
@@ -98,7 +108,9 @@ const COMPONENTS = {
   Text: (spec, painter) => {
     const isHeading = /^h[1-5]$/.test(spec.variant);
     const element = h(isHeading ? spec.variant : 'div', { class: spec.variant === 'caption' && 'quiet' });
-    return painter.following(element, () => (isHeading ? painter.text(spec.text).replace(/^#+ /, '') : markdown(painter.text(spec.text))));
+    return painter.following(element, () =>
+      isHeading ? painter.text(spec.text).replace(/^#+ /, '') : markdown(painter.text(spec.text)),
+    );
   },
   Image: (spec, painter) => h('img', { src: painter.text(spec.url), alt: painter.text(spec.description) }),
   Icon: () => h('span', { 'aria-hidden': 'true' }, '•'),
@@ -122,15 +134,23 @@ const COMPONENTS = {
     const onclick = () => {
       const { name, context = {} } = spec.action?.event ?? {};
       if (!name || !painter.shared.form.reportValidity()) return;
-      painter.shared.send(name, Object.fromEntries(Object.entries(context).map(([key, value]) => [key, painter.value(value) ?? null])));
+      painter.shared.send(
+        name,
+        Object.fromEntries(Object.entries(context).map(([key, value]) => [key, painter.value(value) ?? null])),
+      );
     };
     return h('button', { type: 'button', class: spec.variant, onclick }, painter.draw(spec.child));
   },
   TextField: (spec, painter) => {
-    const input = h('input', { type: INPUT_TYPES[spec.variant] ?? 'text', step: 'any', pattern: spec.validationRegexp });
+    const input = h('input', {
+      type: INPUT_TYPES[spec.variant] ?? 'text',
+      step: 'any',
+      pattern: spec.validationRegexp,
+    });
     return painter.field(spec, spec.variant === 'longText' ? h('textarea', { rows: 4 }) : input);
   },
-  DateTimeInput: (spec, painter) => painter.field(spec, h('input', { type: !spec.enableTime ? 'date' : spec.enableDate ? 'datetime-local' : 'time' })),
+  DateTimeInput: (spec, painter) =>
+    painter.field(spec, h('input', { type: !spec.enableTime ? 'date' : spec.enableDate ? 'datetime-local' : 'time' })),
   Slider: (spec, painter) => {
     const { min = 0, max = 100 } = spec;
     const label = painter.field(spec, h('input', { type: 'range', min, max, step: max - min > 1 ? 1 : 0.01 }));
@@ -138,19 +158,32 @@ const COMPONENTS = {
     return label;
   },
   CheckBox: (spec, painter) => {
-    const box = h('input', { type: 'checkbox', checked: Boolean(painter.value(spec.value)), onchange: () => painter.store(spec.value, box.checked) });
+    const box = h('input', {
+      type: 'checkbox',
+      checked: Boolean(painter.value(spec.value)),
+      onchange: () => painter.store(spec.value, box.checked),
+    });
     return h('label', { class: 'option' }, box, painter.text(spec.label));
   },
   ChoicePicker: (spec, painter) => {
     const [name, chosen] = [`choice-${painter.shared.drawn}`, [painter.value(spec.value)].flat()];
     const type = spec.variant === 'multipleSelection' ? 'checkbox' : 'radio';
     const option = (/** @type {Loose} */ { label, value }) =>
-      h('label', { class: 'option' }, h('input', { type, name, value, checked: chosen.includes(value) }), painter.text(label));
+      h(
+        'label',
+        { class: 'option' },
+        h('input', { type, name, value, checked: chosen.includes(value) }),
+        painter.text(label),
+      );
     const onchange = () => painter.store(spec.value, new FormData(painter.shared.form).getAll(name));
     return h('fieldset', { onchange }, h('legend', {}, painter.text(spec.label)), (spec.options ?? []).map(option));
   },
-  Chart: (spec, painter) => painter.following(h('div'), () => {
-    const points = Object.values(painter.value(spec.data) ?? []).map(({ label, value }) => ({ label: String(label), value: Number(value) || 0 }));
-    return chart(points, { title: painter.text(spec.title), isLine: spec.variant === 'line' });
-  }),
+  Chart: (spec, painter) =>
+    painter.following(h('div'), () => {
+      const points = Object.values(painter.value(spec.data) ?? []).map(({ label, value }) => ({
+        label: String(label),
+        value: Number(value) || 0,
+      }));
+      return chart(points, { title: painter.text(spec.title), isLine: spec.variant === 'line' });
+    }),
 };

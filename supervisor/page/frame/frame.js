@@ -10,8 +10,11 @@ function sendAction(name, context = {}) {
 
 /** A form's fields. A name that occurs more than once gives a list. @param {FormData} data */
 function fieldsOf(data) {
-  const values = (/** @type {string} */ name) => data.getAll(name).map((value) => (value instanceof File ? value.name : value));
-  return Object.fromEntries([...data.keys()].map((name) => [name, values(name).length > 1 ? values(name) : values(name)[0]]));
+  const values = (/** @type {string} */ name) =>
+    data.getAll(name).map((value) => (value instanceof File ? value.name : value));
+  return Object.fromEntries(
+    [...data.keys()].map((name) => [name, values(name).length > 1 ? values(name) : values(name)[0]]),
+  );
 }
 
 /** @param {string} html */
@@ -28,7 +31,8 @@ function showHtml(html) {
   });
   addEventListener('click', ({ target }) => {
     const control = /** @type {HTMLButtonElement | null} */ (/** @type {Element} */ (target).closest('[data-action]'));
-    if (control && !(control.form && control.type === 'submit')) sendAction(control.dataset.action ?? '', { value: control.value });
+    if (control && !(control.form && control.type === 'submit'))
+      sendAction(control.dataset.action ?? '', { value: control.value });
   });
   document.write(`<!doctype html>${html}`);
   document.close();

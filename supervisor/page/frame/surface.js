@@ -4,18 +4,31 @@
 
 /** @type {Record<string, string>} */
 const RENAMED = {
-  usageHint: 'variant', textFieldType: 'variant', altText: 'description', distribution: 'justify', alignment: 'align', tabItems: 'tabs',
-  entryPointChild: 'trigger', contentChild: 'content', selections: 'value', minValue: 'min', maxValue: 'max', dataBinding: 'path',
+  usageHint: 'variant',
+  textFieldType: 'variant',
+  altText: 'description',
+  distribution: 'justify',
+  alignment: 'align',
+  tabItems: 'tabs',
+  entryPointChild: 'trigger',
+  contentChild: 'content',
+  selections: 'value',
+  minValue: 'min',
+  maxValue: 'max',
+  dataBinding: 'path',
 };
 
 /** @param {Loose[]} messages */
 export function fold(messages) {
   /** @type {Map<string, Surface>} */
   const all = new Map();
-  for (const [kind, body] of messages.flatMap((message) => Object.entries(message)).filter(([kind]) => kind !== 'version')) {
+  for (const [kind, body] of messages
+    .flatMap((message) => Object.entries(message))
+    .filter(([kind]) => kind !== 'version')) {
     const surface = all.get(body.surfaceId) ?? { root: 'root', components: new Map(), data: { model: {} } };
     all.set(body.surfaceId, surface);
-    for (const component of body.components ?? []) surface.components.set(component.id, kind === 'surfaceUpdate' ? upgrade(component) : component);
+    for (const component of body.components ?? [])
+      surface.components.set(component.id, kind === 'surfaceUpdate' ? upgrade(component) : component);
     if (kind === 'beginRendering') surface.root = body.root;
     if (kind === 'updateDataModel') write(surface, body.path ?? '/', body.value);
     if (kind === 'dataModelUpdate') write(surface, body.path ?? '/', fromEntries(body.contents));
@@ -38,12 +51,19 @@ export function write({ data }, pointer, value) {
 
 /** @param {string} pointer */
 function keysOf(pointer) {
-  return ['model', ...pointer.split('/').filter((key) => key && key !== '.').map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'))];
+  return [
+    'model',
+    ...pointer
+      .split('/')
+      .filter((key) => key && key !== '.')
+      .map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~')),
+  ];
 }
 
 /** @param {Loose[]} entries @returns {object} */
 function fromEntries(entries = []) {
-  const value = (/** @type {Loose} */ it) => it.valueString ?? it.valueNumber ?? it.valueBoolean ?? fromEntries(it.valueMap);
+  const value = (/** @type {Loose} */ it) =>
+    it.valueString ?? it.valueNumber ?? it.valueBoolean ?? fromEntries(it.valueMap);
   return Object.fromEntries(entries.map((entry) => [entry.key, value(entry)]));
 }
 
@@ -51,11 +71,20 @@ function fromEntries(entries = []) {
 function upgrade({ id, weight, component }) {
   const [[type, given]] = Object.entries(component);
   const { text, action, primary, maxAllowedSelections, ...rest } = unwrap(given);
-  const context = Object.fromEntries((action?.context ?? []).map((/** @type {Loose} */ { key, value }) => [key, value]));
+  const context = Object.fromEntries(
+    (action?.context ?? []).map((/** @type {Loose} */ { key, value }) => [key, value]),
+  );
   return {
-    id, weight, component: type, [type === 'TextField' ? 'value' : 'text']: text, ...rest,
+    id,
+    weight,
+    component: type,
+    [type === 'TextField' ? 'value' : 'text']: text,
+    ...rest,
     ...(action && { action: { event: { name: action.name, context } }, variant: primary ? 'primary' : 'default' }),
-    ...(type === 'MultipleChoice' && { component: 'ChoicePicker', variant: maxAllowedSelections === 1 ? 'mutuallyExclusive' : 'multipleSelection' }),
+    ...(type === 'MultipleChoice' && {
+      component: 'ChoicePicker',
+      variant: maxAllowedSelections === 1 ? 'mutuallyExclusive' : 'multipleSelection',
+    }),
   };
 }
 
@@ -66,5 +95,7 @@ function unwrap(value) {
   const literal = value.literalString ?? value.literalNumber ?? value.literalBoolean ?? value.literalArray;
   if (value.path) return { path: value.path, initial: literal };
   const inner = literal ?? value.explicitList ?? value.template;
-  return inner === undefined ? Object.fromEntries(Object.entries(value).map(([key, it]) => [RENAMED[key] ?? key, unwrap(it)])) : unwrap(inner);
+  return inner === undefined
+    ? Object.fromEntries(Object.entries(value).map(([key, it]) => [RENAMED[key] ?? key, unwrap(it)]))
+    : unwrap(inner);
 }

@@ -11,7 +11,8 @@ export async function deviceKey() {
   return {
     id: Array.from(digest, (byte) => byte.toString(16).padStart(2, '0')).join(''),
     publicKey: base64url(publicKey),
-    sign: async (text) => base64url(await crypto.subtle.sign('Ed25519', pair.privateKey, new TextEncoder().encode(text))),
+    sign: async (text) =>
+      base64url(await crypto.subtle.sign('Ed25519', pair.privateKey, new TextEncoder().encode(text))),
   };
 }
 
@@ -40,7 +41,10 @@ function settled(request) {
 
 /** @param {ArrayBuffer} bytes */
 function base64url(bytes) {
-  return btoa(String.fromCharCode(...new Uint8Array(bytes))).replaceAll('+', '-').replaceAll('/', '_').replaceAll('=', '');
+  return btoa(String.fromCharCode(...new Uint8Array(bytes)))
+    .replaceAll('+', '-')
+    .replaceAll('/', '_')
+    .replaceAll('=', '');
 }
 
 /** What the list of devices calls this browser. */

@@ -89,7 +89,19 @@ export class Gateway extends EventTarget {
   /** @param {{ nonce: string, ts: number }} challenge @param {{ link?: string, ask?: boolean }} how */
   async #signIn({ nonce, ts }, { link, ask }) {
     const { id, publicKey, sign } = this.device;
-    const signed = ['v3', id, CLIENT.id, CLIENT.mode, 'operator', SCOPES.join(), ts, link ?? '', nonce, CLIENT.platform, ''];
+    const signed = [
+      'v3',
+      id,
+      CLIENT.id,
+      CLIENT.mode,
+      'operator',
+      SCOPES.join(),
+      ts,
+      link ?? '',
+      nonce,
+      CLIENT.platform,
+      '',
+    ];
     try {
       await this.call('connect', {
         minProtocol: 4,

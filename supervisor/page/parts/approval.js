@@ -3,7 +3,11 @@
 import { h } from './dom.js';
 import { action, actions, sessionLink, when } from './widgets.js';
 
-const ANSWERS = { 'allow-once': ['Allow once', 'primary'], 'allow-always': ['Always allow', ''], deny: ['Deny', 'danger'] };
+const ANSWERS = {
+  'allow-once': ['Allow once', 'primary'],
+  'allow-always': ['Always allow', ''],
+  deny: ['Deny', 'danger'],
+};
 export const APPROVAL_EVENTS = ['exec.approval.requested', 'exec.approval.resolved'];
 
 /** @param {Approval} approval @param {(method: string, params: object) => Promise<unknown>} call */
@@ -27,7 +31,11 @@ export function approvalCard({ id, expiresAtMs, request }, call) {
     h('h3', {}, 'May this run?'),
     h('pre', { class: 'command' }, request.command),
     request.preview && h('pre', { class: 'output', tabindex: 0 }, request.preview),
-    h('dl', {}, Object.entries(facts).map(([name, value]) => value && [h('dt', {}, name), h('dd', {}, value)])),
+    h(
+      'dl',
+      {},
+      Object.entries(facts).map(([name, value]) => value && [h('dt', {}, name), h('dd', {}, value)]),
+    ),
     actions(request.allowedDecisions.map(answer)),
   );
 }

@@ -15,11 +15,18 @@ export function chart(points, { title, isLine, show = String }) {
   const marks = points.map(({ label, value }, at) =>
     svg(
       'rect',
-      { class: isLine ? 'hover' : 'bar', x: step * (at + 0.15), width: step * 0.7, y: y(Math.max(value, 0)), height: Math.abs(y(value) - y(0)) },
+      {
+        class: isLine ? 'hover' : 'bar',
+        x: step * (at + 0.15),
+        width: step * 0.7,
+        y: y(Math.max(value, 0)),
+        height: Math.abs(y(value) - y(0)),
+      },
       svg('title', {}, `${label}: ${show(value)}`),
     ),
   );
-  const line = isLine && svg('polyline', { points: values.map((value, at) => `${step * (at + 0.5)},${y(value)}`).join(' ') });
+  const line =
+    isLine && svg('polyline', { points: values.map((value, at) => `${step * (at + 0.5)},${y(value)}`).join(' ') });
   const MOST_LABELS = 7;
   const allFit = points.length <= MOST_LABELS;
   const labelled = allFit ? points : [points[0], points[points.length >> 1], points[points.length - 1]];
@@ -27,8 +34,16 @@ export function chart(points, { title, isLine, show = String }) {
     'figure',
     { class: 'chart' },
     h('figcaption', {}, title),
-    h('div', { class: 'scale' }, [high, (high + low) / 2, low].map((value) => h('span', {}, show(value)))),
+    h(
+      'div',
+      { class: 'scale' },
+      [high, (high + low) / 2, low].map((value) => h('span', {}, show(value))),
+    ),
     svg('svg', { viewBox: '0 0 100 100', preserveAspectRatio: 'none', role: 'img', 'aria-label': title }, line, marks),
-    h('div', { class: allFit ? 'labels each' : 'labels' }, labelled.map(({ label }) => h('span', {}, label))),
+    h(
+      'div',
+      { class: allFit ? 'labels each' : 'labels' },
+      labelled.map(({ label }) => h('span', {}, label)),
+    ),
   );
 }

@@ -3,7 +3,12 @@
 const relative = new Intl.RelativeTimeFormat('en', { numeric: 'auto', style: 'short' });
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
-const UNITS = [['day', 86_400_000], ['hour', 3_600_000], ['minute', 60_000], ['second', 1000]];
+const UNITS = [
+  ['day', 86_400_000],
+  ['hour', 3_600_000],
+  ['minute', 60_000],
+  ['second', 1000],
+];
 
 /** Such as "5 min. ago". @param {number} ms */
 export function fromNow(ms) {
@@ -35,7 +40,9 @@ export function dollars(amount) {
 
 /** @param {number} bytes */
 export function memory(bytes) {
-  return bytes < 2 ** 30 ? `${(bytes / 2 ** 20).toFixed(bytes < 2 ** 23 ? 1 : 0)} MiB` : `${(bytes / 2 ** 30).toFixed(1)} GiB`;
+  return bytes < 2 ** 30
+    ? `${(bytes / 2 ** 20).toFixed(bytes < 2 ** 23 ? 1 : 0)} MiB`
+    : `${(bytes / 2 ** 30).toFixed(1)} GiB`;
 }
 
 /** @param {{ key: string, label?: string | null }} session */

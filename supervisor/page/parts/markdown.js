@@ -22,7 +22,9 @@ const SPAN = new RegExp(
     /\*\*(?<strong>\S(?:[^]*?\S)??\*?)\*\*/,
     /~~(?<struck>\S(?:[^]*?\S)??)~~/,
     /(?<![\w*])(?<mark>[*_])(?<emphasis>[^\s*_](?:[^]*?\S)??)\k<mark>(?![\w*])/,
-  ].map((pattern) => pattern.source).join('|'),
+  ]
+    .map((pattern) => pattern.source)
+    .join('|'),
   'g',
 );
 
@@ -42,7 +44,8 @@ function blocks(lines, depth) {
     while (at < lines.length && belong(lines[at], at)) at += 1;
     return lines.slice(start, at);
   };
-  const startsTable = (/** @type {number} */ index) => lines[index].includes('|') && TABLE_RULE.test(lines[index + 1] ?? '');
+  const startsTable = (/** @type {number} */ index) =>
+    lines[index].includes('|') && TABLE_RULE.test(lines[index + 1] ?? '');
 
   while (take((line) => !line.trim()) && at < lines.length) {
     const [start, line] = [at, lines[at]];
@@ -74,11 +77,21 @@ function blocks(lines, depth) {
       made.push(item[2] ? h('ol', { start: item[2] }, items) : h('ul', {}, items));
     } else if (startsTable(at)) {
       const [head, , ...rows] = take((line) => line.includes('|'));
-      const table = h('table', {}, h('thead', {}, row(head, 'th')), h('tbody', {}, rows.map((line) => row(line, 'td'))));
+      const table = h(
+        'table',
+        {},
+        h('thead', {}, row(head, 'th')),
+        h(
+          'tbody',
+          {},
+          rows.map((line) => row(line, 'td')),
+        ),
+      );
       made.push(h('div', { class: 'wide', tabindex: 0 }, table));
     } else {
       const goesOn = (/** @type {string} */ line, /** @type {number} */ index) =>
-        index === start || (line.trim() && ![FENCE, HEADING, RULE, QUOTE, ITEM].some((it) => it.test(line)) && !startsTable(index));
+        index === start ||
+        (line.trim() && ![FENCE, HEADING, RULE, QUOTE, ITEM].some((it) => it.test(line)) && !startsTable(index));
       made.push(h('p', {}, spans(take(goesOn).join('\n'))));
     }
   }
@@ -87,8 +100,15 @@ function blocks(lines, depth) {
 
 /** @param {string} line @param {'th' | 'td'} tag */
 function row(line, tag) {
-  const cells = line.trim().replace(/^\||\|$/g, '').split(/(?<!\\)\|/);
-  return h('tr', {}, cells.map((cell) => h(tag, {}, spans(cell.trim()))));
+  const cells = line
+    .trim()
+    .replace(/^\||\|$/g, '')
+    .split(/(?<!\\)\|/);
+  return h(
+    'tr',
+    {},
+    cells.map((cell) => h(tag, {}, spans(cell.trim()))),
+  );
 }
 
 /** @param {string} text @returns {Child[]} */
@@ -113,5 +133,7 @@ function spans(text, depth = 0) {
 /** @param {string} href @param {Child} label */
 function link(href, label) {
   const isSafe = /^(https?|mailto):/i.test(href);
-  return isSafe ? h('a', { href, title: href, target: '_blank', rel: 'noopener noreferrer' }, label) : h('span', { title: href }, label);
+  return isSafe
+    ? h('a', { href, title: href, target: '_blank', rel: 'noopener noreferrer' }, label)
+    : h('span', { title: href }, label);
 }

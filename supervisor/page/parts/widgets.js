@@ -8,9 +8,26 @@ import { dateAndTime, fromNow, sessionName } from './format.js';
 const TOAST_MS = 8000;
 /** @type {Record<string, string>} */
 const TONES = {
-  ok: 'good', healthy: 'good', succeeded: 'good', online: 'good', allowed: 'good', confined: 'good',
-  running: 'busy', queued: 'busy', connecting: 'busy', draining: 'busy', working: 'busy', widened: 'busy',
-  error: 'bad', failed: 'bad', unhealthy: 'bad', timed_out: 'bad', lost: 'bad', denied: 'bad', paused: 'bad', unconfined: 'bad',
+  ok: 'good',
+  healthy: 'good',
+  succeeded: 'good',
+  online: 'good',
+  allowed: 'good',
+  confined: 'good',
+  running: 'busy',
+  queued: 'busy',
+  connecting: 'busy',
+  draining: 'busy',
+  working: 'busy',
+  widened: 'busy',
+  error: 'bad',
+  failed: 'bad',
+  unhealthy: 'bad',
+  timed_out: 'bad',
+  lost: 'bad',
+  denied: 'bad',
+  paused: 'bad',
+  unconfined: 'bad',
 };
 
 /** @param {unknown} problem */
@@ -38,7 +55,11 @@ export function action(label, work, { kind, about, confirm: question } = {}) {
     await Promise.resolve().then(work).catch(complain);
     button.ariaBusy = null;
   };
-  const button = h('button', { type: 'button', class: kind, 'aria-label': about && `${label} ${about}`, onclick }, label);
+  const button = h(
+    'button',
+    { type: 'button', class: kind, 'aria-label': about && `${label} ${about}`, onclick },
+    label,
+  );
   return button;
 }
 
@@ -79,7 +100,11 @@ export function field(label, control) {
 
 /** @param {Record<string, string>} labels By value. @param {import('./dom.js').Attributes} attributes */
 export function choice(labels, attributes = {}) {
-  return h('select', attributes, Object.entries(labels).map(([value, label]) => h('option', { value }, label)));
+  return h(
+    'select',
+    attributes,
+    Object.entries(labels).map(([value, label]) => h('option', { value }, label)),
+  );
 }
 
 /**
@@ -92,8 +117,26 @@ export function table(rows, ifEmpty, columns) {
   return h(
     'table',
     { class: 'list' },
-    h('thead', {}, h('tr', {}, cells.map(([name]) => h('th', { scope: 'col' }, name)))),
-    h('tbody', {}, rows.map((row) => h('tr', {}, cells.map(([name, cell]) => h('td', { 'data-name': name }, cell(row)))))),
+    h(
+      'thead',
+      {},
+      h(
+        'tr',
+        {},
+        cells.map(([name]) => h('th', { scope: 'col' }, name)),
+      ),
+    ),
+    h(
+      'tbody',
+      {},
+      rows.map((row) =>
+        h(
+          'tr',
+          {},
+          cells.map(([name, cell]) => h('td', { 'data-name': name }, cell(row))),
+        ),
+      ),
+    ),
   );
 }
 
@@ -107,7 +150,13 @@ export function tree(items, place, show) {
   /** @param {(parent: string | null) => boolean} belongs @returns {Child} */
   const level = (belongs) => {
     const found = items.filter((item) => belongs(place(item)[1]));
-    const branch = (/** @type {Item} */ item) => h('li', {}, show(item), level((parent) => parent === place(item)[0]));
+    const branch = (/** @type {Item} */ item) =>
+      h(
+        'li',
+        {},
+        show(item),
+        level((parent) => parent === place(item)[0]),
+      );
     return found.length > 0 && h('ul', { class: 'tree' }, found.map(branch));
   };
   return level((parent) => !ids.has(parent ?? ''));
@@ -116,7 +165,12 @@ export function tree(items, place, show) {
 /** @param {string} title @param {...Child} content */
 export function dialog(title, ...content) {
   const close = h('button', { onclick: () => box.close() }, 'Close');
-  const box = h('dialog', { 'aria-label': title, onclose: () => box.remove() }, h('header', {}, h('h2', {}, title), close), content);
+  const box = h(
+    'dialog',
+    { 'aria-label': title, onclose: () => box.remove() },
+    h('header', {}, h('h2', {}, title), close),
+    content,
+  );
   document.body.append(box);
   box.showModal();
   return box;

@@ -5,30 +5,51 @@ import { action, actions, badge, section, table, when } from '../parts/widgets.j
 
 /** @param {import('../parts/view.js').View} view */
 export function channels(view) {
-  return view.live(async (change) => {
-    const [{ accounts }, { requests, paired, hasOwner }] = await Promise.all([view.call('channels.status'), view.call('channels.pairing.list')]);
-    const who = (/** @type {Sender} */ { name, channel, senderId }) => [name, h('small', {}, `${channel}:${senderId}`)];
-    /** @param {string} label @param {Sender} sender */
-    const remove = (label, { channel, senderId }) =>
-      action(label, () => change('channels.pairing.remove', { channel, senderId }), { about: `${channel}:${senderId}` });
-    /** @param {string} label @param {Sender} sender @param {boolean} makeOwner */
-    const approve = (label, { channel, code }, makeOwner) =>
-      action(label, () => change('channels.pairing.approve', { channel, code, makeOwner }), { about: code });
+  return view.live(
+    async (change) => {
+      const [{ accounts }, { requests, paired, hasOwner }] = await Promise.all([
+        view.call('channels.status'),
+        view.call('channels.pairing.list'),
+      ]);
+      const who = (/** @type {Sender} */ { name, channel, senderId }) => [
+        name,
+        h('small', {}, `${channel}:${senderId}`),
+      ];
+      /** @param {string} label @param {Sender} sender */
+      const remove = (label, { channel, senderId }) =>
+        action(label, () => change('channels.pairing.remove', { channel, senderId }), {
+          about: `${channel}:${senderId}`,
+        });
+      /** @param {string} label @param {Sender} sender @param {boolean} makeOwner */
+      const approve = (label, { channel, code }, makeOwner) =>
+        action(label, () => change('channels.pairing.approve', { channel, code, makeOwner }), { about: code });
 
-    return [
-      table(accounts, 'No chat account is set up. `openclaw-supervisor onboard` connects one.', {
-        Account: ({ channel, accountId }) => [channel, h('small', {}, accountId)],
-        State: ({ state, lastError }) => [badge(state), h('small', {}, lastError)],
-        'Last heard': ({ lastAliveAtMs }) => when(lastAliveAtMs),
-        Restarts: ({ restarts }) => restarts,
-        Unsent: ({ queued }) => queued,
-      }),
-      requests.length > 0 && section('Asking to be let in', table(requests, '', {
-        Sender: who,
-        Code: ({ code }) => h('code', {}, code),
-        '': (sender) => actions(!hasOwner && approve('This is me', sender, true), approve('Let in', sender, false), remove('Reject', sender)),
-      })),
-      paired.length > 0 && section('Let in', table(paired, '', { Sender: who, '': (sender) => remove('Remove', sender) })),
-    ];
-  }, { everyMs: 3000 });
+      return [
+        table(accounts, 'No chat account is set up. `openclaw-supervisor onboard` connects one.', {
+          Account: ({ channel, accountId }) => [channel, h('small', {}, accountId)],
+          State: ({ state, lastError }) => [badge(state), h('small', {}, lastError)],
+          'Last heard': ({ lastAliveAtMs }) => when(lastAliveAtMs),
+          Restarts: ({ restarts }) => restarts,
+          Unsent: ({ queued }) => queued,
+        }),
+        requests.length > 0 &&
+          section(
+            'Asking to be let in',
+            table(requests, '', {
+              Sender: who,
+              Code: ({ code }) => h('code', {}, code),
+              '': (sender) =>
+                actions(
+                  !hasOwner && approve('This is me', sender, true),
+                  approve('Let in', sender, false),
+                  remove('Reject', sender),
+                ),
+            }),
+          ),
+        paired.length > 0 &&
+          section('Let in', table(paired, '', { Sender: who, '': (sender) => remove('Remove', sender) })),
+      ];
+    },
+    { everyMs: 3000 },
+  );
 }

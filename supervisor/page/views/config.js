@@ -14,11 +14,15 @@ export function config(view) {
   let [baseHash, timer] = ['', 0];
 
   /** @param {{ issues: Issue[], warnings: Issue[] }} findings @param {string} ifSound */
-  const report = ({ issues, warnings }, ifSound) => fill(verdict,
-    issues.map(({ message }) => h('p', { class: 'problem' }, message)),
-    issues.length === 0 && h('p', { class: 'fine' }, ifSound),
-    warnings.map(({ message }) => h('p', { class: 'warning' }, message)));
-  const complainHere = (/** @type {unknown} */ problem) => report({ issues: [{ message: messageOf(problem) }], warnings: [] }, '');
+  const report = ({ issues, warnings }, ifSound) =>
+    fill(
+      verdict,
+      issues.map(({ message }) => h('p', { class: 'problem' }, message)),
+      issues.length === 0 && h('p', { class: 'fine' }, ifSound),
+      warnings.map(({ message }) => h('p', { class: 'warning' }, message)),
+    );
+  const complainHere = (/** @type {unknown} */ problem) =>
+    report({ issues: [{ message: messageOf(problem) }], warnings: [] }, '');
 
   const check = async () => {
     const raw = editor.value;
@@ -30,7 +34,14 @@ export function config(view) {
     clearTimeout(timer);
     timer = setTimeout(() => check().catch(complainHere), CHECK_AFTER_MS);
   };
-  const editor = h('textarea', { class: 'editor', 'aria-label': 'Config', spellcheck: 'false', autocapitalize: 'off', wrap: 'off', oninput });
+  const editor = h('textarea', {
+    class: 'editor',
+    'aria-label': 'Config',
+    spellcheck: 'false',
+    autocapitalize: 'off',
+    wrap: 'off',
+    oninput,
+  });
 
   const load = async (ifSound = 'Valid.') => {
     const saved = await view.call('config.get');
@@ -43,8 +54,17 @@ export function config(view) {
     draft = undefined;
     return load(ifSound);
   };
-  const save = () => view.call('config.set', { raw: editor.value, baseHash }).then(() => reload('Saved.'), complainHere);
+  const save = () =>
+    view.call('config.set', { raw: editor.value, baseHash }).then(() => reload('Saved.'), complainHere);
 
   load().catch(complainHere);
-  return [path, editor, actions(action('Save', save, { kind: 'primary' }), action('Discard changes', () => reload(undefined))), verdict];
+  return [
+    path,
+    editor,
+    actions(
+      action('Save', save, { kind: 'primary' }),
+      action('Discard changes', () => reload(undefined)),
+    ),
+    verdict,
+  ];
 }

@@ -37,7 +37,13 @@ export function logs(view) {
 function show(line) {
   try {
     const { time, level, message } = JSON.parse(line);
-    return h('div', { class: level }, h('time', { title: time }, new Date(time).toLocaleTimeString()), h('b', {}, level), h('span', {}, message));
+    return h(
+      'div',
+      { class: level },
+      h('time', { title: time }, new Date(time).toLocaleTimeString()),
+      h('b', {}, level),
+      h('span', {}, message),
+    );
   } catch {
     // A crash can cut a line short.
     return h('div', { class: 'info' }, line);
