@@ -17,7 +17,8 @@ pub enum Action {
     React { chat: Chat, message: String, emoji: String },
     /// Shows the bot as typing for some seconds.
     Typing { chat: Chat },
-    /// Answers [`Done::Sent`]. `key` is as in [`Outgoing::key`].
+    /// Answers [`Done::Sent`]. `key` is as in [`Outgoing::key`]. A [`File::voice_note`] is shown as one where the
+    /// platform has them.
     Upload { chat: Chat, file: File, key: String },
     /// Answers [`Done::File`], or fails for good as soon as more than `limit` bytes have arrived.
     Download { attachment: Attachment, limit: u64 },

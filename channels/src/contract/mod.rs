@@ -4,6 +4,7 @@ mod action;
 mod error;
 mod event;
 mod setup;
+mod voice;
 
 use std::sync::Arc;
 

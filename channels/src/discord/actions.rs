@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 
 use super::{Discord, LIMIT, events::Post};
 use crate::{
-    Action, Button, ButtonStyle, Chat, ChatKind, Command, Done, Error, File, Outgoing, Text,
+    Action, Button, ButtonStyle, Chat, ChatKind, Command, Done, Error, ErrorKind, File, Outgoing, Text,
     format::escape_discord,
     web::{Answer, downloaded, file_part},
 };
 
 const FILE_HOSTS: [&str; 2] = ["cdn.discordapp.com", "media.discordapp.net"];
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
+const IS_VOICE_MESSAGE: u32 = 1 << 13;
 const HISTORY_PAGE: usize = 100;
 /// The error code for a reply by a bot that may not read the channel's history.
 const MAY_NOT_REPLY: &str = "(160002)";
@@ -75,7 +76,23 @@ impl Discord {
     }
 
     async fn upload(&self, chat: &Chat, file: File, key: &str) -> Result<Done, Error> {
-        let body = once(json!({ "attachments": [{ "id": 0, "filename": file.name }] }), key);
+        let plain = json!({ "attachments": [{ "id": 0, "filename": file.name }] });
+        if let Some(length) = file.voice_note() {
+            let mut voice = plain.clone();
+            voice["flags"] = IS_VOICE_MESSAGE.into();
+            voice["attachments"][0]["duration_secs"] = length.as_secs_f64().into();
+            // Required, and only drawn: 48 bars of half height, in base64.
+            voice["attachments"][0]["waveform"] = "gICA".repeat(16).into();
+            match self.upload_with(chat, once(voice, key), file.clone()).await {
+                // Voice messages need a permission of their own.
+                Err(error) if error.kind == ErrorKind::Permanent => {}
+                outcome => return outcome,
+            }
+        }
+        self.upload_with(chat, once(plain, key), file).await
+    }
+
+    async fn upload_with(&self, chat: &Chat, body: Value, file: File) -> Result<Done, Error> {
         let form = Form::new().text("payload_json", body.to_string()).part("files[0]", file_part(file)?);
         let path = ["channels", channel(chat)?, "messages"];
         sent(self.api.call(Method::POST, &path, |request| request.multipart(form)).await?)

@@ -96,9 +96,15 @@ impl Telegram {
     }
 
     async fn upload(&self, chat: &Chat, file: File) -> Result<Done, Error> {
-        if matches!(&*file.mime, "image/jpeg" | "image/png") && file.bytes.len() <= LARGEST_PHOTO {
-            match self.upload_as("sendPhoto", "photo", chat, file.clone()).await {
-                // Telegram refuses a photo for its shape, as with a long screenshot, yet takes it as a document.
+        let native = match &*file.mime {
+            "image/jpeg" | "image/png" if file.bytes.len() <= LARGEST_PHOTO => Some(("sendPhoto", "photo")),
+            File::VOICE_NOTE => Some(("sendVoice", "voice")),
+            "video/mp4" => Some(("sendVideo", "video")),
+            _ => None,
+        };
+        if let Some((method, field)) = native {
+            match self.upload_as(method, field, chat, file.clone()).await {
+                // A photo can be refused for its shape and a voice note by a privacy setting, yet go as a document.
                 Err(error) if error.kind == ErrorKind::Permanent => {}
                 outcome => return outcome,
             }

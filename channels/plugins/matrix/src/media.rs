@@ -57,6 +57,11 @@ impl Bot {
             "info": { "mimetype": mime.as_ref(), "size": file.bytes.len() },
             "m.mentions": {},
         });
+        if let Some(length) = file.voice_note() {
+            content["info"]["duration"] = json!(length.as_millis());
+            content["org.matrix.msc1767.audio"] = json!({ "duration": length.as_millis(), "waveform": [] });
+            content["org.matrix.msc3245.voice"] = json!({});
+        }
         if rooms::is_encrypted(&room).await? {
             content["file"] = json!(self.client.upload_encrypted_file(&mut &file.bytes[..]).await.map_err(sdk)?);
         } else {

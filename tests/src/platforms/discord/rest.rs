@@ -199,14 +199,23 @@ fn send(world: &mut World<Api>, place: Place, call: &Call) -> Outcome {
     let mut post = new_post(world, place, None, reference["message_id"].as_str());
     let may_go = reference.is_null() || post.shown.reply_to.is_some() || reference["fail_if_not_exists"] == false;
     require(may_go, "message_reference")?;
+    let is_voice = body["flags"].as_u64().unwrap_or(0) & 1 << 13 != 0;
     if let Some((field, file)) = call.file.clone() {
         require(field == "files[0]" && body["attachments"][0]["id"] == 0, "attachments")?;
         if file.bytes.len() > 10 << 20 {
             return Err(Refusal::Excused(413, 40005, "Request entity too large"));
         }
+        if is_voice {
+            let described = &body["attachments"][0];
+            let is_described = described["duration_secs"].as_f64() > Some(0.0) && described["waveform"].is_string();
+            require(is_described && body["content"].is_null() && file.mime.starts_with("audio/"), "a voice message")?;
+        }
         post.shown.file = Some(file);
     }
     write(&mut post, &body)?;
+    if is_voice {
+        post.shown.source = "voice".into();
+    }
     if !nonce.is_empty() {
         world.own.nonces.insert(nonce.into(), post.shown.id.clone());
     }

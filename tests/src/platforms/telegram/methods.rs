@@ -53,7 +53,7 @@ pub async fn answer(shared: &Shared<BotApi>, call: Call) -> Response {
         Some("setWebhook") => updates::set_webhook(shared, &call),
         Some(method) => shared.change(|world| perform(world, method, &call)),
     };
-    if outcome.is_ok() && matches!(method, Some("sendMessage" | "sendPhoto" | "sendDocument")) {
+    if outcome.is_ok() && matches!(method, Some("sendMessage" | "sendPhoto" | "sendVoice" | "sendVideo" | "sendDocument")) {
         shared.swallow_if_due().await;
     }
     let (code, mut body) = match outcome {
@@ -80,7 +80,7 @@ fn perform(world: &mut World<BotApi>, method: &str, call: &Call) -> Outcome {
             return Ok(person(None));
         }
         "getWebhookInfo" => return Ok(updates::webhook_info(&world.own)),
-        "sendMessage" | "sendPhoto" | "sendDocument" => return send(world, method, call),
+        "sendMessage" | "sendPhoto" | "sendVoice" | "sendVideo" | "sendDocument" => return send(world, method, call),
         "editMessageText" => return edit(world, call),
         "getFile" => {
             let id = call.text("file_id");
@@ -171,6 +171,7 @@ fn send(world: &mut World<BotApi>, method: &str, call: &Call) -> Outcome {
         if field == "photo" && ![&b"\x89PNG"[..], b"\xff\xd8"].iter().any(|magic| file.bytes.starts_with(magic)) {
             return Err(excused("IMAGE_PROCESS_FAILED"));
         }
+        require(field != "voice" || file.bytes.get(28..36) == Some(b"OpusHead"), "a voice note that is not Ogg Opus")?;
         post.shown.source = field;
         post.shown.file = Some(file);
     }
