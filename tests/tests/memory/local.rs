@@ -1,4 +1,4 @@
-//! The local embedder. `tests/peers/prepare-embedder` provides the real one and its model.
+//! The local embedder. `tests/peers/slow/install-embedder` provides the real one and its model.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! The three formats that llama.cpp serves, against the real server. `tests/peers/llama` installs it.
+//! The three formats that llama.cpp serves, against the real server. `tests/peers/slow/install-llama` installs it.
 
 use std::process::Stdio;
 

@@ -98,7 +98,7 @@ async fn both_generations_load_and_what_is_ignored_is_named() {
     let mut scene = scene;
     scene.env = vec![("OPENCLAW_GATEWAY_PORT".into(), port)];
     let _supervisor = scene.start().await;
-    assert_has(scene.log(), "ws://127.0.0.1:");
+    assert_has(scene.log(), "other machines must use wss://");
     assert_has(scene.cli(&["send", "/status"]).await.ok(), "Session: agent:main:main");
     assert_eq!(scene.cli(&["send", "! echo in time"]).await.ok(), "in time\n");
     assert_has(scene.cli(&["send", "/model spare/m"]).await.failure(), "NOT_SET is not set");
