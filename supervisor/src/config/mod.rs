@@ -70,6 +70,9 @@ pub struct Settings {
     unusable: Vec<(KeyPath, String)>,
 }
 
+/// Changes the config once its variables are filled in, before anything that it names is read.
+pub type Adjust = fn(&Home, &mut Value);
+
 /// Whether to fetch referenced secrets, which may run the user's commands.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Secrets {
@@ -82,14 +85,20 @@ pub enum Secrets {
 
 impl Settings {
     pub async fn load(home: &Home, wanted: Secrets) -> Result<Self> {
-        let Loaded { mut document, variables, mut files, missing } = Loaded::read(home, wanted).await?;
+        Self::load_adjusted(home, wanted, |_, _| {}).await
+    }
+
+    pub async fn load_adjusted(home: &Home, wanted: Secrets, adjust: Adjust) -> Result<Self> {
+        let Loaded { mut document, variables, mut files, missing } = Loaded::read(home, wanted, adjust).await?;
         let mut config: Config = document.section(&KeyPath::default())?;
         take_gateway_variables(&mut config.gateway, &variables)?;
         let mut warnings = Vec::new();
         let channels = chats::section(&mut document, home, &mut files);
         // An adapter would take a secret that was not fetched for a wrong one.
         let chats = match wanted {
-            Secrets::All | Secrets::WithoutCommands => chats::load(&mut document, channels, home, &missing, &mut warnings)?,
+            Secrets::All | Secrets::WithoutCommands => {
+                chats::load(&mut document, channels, home, &missing, &mut warnings)?
+            }
             Secrets::GatewayOnly | Secrets::None => ChatSettings::default(),
         };
         document.ignored.retain(|path| !NOT_SETTINGS.iter().any(|key| *path == KeyPath::dotted(key)));
@@ -193,7 +202,7 @@ pub fn read_as_written(home: &Home) -> Result<(Value, Vec<PathBuf>)> {
 
 /// Just enough for a client to reach the supervisor, so that a mistake elsewhere in the file locks nobody out.
 pub async fn load_gateway(home: &Home) -> Result<Gateway> {
-    let Loaded { mut document, variables, missing, .. } = Loaded::read(home, Secrets::GatewayOnly).await?;
+    let Loaded { mut document, variables, missing, .. } = Loaded::read(home, Secrets::GatewayOnly, |_, _| {}).await?;
     let mut gateway: Gateway = document.section(&KeyPath::dotted("gateway"))?;
     take_gateway_variables(&mut gateway, &variables)?;
     let needed = KeyPath::dotted(if gateway.is_remote() { "gateway.remote" } else { "gateway.auth" });
@@ -214,10 +223,11 @@ struct Loaded {
 }
 
 impl Loaded {
-    async fn read(home: &Home, wanted: Secrets) -> Result<Self> {
+    async fn read(home: &Home, wanted: Secrets, adjust: Adjust) -> Result<Self> {
         let mut document = Document::read(home)?;
         let variables = Variables::gather(home, &document.root)?;
         let mut missing = variables.substitute(&mut document.root, &KeyPath::default());
+        adjust(home, &mut document.root);
         trusted_programs::check(&document, home)?;
         let providers: SecretSettings = document.section(&KeyPath::dotted("secrets"))?;
 

@@ -127,7 +127,7 @@ fn literal(path: &Path) -> String {
 fn rewritten(file: &Path, changes: &Changes) -> Result<Content> {
     let text = String::from_utf8(source::read(file)?.unwrap_or_default())?;
     let mut value = parse_json5(&text).map_err(|problem| Damage::new(file, problem))?;
-    change_value(&mut value, changes);
+    paths::each_string(&mut value, &|text| *text = changes.get(text).unwrap_or(text).clone());
     let edited = CstRootNode::parse(&text, &ParseOptions::default()).ok().map(|root| {
         root.value().into_iter().for_each(|node| change_node(&node, changes));
         root.to_string()
@@ -145,15 +145,6 @@ fn change_node(node: &CstNode, changes: &Changes) {
     }
     let values = node.as_object().into_iter().flat_map(|it| it.properties()).filter_map(|member| member.value());
     values.chain(node.as_array().into_iter().flat_map(|it| it.elements())).for_each(|it| change_node(&it, changes));
-}
-
-fn change_value(value: &mut Value, changes: &Changes) {
-    match value {
-        Value::String(text) => *text = changes.get(text).unwrap_or(text).clone(),
-        Value::Array(items) => items.iter_mut().for_each(|item| change_value(item, changes)),
-        Value::Object(members) => members.values_mut().for_each(|member| change_value(member, changes)),
-        Value::Null | Value::Bool(_) | Value::Number(_) => {}
-    }
 }
 
 /// A warning reads `FILE:LINE: SETTING: REMARK`.

@@ -72,11 +72,12 @@ impl Pass<'_> {
             return Ok(());
         }
         if from.is_file() {
-            let fate = match File::open(from) {
-                Ok(_) => self.place(to, Content::File { from: from.into(), is_private: true }, true)?,
-                Err(error) => return Ok(self.report.leave_out(kind, name, error)),
-            };
-            return Ok(self.tell(kind, name, fate));
+            match File::open(from).map(|_| self.place(to, Content::File { from: from.into(), is_private: true }, true))
+            {
+                Ok(fate) => self.tell(kind, name, fate?),
+                Err(error) => self.report.leave_out(kind, name, error),
+            }
+            return Ok(());
         }
 
         let (is_new, mut copied) = (!to.exists(), 0);
@@ -94,7 +95,6 @@ impl Pass<'_> {
             let target = if is_root { to.to_owned() } else { to.join(path.strip_prefix(from)?) };
             if entry.file_type().is_dir() || is_root && path.is_dir() {
                 let is_anothers = self.moves.workspaces.iter().any(|it| it.from == path && it.to.is_some());
-                // An agent may have left a link here, to have us write where it cannot.
                 let here = if is_root { target.metadata() } else { target.symlink_metadata() };
                 match here.map(|here| here.is_dir()) {
                     _ if is_anothers && !is_root => walk.skip_current_dir(),
@@ -144,6 +144,11 @@ impl Pass<'_> {
     pub(super) fn place(&mut self, to: &Path, content: Content, restores: bool) -> Result<Fate> {
         if self.files.contains_key(to) {
             return Ok(Fate::Same);
+        }
+        // An agent may have left a link in its workspace, to have us write where it cannot.
+        let is_deep = |folder: &&Path| folder.strip_prefix(&self.home.state).is_ok_and(|it| it.iter().count() > 1);
+        if to.ancestors().skip(1).take_while(is_deep).any(Path::is_symlink) {
+            return Ok(Fate::Clashes);
         }
         let id = to.strip_prefix(&self.home.state).unwrap_or(to).to_string_lossy();
         let (mark, before) = (content.mark(), self.mark(Kind::File, &id)?);

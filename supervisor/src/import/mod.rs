@@ -138,7 +138,7 @@ impl Import {
             user: home.user.clone(),
             config_is_named: false,
         };
-        let theirs = Settings::load(&their_home, Secrets::WithoutCommands).await;
+        let theirs = Settings::load_adjusted(&their_home, Secrets::WithoutCommands, paths::locate_all).await;
         let theirs = theirs.map_err(|error| Damage::new(&their_home.config, error))?;
         let source = Source::open(&theirs, scratch);
         let moves = Moves::new(&theirs, home);

@@ -54,12 +54,7 @@ impl Moves {
 
     /// Follows the moves in every string, also where a path is one word of a command or a prompt.
     pub fn rewrite(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.rewrite_text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.rewrite(item)),
-            Value::Object(members) => members.values_mut().for_each(|member| self.rewrite(member)),
-            Value::Null | Value::Bool(_) | Value::Number(_) => {}
-        }
+        each_string(value, &|text| *text = self.rewrite_text(text));
     }
 
     pub fn rewrite_text(&self, text: &str) -> String {
@@ -103,6 +98,25 @@ pub fn locate(theirs: &Home, written: &str) -> PathBuf {
     };
     let former = || path.ancestors().find(is_former).and_then(under).filter(|here| here.exists() || !path.exists());
     through_link.and_then(under).or_else(former).unwrap_or(path)
+}
+
+/// Has the source's config name the files where they are now, so that it loads.
+pub fn locate_all(theirs: &Home, config: &mut Value) {
+    each_string(config, &|text| {
+        let path = is_path(text.trim()).then(|| locate(theirs, text));
+        if let Some(path) = path.filter(|path| path.starts_with(&theirs.state)) {
+            *text = path.to_string_lossy().into_owned();
+        }
+    });
+}
+
+pub fn each_string(value: &mut Value, change: &dyn Fn(&mut String)) {
+    match value {
+        Value::String(text) => change(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, change)),
+        Value::Object(members) => members.values_mut().for_each(|member| each_string(member, change)),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
 }
 
 /// Without `.` and `..`.

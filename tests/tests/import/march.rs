@@ -179,7 +179,7 @@ pub fn paired(key: &DeviceKey, connect: &Connect, token: Value) -> Value {
 
 #[tokio::test]
 async fn devices_connect_with_the_tokens_that_they_have() {
-    let march = March::new(json!({})).await;
+    let march = March::new(json!({"gateway": {"nodes": {"pairing": {"autoApproveLocal": false}}}})).await;
     let [laptop, lost, phone] = [1, 2, 3].map(|seed| DeviceKey::from_seed(&[seed; 32]));
     let (reader, commands) = (connect_request(&["operator.read"]), vec!["device.info".into(), "sms.send".into()]);
     let node = Connect::node("Hall phone", Vec::new(), commands, Credentials::default());
