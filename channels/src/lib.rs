@@ -16,11 +16,13 @@ mod slack;
 mod telegram;
 #[cfg(feature = "adapters")]
 mod web;
+#[cfg(feature = "adapters")]
+mod webhook;
 
 pub use async_trait::async_trait;
 pub use contract::*;
 
-/// The platforms that are built in.
+/// The platforms that are built in. This is all that registers one: the rest is in its [`Adapter`].
 #[cfg(feature = "adapters")]
 pub const ADAPTERS: &[Adapter] = &[
     // One line a platform.

@@ -35,6 +35,8 @@ fn load(channels: Value) -> Result<Loaded, Remark> {
             None => Err(ConfigError::new("token", "expected a token")),
         },
         sender_id: |id| if id.starts_with('@') { Err("expected a number".into()) } else { Ok(id.into()) },
+        target: |_| openclaw_channels::ChatKind::Group,
+        credentials: Adapter::USUAL_CREDENTIALS,
     };
     config::load(&channels, &["telegram", "discord", "slack"].map(adapter), Path::new("/state"))
 }

@@ -17,7 +17,6 @@ pub use settings::{AllowBots, CardTarget, DmPolicy, ExecApprovals, GroupPolicy, 
 use crate::{Adapter, Channel, ConfigError, Setup};
 
 pub const DEFAULT_ACCOUNT: &str = "default";
-const CREDENTIALS: [&str; 4] = ["botToken", "tokenFile", "token", "accessToken"];
 /// The plugins that ship with the supervisor, and so need no `plugin.command`.
 const OWN_PLUGINS: [&str; 1] = ["matrix"];
 
@@ -128,6 +127,10 @@ struct Bounds {
 }
 
 impl Loader<'_> {
+    fn credentials(&self) -> &'static [&'static str] {
+        self.adapter.map_or(Adapter::USUAL_CREDENTIALS, |adapter| adapter.credentials)
+    }
+
     fn bounds(&self, section: &mut Section, mut bounds: Bounds) -> Result<Bounds, Remark> {
         if self.name == "matrix" {
             section.set("allowlistOnly", &mut bounds.allowlist_only)?;
@@ -147,7 +150,7 @@ impl Loader<'_> {
         self.settings(&mut root, &mut settings)?;
 
         // A token at the top that no account inherits belongs to an account of its own.
-        let has_token = |section: &Section| CREDENTIALS.iter().any(|key| section.keys.contains_key(*key));
+        let has_token = |section: &Section| self.credentials().iter().any(|key| section.keys.contains_key(*key));
         let stands_alone = has_token(&root) && accounts.iter().all(|(id, own)| id != DEFAULT_ACCOUNT && has_token(own));
         if accounts.is_empty() || stands_alone {
             accounts.insert(0, (DEFAULT_ACCOUNT.into(), Section { path: root.path.clone(), keys: Map::new() }));
@@ -211,8 +214,8 @@ impl Loader<'_> {
     fn setup(&mut self, id: &str, root: &Section, own: &Section, settings: &Settings) -> Result<Setup, Remark> {
         let mut config = root.keys.clone();
         // One spelling of a credential must not lose to another that is inherited.
-        if CREDENTIALS.iter().any(|key| own.keys.contains_key(*key)) {
-            config.retain(|key, _| !CREDENTIALS.contains(&key.as_str()));
+        if self.credentials().iter().any(|key| own.keys.contains_key(*key)) {
+            config.retain(|key, _| !self.credentials().contains(&key.as_str()));
         }
         config.extend(own.keys.clone());
         let mut setup = Setup {

@@ -5,9 +5,9 @@ use std::{path::PathBuf, sync::Arc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::Channel;
+use super::{Channel, ChatKind};
 
-/// A platform that channels can be built for.
+/// A platform that channels can be built for. Make it with [`Adapter::new`].
 #[derive(Clone, Copy)]
 pub struct Adapter {
     /// Its key under `channels`.
@@ -17,6 +17,23 @@ pub struct Adapter {
     /// Turns an entry of an allowlist, which has lost any `channel:` or `user:` prefix, into the form of
     /// [`Sender::id`](super::Sender::id). For a name that anyone could take, it says what is expected instead.
     pub sender_id: fn(&str) -> Result<String, String>,
+    /// What a delivery target names, told by its shape. `Direct` means a person.
+    pub target: fn(&str) -> ChatKind,
+    /// The keys that say which bot an account is. An account that has one inherits none of them.
+    pub credentials: &'static [&'static str],
+}
+
+impl Adapter {
+    pub const USUAL_CREDENTIALS: &[&str] = &["botToken", "tokenFile", "token", "accessToken"];
+
+    /// Every target is a group unless it starts with `user:`.
+    pub const fn new(
+        name: &'static str,
+        build: fn(&mut Setup) -> Result<Arc<dyn Channel>, ConfigError>,
+        sender_id: fn(&str) -> Result<String, String>,
+    ) -> Self {
+        Self { name, build, sender_id, target: |_| ChatKind::Group, credentials: Self::USUAL_CREDENTIALS }
+    }
 }
 
 /// One account's settings. It has no `Debug`, since it holds credentials.

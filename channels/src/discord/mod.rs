@@ -13,12 +13,16 @@ use serde::Deserialize;
 
 use self::api::Api;
 use crate::{
-    Action, Adapter, Capabilities, Channel, Chat, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit,
+    Action, Adapter, Capabilities, Channel, Chat, ChatKind, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit,
     async_trait,
     web::{Address, Cache, Http, Token},
 };
 
-pub const ADAPTER: Adapter = Adapter { name: "discord", build, sender_id };
+pub const ADAPTER: Adapter = Adapter {
+    // A bare id does not show what it names.
+    target: |id| if id.starts_with('@') || id.starts_with("<@") { ChatKind::Direct } else { ChatKind::Channel },
+    ..Adapter::new("discord", build, sender_id)
+};
 
 const LIMIT: Limit = Limit { length: 2000, unit: Unit::Utf16 };
 

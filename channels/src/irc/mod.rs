@@ -25,7 +25,10 @@ use crate::{
     Outgoing, Setup, Unit,
 };
 
-pub const ADAPTER: Adapter = Adapter { name: "irc", build, sender_id: |entry| Ok(Identity::parse(entry)?.to_string()) };
+pub const ADAPTER: Adapter = Adapter {
+    target: |name| if name.starts_with(['#', '&']) { ChatKind::Group } else { ChatKind::Direct },
+    ..Adapter::new("irc", build, |entry| Ok(Identity::parse(entry)?.to_string()))
+};
 
 /// Lines that are written before the server must confirm them. Few, so that chats take turns.
 const BATCH: usize = 3;

@@ -20,7 +20,10 @@ use crate::{
     web::{Address, Cache, Http, Token},
 };
 
-pub const ADAPTER: Adapter = Adapter { name: "slack", build, sender_id };
+pub const ADAPTER: Adapter = Adapter {
+    target: |id| if id.starts_with(['U', 'W']) { ChatKind::Direct } else { ChatKind::Channel },
+    ..Adapter::new("slack", build, sender_id)
+};
 
 /// What a section block holds. It is counted in bytes to stay under an edit's limit of 4,000, however that is counted.
 const LIMIT: Limit = Limit { length: 3000, unit: Unit::Bytes };

@@ -9,7 +9,10 @@ use super::api::Api;
 use crate::{
     ConfigError, Setup,
     web::{Address, Http, Token},
+    webhook::{Endpoint, USUAL_PORT},
 };
+
+const USUAL_PATH: &str = "/telegram-webhook";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -19,19 +22,13 @@ pub struct Config {
     api_root: Option<Address>,
     proxy: Option<String>,
     pub link_preview: bool,
-    webhook_url: Option<Address>,
     webhook_secret: Option<String>,
-    webhook_host: Option<String>,
-    webhook_port: Option<u16>,
-    webhook_path: Option<String>,
 }
 
 pub struct Webhook {
     pub url: Url,
     pub secret: Token,
-    pub host: String,
-    pub port: u16,
-    pub path: String,
+    pub endpoint: Endpoint,
 }
 
 impl Config {
@@ -45,19 +42,19 @@ impl Config {
         Ok(Api { http: Http::new(self.proxy.clone())?, root, token })
     }
 
-    pub fn webhook(&self) -> Result<Option<Webhook>, ConfigError> {
-        let Some(Address(url)) = self.webhook_url.clone() else { return Ok(None) };
+    pub fn webhook(&self, setup: &mut Setup) -> Result<Option<Webhook>, ConfigError> {
+        let mut endpoint = Endpoint::read(setup, USUAL_PORT, USUAL_PATH)?;
+        let Some(url) = endpoint.url.clone() else { return Ok(None) };
+        // As in OpenClaw, this path does not follow the URL's.
+        if setup.config["webhookPath"].is_null() {
+            endpoint.path = USUAL_PATH.into();
+        }
         let secret = self.webhook_secret.clone().filter(|secret| secret.len() <= 256 && !secret.contains([':', '.']));
         let secret = secret.and_then(|secret| Token::try_from(secret).ok()).ok_or_else(|| {
             let expected = "expected 1 to 256 letters, digits, _ or -: without a secret anyone could forge messages";
             ConfigError::new("webhookSecret", expected)
         })?;
-        let path = self.webhook_path.clone().unwrap_or_else(|| "/telegram-webhook".into());
-        if !path.starts_with('/') {
-            return Err(ConfigError::new("webhookPath", "expected a path that starts with /"));
-        }
-        let host = self.webhook_host.clone().unwrap_or_else(|| "127.0.0.1".into());
-        Ok(Some(Webhook { url, secret, host, port: self.webhook_port.unwrap_or(8787), path }))
+        Ok(Some(Webhook { url, secret, endpoint }))
     }
 }
 

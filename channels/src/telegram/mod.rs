@@ -17,11 +17,14 @@ use self::{
     updates::{Me, Update},
 };
 use crate::{
-    Action, Adapter, Capabilities, Channel, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit, async_trait,
+    Action, Adapter, Capabilities, Channel, ChatKind, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit, async_trait,
     web::{Errands, patiently, understand, within},
 };
 
-pub const ADAPTER: Adapter = Adapter { name: "telegram", build, sender_id };
+pub const ADAPTER: Adapter = Adapter {
+    target: |id| if id.starts_with('-') { ChatKind::Group } else { ChatKind::Direct },
+    ..Adapter::new("telegram", build, sender_id)
+};
 
 const WANTED_UPDATES: [&str; 2] = ["message", "callback_query"];
 
@@ -36,7 +39,7 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
     let config: Config = setup.parse()?;
     Ok(Arc::new(Telegram {
         api: Arc::new(config.api(setup)?),
-        webhook: config.webhook()?,
+        webhook: config.webhook(setup)?,
         link_preview: config.link_preview,
         ping: Duration::from_secs(setup.ping_seconds.max(1)),
     }))
@@ -70,7 +73,7 @@ impl Channel for Telegram {
             let me = patiently(self.api.call("getMe", json!({}))).await?;
             let listener = Listener { api: self.api.clone(), me, inbox, errands: Errands::default(), ping: self.ping };
             match &self.webhook {
-                Some(webhook) => listener.serve(webhook).await,
+                Some(webhook) => Err(listener.serve(webhook).await),
                 None => listener.poll(cursor).await,
             }
         }
@@ -112,25 +115,28 @@ impl Listener {
                 let Numbered { update_id } =
                     understand(update.get()).ok_or_else(|| Error::passing("Telegram sent an update with no id"))?;
                 offset = update_id.saturating_add(1);
-                self.hand_over(update.get(), Some(format!("{bot}{offset}"))).await?;
+                self.hand_over(update.get(), format!("{bot}{offset}")).await?;
             }
             self.inbox.alive();
             wait = self.ping;
         }
     }
 
-    async fn hand_over(&mut self, json: &str, cursor: Option<String>) -> Result<(), Error> {
+    async fn hand_over(&mut self, json: &str, cursor: String) -> Result<(), Error> {
         let update = understand::<Update>(json);
         let query = update.as_ref().and_then(Update::query_id);
-        let notice = match (update.and_then(|update| update.event(&self.me)), cursor) {
-            (Some(event), cursor) => self.inbox.deliver(event, cursor).await?,
-            (None, Some(cursor)) => self.inbox.advance(cursor).await.map(|()| None)?,
-            (None, None) => None,
+        let notice = match update.and_then(|update| update.event(&self.me)) {
+            Some(event) => self.inbox.deliver(event, Some(cursor)).await?,
+            None => self.inbox.advance(cursor).await.map(|()| None)?,
         };
+        self.answer_press(query, notice).await;
+        Ok(())
+    }
+
+    async fn answer_press(&mut self, query: Option<String>, notice: Option<String>) {
         if let Some(query) = query {
             let (api, answer) = (self.api.clone(), json!({ "callback_query_id": query, "text": notice }));
             self.errands.start(async move { api.call::<Value>("answerCallbackQuery", answer).await.map(drop) }).await;
         }
-        Ok(())
     }
 }

@@ -64,24 +64,19 @@ impl ChatSettings {
         let to = target.to.0.trim();
         let to = to.strip_prefix(&format!("{}:", id.channel)).unwrap_or(to);
         let (prefix, rest) = to.split_once(':').unwrap_or_default();
-        let room = if matches!(prefix, "channel" | "group" | "room") { rest } else { to };
-        // A Discord id does not show what it names; on the other platforms a person's id is told by its shape.
-        let is_person = match id.channel.as_str() {
-            "telegram" => !room.starts_with('-'),
-            "slack" => room.starts_with(['U', 'W']),
-            "irc" => !room.starts_with(['#', '&']),
-            _ => room.starts_with('@') || room.starts_with("<@"),
+        let room = if matches!(prefix, "channel" | "conversation" | "group" | "room") { rest } else { to };
+        let kind = match ADAPTERS.iter().find(|adapter| adapter.name == id.channel) {
+            Some(adapter) => (adapter.target)(room),
+            None if room.starts_with('@') || room.starts_with("<@") => ChatKind::Direct,
+            None if id.channel == "matrix" => ChatKind::Channel,
+            None => ChatKind::Group,
         };
-        if prefix == "user" || is_person {
+        if prefix == "user" || kind == ChatKind::Direct {
             return Ok(Address::Person(id.clone(), sender_id(&id.channel, room)?));
         }
         let (room, topic) = room.split_once(":topic:").map_or((room, None), |(room, topic)| (room, Some(topic.into())));
         let thread = target.thread_id.clone().map(|Id(thread)| thread).or(topic);
-        let (kind, room) = match id.channel.as_str() {
-            "discord" | "slack" | "matrix" => (ChatKind::Channel, room.to_owned()),
-            "irc" => (ChatKind::Group, room.to_ascii_lowercase()),
-            _ => (ChatKind::Group, room.to_owned()),
-        };
+        let room = if id.channel == "irc" { room.to_ascii_lowercase() } else { room.to_owned() };
         Ok(Address::Chat(id.route(Chat { kind, id: room, thread })))
     }
 }

@@ -10,6 +10,7 @@ pub mod matrix;
 pub mod servers;
 
 pub use async_trait::async_trait;
+pub use fake::{Intercepted, Posting};
 use serde_json::Value;
 
 /// One bot account, three users and one group that all four are in. Nothing is shared with another instance, so
@@ -66,6 +67,21 @@ pub trait Platform: Send + Sync {
     /// What the bot did that the platform rejects or punishes: bad markup, overlong text, a late acknowledgement,
     /// a send during a rate limit, a mention of everyone that took effect. Injected faults are not listed.
     fn violations(&self) -> Vec<String>;
+
+    /// Whether the bot's text carries styles such as bold.
+    fn has_markup(&self) -> bool {
+        true
+    }
+
+    /// Whether it delivers by webhook, so that the bot has no link to lose and learns of a fault only by a probe.
+    fn has_webhook(&self) -> bool {
+        false
+    }
+
+    /// As [`Platform::say`], but the request to the webhook is handed over and not posted.
+    fn intercept(&self, _: User, _: Place, _: Say) -> Option<Intercepted> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]

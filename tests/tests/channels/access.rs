@@ -66,7 +66,7 @@ async fn an_allowlist_ignores_pairings_and_policy_changes_need_no_reconnection()
     eventually("a new code", async || (stage.count(BOB, "pairing code").await == 2).then_some(())).await;
 }
 
-on_every_platform!(a_group_is_answered_on_mention_and_overheard_otherwise);
+on_every_platform!(a_group_is_answered_on_mention_and_overheard_otherwise, with overhears);
 async fn a_group_is_answered_on_mention_and_overheard_otherwise(platform: Box<dyn Platform>) {
     let channel = json!({"groupAllowFrom": [platform.sender_id(Alice)], "historyLimit": 2});
     let stage = Stage::start(platform, channel).await;

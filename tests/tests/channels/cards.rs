@@ -23,8 +23,7 @@ async fn a_bare_word_does_not_answer_a_card_that_the_platform_refused() {
     assert_eq!(stage.scene.read("unseen"), None);
 }
 
-on_every_platform!(a_bare_word_from_before_the_card_does_not_count,
-    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::EncryptedMatrix);
+on_every_platform!(a_bare_word_from_before_the_card_does_not_count, with backlog);
 async fn a_bare_word_from_before_the_card_does_not_count(platform: Box<dyn Platform>) {
     let mut stage = Stage::start(platform, json!({})).await;
     stage.say(Alice, ALICE, "! touch made").await;

@@ -7,8 +7,7 @@ use serde_json::json;
 
 use crate::stage::{ALICE, BOB, Stage, telegram};
 
-on_every_platform!(messages_that_wait_or_arrive_during_a_restart_are_answered_once,
-    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::EncryptedMatrix);
+on_every_platform!(messages_that_wait_or_arrive_during_a_restart_are_answered_once, with backlog);
 async fn messages_that_wait_or_arrive_during_a_restart_are_answered_once(platform: Box<dyn Platform>) {
     let mut stage = Stage::start(platform, json!({})).await;
     // The card holds the lane, so the crash finds messages queued and no reply in flight.
@@ -29,8 +28,7 @@ async fn messages_that_wait_or_arrive_during_a_restart_are_answered_once(platfor
     assert_eq!(echoes, (0..8).map(|number| format!("ECHO: message {number}")).collect::<Vec<_>>());
 }
 
-on_every_platform!(a_reply_whose_receipt_is_lost_is_not_replayed_for_ever,
-    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::EncryptedMatrix);
+on_every_platform!(a_reply_whose_receipt_is_lost_is_not_replayed_for_ever, with faults);
 async fn a_reply_whose_receipt_is_lost_is_not_replayed_for_ever(platform: Box<dyn Platform>) {
     let copies = if matches!(platform.name(), "discord" | "matrix") { 1 } else { 2 };
     let mut stage = Stage::start(platform, json!({})).await;
@@ -49,8 +47,7 @@ async fn a_reply_whose_receipt_is_lost_is_not_replayed_for_ever(platform: Box<dy
     assert_eq!(stage.scene.log().contains("unknown whether"), copies == 2);
 }
 
-on_every_platform!(pending_replies_wait_in_order_and_a_refused_one_is_dropped,
-    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::EncryptedMatrix);
+on_every_platform!(pending_replies_wait_in_order_and_a_refused_one_is_dropped, with faults);
 async fn pending_replies_wait_in_order_and_a_refused_one_is_dropped(platform: Box<dyn Platform>) {
     let mut stage = Stage::start(platform, json!({})).await;
     assert!(stage.platform.inject(Fault::FailSends).await);
@@ -90,8 +87,7 @@ async fn replies_wait_for_a_channel_that_is_down_and_stale_ones_expire() {
     assert_eq!(stage.texts(ALICE).await, ["ECHO: fresh"]);
 }
 
-on_every_platform!(a_rate_limit_is_waited_out_across_a_restart,
-    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::EncryptedMatrix);
+on_every_platform!(a_rate_limit_is_waited_out_across_a_restart, with faults);
 async fn a_rate_limit_is_waited_out_across_a_restart(platform: Box<dyn Platform>) {
     let mut stage = Stage::start(platform, json!({})).await;
     assert!(stage.platform.inject(Fault::RateLimit { seconds: 5 }).await);

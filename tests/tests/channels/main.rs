@@ -2,11 +2,31 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step of a test is a failed test")]
 
-/// Runs `async fn NAME(platform: Box<dyn Platform>)` once for each platform.
+/// Runs `async fn NAME(platform: Box<dyn Platform>)` once for each platform: for all, for those `with` a tag, or for
+/// those that are listed, fakes before the `;` and real servers after it.
+///
+/// | Tag | The platform |
+/// |---|---|
+/// | `backlog` | keeps and dates what is said while the bot is away |
+/// | `faults` | can be made to fail, refuse, swallow and rate-limit a send |
+/// | `edits`, `media` | has those features |
+/// | `overhears` | shows the bot what is said in a group without a mention |
+/// | `webhook` | posts its events |
 macro_rules! on_every_platform {
     ($name:ident) => {
-        on_every_platform!($name, telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack;
-            matrix: matrix::EncryptedMatrix, irc: irc::Irc);
+        on_every_platform!($name, with any);
+    };
+    ($name:ident, with $tag:ident) => {
+        #[allow(unused_imports, reason = "a tag may fit no platform")]
+        mod $name {
+            use openclaw_tests::platforms::{self, Platform};
+            // One line registers a platform with the whole suite.
+            row!($name $tag, fake telegram: telegram::Telegram [backlog faults edits media overhears]);
+            row!($name $tag, fake discord: discord::Discord [backlog faults edits media overhears]);
+            row!($name $tag, fake slack: slack::Slack [backlog faults edits media overhears]);
+            row!($name $tag, real matrix: matrix::EncryptedMatrix [backlog faults edits media overhears]);
+            row!($name $tag, real irc: irc::Irc [overhears]);
+        }
     };
     ($name:ident, $($fake:ident: $($fake_type:ident)::+),*; $($real:ident: $($real_type:ident)::+),*) => {
         mod $name {
@@ -23,6 +43,32 @@ macro_rules! on_every_platform {
     };
 }
 
+macro_rules! row {
+    ($name:ident $tag:ident, fake $test:ident: $($type:ident)::+ [$($tags:ident)*]) => {
+        if_tagged!($tag [$($tags)*] #[tokio::test] async fn $test() {
+            super::$name(Box::new(platforms::$($type)::+::start().await)).await;
+        });
+    };
+    ($name:ident $tag:ident, real $test:ident: $($type:ident)::+ [$($tags:ident)*]) => {
+        if_tagged!($tag [$($tags)*] #[tokio::test] async fn $test() {
+            super::$name(Box::new(crate::bare::start!(platforms::$($type)::+))).await;
+        });
+    };
+}
+
+#[rustfmt::skip]
+macro_rules! if_tagged {
+    (any $tags:tt $test:item) => { $test };
+    (backlog [backlog $($rest:ident)*] $test:item) => { $test };
+    (faults [faults $($rest:ident)*] $test:item) => { $test };
+    (edits [edits $($rest:ident)*] $test:item) => { $test };
+    (media [media $($rest:ident)*] $test:item) => { $test };
+    (overhears [overhears $($rest:ident)*] $test:item) => { $test };
+    (webhook [webhook $($rest:ident)*] $test:item) => { $test };
+    ($tag:ident [$other:ident $($rest:ident)*] $test:item) => { if_tagged!($tag [$($rest)*] $test); };
+    ($tag:ident [] $test:item) => {};
+}
+
 mod access;
 mod approvals;
 mod bare;
@@ -37,5 +83,6 @@ mod sessions;
 mod slack;
 mod staying_up;
 mod telegram;
+mod webhooks;
 
 use openclaw_tests::stage;

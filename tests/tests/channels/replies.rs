@@ -24,7 +24,8 @@ async fn markdown_is_rendered_pings_nobody_and_falls_back_to_plain(platform: Box
     stage.scene.write(stage.scene.workspace.join("reply.md"), "**bold** 1 < 2 & `x<y` @everyone @room <!channel>");
     stage.say(Alice, ALICE, "RUN: cat reply.md").await;
     let reply = stage.sees(ALICE, "bold 1 < 2 & x<y @everyone @room <!channel>").await;
-    assert!(["<b>bold</b>", "*bold*", "\x02bold\x02"].iter().any(|bold| reply.source.contains(bold)), "{reply:?}");
+    let is_bold = ["<b>bold</b>", "*bold*", "\x02bold\x02"].iter().any(|bold| reply.source.contains(bold));
+    assert_eq!(is_bold, stage.platform.has_markup(), "{reply:?}");
 
     stage.drained().await;
     if stage.platform.inject(Fault::RejectFormatting).await {
@@ -56,8 +57,7 @@ async fn a_long_reply_is_split_whole_and_in_order(platform: Box<dyn Platform>) {
     }
 }
 
-on_every_platform!(a_preview_shows_progress_and_becomes_the_reply,
-    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::EncryptedMatrix);
+on_every_platform!(a_preview_shows_progress_and_becomes_the_reply, with edits);
 async fn a_preview_shows_progress_and_becomes_the_reply(platform: Box<dyn Platform>) {
     let mut stage = Stage::start(platform, json!({"streaming": {"mode": "partial"}})).await;
     stage.scene.reconfigure(json!({"tools": {"exec": {"security": "full"}}})).await;
@@ -150,8 +150,7 @@ async fn no_reply_is_swallowed_and_a_reply_can_quote() {
     assert_has(json!(stage.supervisor().operator().await.history("main", "assistant").await), "NO_REPLY");
 }
 
-on_every_platform!(files_go_both_ways_within_limits,
-    telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack; matrix: matrix::EncryptedMatrix);
+on_every_platform!(files_go_both_ways_within_limits, with media);
 async fn files_go_both_ways_within_limits(platform: Box<dyn Platform>) {
     let stage = Stage::start(platform, json!({"mediaMaxMb": 0.01})).await;
     let file =
@@ -214,7 +213,7 @@ async fn only_a_file_that_the_agent_may_read_can_be_sent() {
     }
 }
 
-on_every_platform!(the_message_tool_sends_edits_reacts_and_reads);
+on_every_platform!(the_message_tool_sends_edits_reacts_and_reads, with overhears);
 async fn the_message_tool_sends_edits_reacts_and_reads(platform: Box<dyn Platform>) {
     let stage = Stage::start(platform, json!({})).await;
     let call = async |arguments, result: &str| {
@@ -235,8 +234,10 @@ async fn the_message_tool_sends_edits_reacts_and_reads(platform: Box<dyn Platfor
             "only a message that this tool sent",
         )
         .await;
-        call(json!({"action": "react", "messageId": sent.id, "emoji": "👍"}), "Reacted").await;
-        assert_eq!(stage.sees(Place::Group, "final").await.reactions, ["👍"]);
+        if stage.platform.features().reactions {
+            call(json!({"action": "react", "messageId": sent.id, "emoji": "👍"}), "Reacted").await;
+            assert_eq!(stage.sees(Place::Group, "final").await.reactions, ["👍"]);
+        }
     }
     stage.say(Alice, Place::Group, mention(&tool(json!({"action": "read", "limit": 50})))).await;
     let result = async || {

@@ -27,7 +27,8 @@ async fn a_closed_or_dead_link_is_replaced(platform: Box<dyn Platform>) {
 on_every_platform!(status_names_why_a_channel_is_down);
 async fn status_names_why_a_channel_is_down(platform: Box<dyn Platform>) {
     let faults = [(Fault::Revoke, "revoked"), (Fault::Conflict, "409"), (Fault::MissingIntent, "missing intent")];
-    let mut stage = Stage::start(platform, json!({})).await;
+    let pace = if platform.has_webhook() { json!({"pingSeconds": 2}) } else { json!({}) };
+    let mut stage = Stage::start(platform, pace).await;
     for (fault, cause) in faults {
         if stage.platform.inject(fault).await {
             let names_it = |error: &str| error.contains(cause);

@@ -124,6 +124,13 @@ async fn the_webhook_hears_only_those_who_know_its_secret() {
     }
     telegram.say(Alice, Place::Direct(Alice), "signed".into()).await;
     assert_eq!(bot.message().await.text, "signed");
+
+    for is_new in [true, false] {
+        let response = post(&url).header(header, SECRET).send().await.unwrap().error_for_status().unwrap();
+        assert_eq!(response.headers().contains_key("x-openclaw-delivery-accepted"), is_new);
+    }
+    telegram.say(Alice, Place::Direct(Alice), "after the replay".into()).await;
+    assert_eq!([bot.message().await.text, bot.message().await.text], ["unsigned", "after the replay"]);
 }
 
 #[tokio::test]

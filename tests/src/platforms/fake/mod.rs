@@ -2,6 +2,7 @@
 
 mod call;
 pub mod markup;
+mod webhook;
 mod world;
 
 use std::{future::Future, sync::Arc};
@@ -14,6 +15,7 @@ use axum::{
 pub use call::Call;
 use serde_json::Value;
 use tokio::sync::oneshot;
+pub use webhook::{Intercepted, Posting};
 pub use world::{Hindrance, Link, Post, Shared, World};
 
 use super::{Fault, Features, Place, Platform, Say, Shown, User, async_trait};
@@ -28,6 +30,9 @@ pub trait Dialect: Default + Send + 'static {
     const FEATURES: Features;
     const GROUP: &str;
     const FAULTS_LACKED: &[Fault];
+    /// The path of the bot's webhook, if events are posted there. The config then gets `webhookPort` and `webhookUrl`.
+    const WEBHOOK: Option<&str> = None;
+    const HAS_MARKUP: bool = true;
 
     fn config(root: &str) -> Value;
     fn group_config(rule: Value) -> Value;
@@ -47,6 +52,16 @@ pub trait Dialect: Default + Send + 'static {
     fn run(_: &Shared<Self>) -> impl Future<Output = ()> + Send {
         std::future::pending()
     }
+    /// The request that carries `event` to the webhook.
+    fn sign(_: &World<Self>, event: &Value) -> Posting {
+        Posting::json(event)
+    }
+    /// Requests for `event` that the platform did not make, each with what is wrong with it.
+    fn forge(_: &World<Self>, _event: &Value) -> Vec<(&'static str, Posting)> {
+        Vec::new()
+    }
+    /// Reads the body of the webhook's 2xx.
+    fn acknowledged(_: &mut World<Self>, _event: &Value, _answer: &str) {}
 }
 
 pub struct Fake<D> {
@@ -66,6 +81,11 @@ impl<D: Dialect> Fake<D> {
     pub(super) async fn expect<T>(&self, what: &str, seen: impl FnMut(&mut World<D>) -> Option<T>) -> T {
         let found = tokio::time::timeout(std::time::Duration::from_secs(60), self.shared.until(seen)).await;
         found.unwrap_or_else(|_| panic!("{}: waited in vain for {what}; violations: {:?}", D::NAME, self.violations()))
+    }
+
+    /// Posts an event to the webhook as it is.
+    pub fn deliver(&self, event: Value) {
+        self.shared.change(|world| world.deliver(event));
     }
 
     /// The bot's reactions to anyone's message.
@@ -106,6 +126,7 @@ impl<D: Dialect> Platform for Fake<D> {
                 tokio::select! {
                     outcome = axum::serve(listener, app).into_future() => outcome.expect("the fake's server"),
                     () = D::run(&running) => {}
+                    () = running.post_deliveries() => {}
                     _ = stopped => {}
                 }
             });
@@ -118,7 +139,14 @@ impl<D: Dialect> Platform for Fake<D> {
     }
 
     fn config(&self) -> Value {
-        self.shared.change(|world| D::config(&format!("http://{}", world.address)))
+        self.shared.change(|world| {
+            let mut config = D::config(&format!("http://{}", world.address));
+            if D::WEBHOOK.is_some() {
+                config["webhookPort"] = world.deliveries.port.number.into();
+                config["webhookUrl"] = world.webhook_url().into();
+            }
+            config
+        })
     }
 
     fn features(&self) -> Features {
@@ -182,5 +210,20 @@ impl<D: Dialect> Platform for Fake<D> {
 
     fn violations(&self) -> Vec<String> {
         self.shared.change(|world| world.violations.clone())
+    }
+
+    fn has_markup(&self) -> bool {
+        D::HAS_MARKUP
+    }
+
+    fn has_webhook(&self) -> bool {
+        D::WEBHOOK.is_some()
+    }
+
+    fn intercept(&self, user: User, place: Place, say: Say) -> Option<Intercepted> {
+        self.shared.change(|world| {
+            D::say(world, user, place, say);
+            world.intercept()
+        })
     }
 }

@@ -10,6 +10,7 @@ use std::{
 use serde_json::Value;
 use tokio::sync::watch;
 
+use super::webhook::Deliveries;
 use crate::platforms::{Fault, Place, SharedFile, Shown, User};
 
 /// A request that left before its sender could know of a 429 does not count against it.
@@ -26,6 +27,7 @@ pub struct World<D> {
     pub violations: Vec<String>,
     /// Links are numbered from 1, so this is also the newest one.
     pub connections: usize,
+    pub(super) deliveries: Deliveries,
     closed_up_to: usize,
     frozen_up_to: usize,
     faults: Vec<Fault>,
@@ -164,6 +166,7 @@ impl<D: Default> Shared<D> {
             notices: HashMap::new(),
             violations: Vec::new(),
             connections: 0,
+            deliveries: Deliveries::default(),
             closed_up_to: 0,
             frozen_up_to: 0,
             faults: Vec::new(),
