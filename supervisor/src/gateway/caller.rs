@@ -50,7 +50,8 @@ impl Caller {
 
     /// For the audit log: what was proved, and then what the client calls itself.
     pub fn name(&self) -> String {
-        let client = openclaw_policies::display::escape_bounded(&self.client.id, 40);
+        let browser = self.client.display_name.as_ref().filter(|_| crate::page::is_page(&self.client));
+        let client = openclaw_policies::display::escape_bounded(browser.unwrap_or(&self.client.id), 40);
         match (&self.user, &self.device) {
             (Some(user), _) => format!("user:{user} ({client})"),
             (None, Some(device)) => format!("device:{} ({client})", device.get(..12).unwrap_or(device)),
