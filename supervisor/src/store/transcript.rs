@@ -77,6 +77,12 @@ pub fn recent(tx: &Tx, session: &Session, skip: u32, max_messages: u32, max_byte
     Ok(entries)
 }
 
+/// The run id of each entry's turn, while the inbox has it.
+pub fn run_ids(tx: &Tx, entries: &[Entry]) -> Result<Vec<Option<String>>> {
+    let sql = "SELECT run_id FROM transcript t JOIN inbox i ON i.id = t.turn WHERE t.id = ?";
+    entries.iter().map(|entry| tx.one(sql, [entry.id], |row| row.get(0))).collect()
+}
+
 /// The embedded loop's history: the checkpoint's messages and all that came after them, whole.
 pub fn context(tx: &Tx, session: &Session, profile: &str, checkpoint: Option<Checkpoint>) -> Result<Vec<Message>> {
     let (mut messages, after) = checkpoint.map(|it| (it.messages, it.upto)).unwrap_or_default();

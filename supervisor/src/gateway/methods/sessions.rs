@@ -127,8 +127,15 @@ fn history(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
     );
     editors::add_provenance(tx, &session, &mut entries)?;
     let older = total.saturating_sub(params.offset).saturating_sub(entries.len() as u32);
-    let marked = (older + 1..).zip(entries).map(|(seq, mut entry)| {
+    let (runs, mut last_run) = (transcript::run_ids(tx, &entries)?, None);
+    let marked = (older + 1..).zip(entries).zip(runs).map(|((seq, mut entry), run)| {
         entry.body["__openclaw"] = json!({"id": export::entry_id(entry.id), "seq": seq});
+        // By this, OpenClaw's clients tell which messages they have shown already.
+        let was_steered = entry.body["role"] == "user" && run == last_run;
+        if run.is_some() && !was_steered {
+            entry.body["__openclaw"]["runId"] = json!(run);
+        }
+        last_run = run;
         entry.body
     });
     Ok(
