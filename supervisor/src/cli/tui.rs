@@ -63,6 +63,6 @@ pub async fn run(context: Context, arguments: Arguments) -> Result<ExitCode> {
         thinking: arguments.thinking.map(|level| level.to_string()),
         timeout_ms: arguments.timeout_ms,
     };
-    options.check(options.session.clone()).map_err(anyhow::Error::msg)?;
+    options.check(&options.session).map_err(anyhow::Error::msg)?;
     tui::run(client, options, History::load(&context.home)).await
 }

@@ -79,7 +79,7 @@ async fn converse(chat: &mut Chat, news: &mut mpsc::Receiver<News>) -> std::io::
                 None => {}
             },
             news = news.recv() => chat.hear(news.ok_or(std::io::ErrorKind::BrokenPipe)?),
-            () = sleep(FRAME), if chat.is_animated() => {}
+            () = sleep(FRAME), if chat.is_animated() => chat.check_activity(),
         }
     }
 }

@@ -3,16 +3,16 @@
 use std::io::{self, BufWriter, Stdout, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crossterm::event::{self, Event};
+use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use nix::sys::signal::{Signal, killpg};
 use ratatui::backend::CrosstermBackend;
-use ratatui::crossterm::event::{self, Event};
-use ratatui::crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use ratatui::{Frame, Terminal};
 use tokio::sync::mpsc;
 
-/// The alternate screen, bracketed paste, and keys that tell Shift+Enter from Enter where the terminal can.
-const TAKE: &str = "\x1b[?1049h\x1b[2J\x1b[?2004h\x1b[>1u";
-const GIVE_BACK: &str = "\x1b[<u\x1b[?2004l\x1b[0m\x1b[?1049l\x1b[?25h";
+/// The alternate screen, no wrapping, bracketed paste, and keys that tell Shift+Enter from Enter where the terminal can.
+const TAKE: &str = "\x1b[?1049h\x1b[2J\x1b[?7l\x1b[?2004h\x1b[>1u";
+const GIVE_BACK: &str = "\x1b[<u\x1b[?2004l\x1b[?7h\x1b[0m\x1b[?1049l\x1b[?25h";
 /// Buttons and the wheel. crossterm's own switch would also report every movement.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";

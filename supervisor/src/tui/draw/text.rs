@@ -127,15 +127,15 @@ pub fn wrap(row: &[Piece], room: usize) -> Vec<Row> {
 /// One row, with an ellipsis for what does not fit.
 pub fn clip(row: &[Piece], room: usize) -> Row {
     let cells = graphemes(row);
-    let mut used = 0;
-    let mut fits = |(grapheme, _): &&(&str, &Piece), room| {
-        used += grapheme.width();
-        used <= room && *grapheme != "\n"
-    };
     if width(row) <= room && cells.iter().all(|(grapheme, _)| *grapheme != "\n") {
         return row.to_vec();
     }
-    let kept = cells.iter().take_while(|cell| fits(cell, room.saturating_sub(1))).count();
+    let mut used = 0;
+    let fits = |(grapheme, _): &&(&str, &Piece)| {
+        used += grapheme.width();
+        used < room && *grapheme != "\n"
+    };
+    let kept = cells.iter().take_while(fits).count();
     [join(&cells[..kept]), vec![piece("…", QUIET)]].concat()
 }
 
@@ -175,12 +175,13 @@ pub fn paint(buffer: &mut Buffer, y: u16, row: &[Piece], has_colour: bool) {
         let fits = x.saturating_add(wide.get()) <= buffer.area.width;
         let Some(cell) = buffer.cell_mut((x, y)).filter(|_| fits) else { return };
         cell.set_style(if has_colour { piece.style } else { Style { fg: None, ..piece.style } });
+        // Terminals disagree about the width of joined emoji, and must not leave half of the place as it was.
+        let erase = if wide.get() > 1 && grapheme.chars().nth(1).is_some() { "\x1b[2X" } else { "" };
+        cell.set_diff_option(CellDiffOption::ForcedWidth(wide));
         match &piece.link {
             // Each cell is a whole link, as any one may be redrawn alone. The id joins them again.
-            Some(url) => cell
-                .set_symbol(&format!("\x1b]8;id=tui;{url}\x1b\\{grapheme}\x1b]8;;\x1b\\"))
-                .set_diff_option(CellDiffOption::ForcedWidth(wide)),
-            None => cell.set_symbol(grapheme),
+            Some(url) => cell.set_symbol(&format!("{erase}\x1b]8;id=tui;{url}\x1b\\{grapheme}\x1b]8;;\x1b\\")),
+            None => cell.set_symbol(&[erase, grapheme].concat()),
         };
         x += wide.get();
     }

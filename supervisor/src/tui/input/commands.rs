@@ -16,13 +16,15 @@ const OWN: [(&str, &str, &str); 7] = [
     ("exit", "", "leave, while any turn goes on (Ctrl+D)"),
 ];
 
-const KEYS: &str = "\
-- `Enter` sends. `Ctrl+J`, `Alt+Enter` or `\\` and `Enter` start a new line
-- `↑` `↓` recall what you sent. `Tab` completes a command
-- `PgUp` `PgDn` and the wheel scroll
-- `Esc` stops the turn. `Ctrl+C` clears the text, and twice leaves
-- `Ctrl+O` unfolds tool calls, and `Ctrl+T` shows thinking
-- `y`, `a` or `n`, then `Enter`, answers an approval";
+const KEYS: [(&str, &str); 7] = [
+    ("Enter", "send; after y, a or n, answer an approval"),
+    ("Ctrl+J, Alt+Enter", "start a new line"),
+    ("Up, Down, Tab", "recall what you sent; complete a command"),
+    ("PgUp, PgDn, wheel", "scroll"),
+    ("Esc", "stop the turn"),
+    ("Ctrl+O, Ctrl+T", "unfold tool calls; show thinking"),
+    ("Ctrl+C", "clear the text; twice, leave"),
+];
 
 fn all() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
     let shared = inbox::commands().filter(|it| OWN.iter().all(|(name, ..)| *name != it.name));
@@ -38,10 +40,15 @@ pub fn completions(typed: &str) -> Vec<(&'static str, &'static str)> {
 }
 
 fn help() -> String {
-    let commands: String = all().map(|(name, arguments, about)| format!("- `/{name}{arguments}` {about}\n")).collect();
-    format!(
-        "**Commands**\n\n{commands}- `! COMMAND` run it in the agent's sandbox, with no model\n\n**Keys**\n\n{KEYS}"
-    )
+    let row = |what: &str, about: &str| format!("| **{what}** | {} |\n", about.replace('|', "\\|"));
+    let command = |(name, arguments, about): (&str, &str, &str)| match arguments.trim() {
+        "" => row(&format!("/{name}"), about),
+        arguments => row(&format!("/{name}"), &format!("`{arguments}` {about}")),
+    };
+    let commands: String = all().map(command).collect();
+    let shell = row("!", "`COMMAND` run it in the agent's sandbox, with no model");
+    let keys: String = KEYS.iter().map(|(key, about)| row(key, about)).collect();
+    format!("| Command | Does |\n|-|-|\n{commands}{shell}\n| Key | Does |\n|-|-|\n{keys}")
 }
 
 impl Chat {

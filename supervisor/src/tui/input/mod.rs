@@ -5,7 +5,7 @@ pub mod editor;
 pub mod history;
 pub mod picker;
 
-use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseEventKind};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseEventKind};
 
 use self::editor::Motion;
 use self::picker::Subject;

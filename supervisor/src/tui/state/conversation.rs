@@ -16,6 +16,7 @@ use crate::editors::bridge::plan::Steps;
 use crate::editors::own_words;
 use crate::inbox::{Outcome, Status, shell_line};
 
+const STOPPED: &str = "Stopped.";
 const MAX_ENTRIES: usize = 3000;
 const MAX_THOUGHT_BYTES: usize = 1 << 20;
 
@@ -48,7 +49,7 @@ struct Run {
     /// All that it has said. What lies before `settled` is in entries that will not change.
     said: String,
     settled: usize,
-    /// Whether the last `Said` in the transcript's part of the entries holds the rest.
+    /// Whether an entry holds the rest.
     is_speaking: bool,
 }
 
@@ -217,7 +218,7 @@ impl Conversation {
         }
 
         let is_command = !run.has_begun && own.trim_start().starts_with('/');
-        if !run.is_shown {
+        if !run.is_shown && run.own.is_some() {
             let person = Content::Person { text: own, from: None };
             if is_command { self.add_local(person) } else { self.add(person) }
         }
@@ -226,7 +227,10 @@ impl Conversation {
             Status::Ok if is_command => self.add_local(Content::Output(reply.to_owned())),
             Status::Ok if is_shell => self.add(Content::Output(outcome.text.clone())),
             Status::Ok => self.conclude(&run, reply),
-            Status::Aborted => self.note("Stopped."),
+            // One stop ends all that waited too.
+            Status::Aborted if matches!(self.entries.back().map(Entry::content), Some(Content::Note(it)) if it == STOPPED) =>
+                {}
+            Status::Aborted => self.note(STOPPED),
             _ if is_shell => self.add(Content::Problem(reply.to_owned())),
             _ => self.complain(reply),
         }

@@ -7,7 +7,7 @@ mod questions;
 mod scroll;
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use openclaw_protocol::session_key::SessionKey;
 use serde_json::{Value, json};
@@ -26,6 +26,7 @@ use crate::random;
 /// The most that `chat.history` gives at once.
 const MAX_MESSAGES: u32 = 1000;
 const OLDER_MESSAGES: u32 = 200;
+const ACTIVITY_CHECK: Duration = Duration::from_secs(2);
 
 pub struct Options {
     pub session: SessionKey,
@@ -39,12 +40,12 @@ pub struct Options {
 
 /// What a reply is for.
 pub enum Purpose {
-    /// Just after a run's end, its session can still count as active.
     Transcript {
         key: String,
-        trusts_activity: bool,
         is_older: bool,
     },
+    /// A fresh list of agents, for a key whose agent was not in the last one.
+    Opening(SessionKey),
     Description,
     Message {
         run: String,
@@ -91,6 +92,7 @@ pub struct Chat {
     requests: mpsc::Sender<Request>,
     message_limit: u32,
     has_older: bool,
+    checked_at: Instant,
 }
 
 impl Chat {
@@ -115,6 +117,7 @@ impl Chat {
             options,
             requests,
             has_older: false,
+            checked_at: Instant::now(),
         };
         chat.open(&chat.options.session.clone());
         chat.ask("exec.approval.list", Value::Null, Purpose::Questions);
@@ -141,7 +144,7 @@ impl Chat {
         if self.outage.is_some() {
             // Held back, it could stop a later turn.
             self.hint = Some("The supervisor is away, so nothing can be stopped.".into());
-        } else if self.conversation.is_busy() {
+        } else if self.conversation.is_busy() || self.question().is_some_and(|it| it.is_of(&self.session)) {
             self.ask("chat.abort", json!({"sessionKey": self.session.key}), Purpose::Order);
         }
     }
@@ -149,7 +152,7 @@ impl Chat {
     pub fn scroll_by(&mut self, rows: isize) {
         if self.scroll.by(rows) && self.message_limit < MAX_MESSAGES && std::mem::take(&mut self.has_older) {
             self.message_limit += OLDER_MESSAGES;
-            self.ask_for_transcript(true, true);
+            self.ask_for_transcript(true);
         }
     }
 
@@ -165,9 +168,18 @@ impl Chat {
             Subject::Session => SessionKey::parse(name, self.session.agent()),
             Subject::Agent => SessionKey::main(name),
         };
-        match key.map_err(|problem| problem.to_string()).and_then(|key| self.options.check(key)) {
-            Ok(key) => self.open(&key),
-            Err(problem) => self.conversation.complain(problem),
+        match key {
+            Ok(key) if self.options.check(&key).is_ok() => self.open(&key),
+            Ok(key) => self.ask("agents.list", Value::Null, Purpose::Opening(key)),
+            Err(problem) => self.conversation.complain(problem.to_string()),
+        }
+    }
+
+    /// A session can count as active for a moment after its last event, so one that says nothing is asked.
+    pub fn check_activity(&mut self) {
+        if self.conversation.is_busy_unheard() && self.checked_at.elapsed() > ACTIVITY_CHECK {
+            self.checked_at = Instant::now();
+            self.describe();
         }
     }
 
@@ -192,7 +204,7 @@ impl Chat {
         if let Some(problem) = agent["problem"].as_str() {
             self.conversation.complain(problem);
         }
-        self.load(true);
+        self.load();
     }
 
     fn workspace(&self) -> PathBuf {
@@ -200,14 +212,14 @@ impl Chat {
         self.session.workspace.as_deref().unwrap_or(agents).into()
     }
 
-    fn load(&mut self, trusts_activity: bool) {
-        self.ask_for_transcript(trusts_activity, false);
+    fn load(&mut self) {
+        self.ask_for_transcript(false);
     }
 
-    fn ask_for_transcript(&mut self, trusts_activity: bool, is_older: bool) {
+    fn ask_for_transcript(&mut self, is_older: bool) {
         let key = self.session.key.clone();
         let params = json!({"sessionKey": key, "limit": self.message_limit});
-        self.ask("chat.history", params, Purpose::Transcript { key, trusts_activity, is_older });
+        self.ask("chat.history", params, Purpose::Transcript { key, is_older });
     }
 
     fn describe(&mut self) {
@@ -229,9 +241,9 @@ impl Chat {
 
 impl Options {
     /// Refuses the key of an agent that does not exist.
-    pub fn check(&self, key: SessionKey) -> Result<SessionKey, String> {
+    pub fn check(&self, key: &SessionKey) -> Result<(), String> {
         if self.agent(key.agent()).is_object() {
-            return Ok(key);
+            return Ok(());
         }
         let known: Vec<_> = self.agents.as_array().into_iter().flatten().map(|agent| text(&agent["id"])).collect();
         Err(format!("there is no agent \"{}\"; choose one of {}", key.agent(), known.join(", ")))

@@ -26,7 +26,7 @@ impl Chat {
                     self.ask_for_outcome(run);
                 }
                 self.ask("exec.approval.list", Value::Null, Purpose::Questions);
-                self.load(true);
+                self.load();
             }
         }
         self.keep_time();
@@ -37,7 +37,6 @@ impl Chat {
         match event {
             "exec.approval.requested" => self.add_question(payload),
             "exec.approval.resolved" => self.close_question(payload),
-            "tick" if self.conversation.is_busy_unheard() => self.load(true),
             _ if payload["sessionKey"] != self.session.key.as_str() => {}
             "agent" => self.conversation.progress(run, text(&payload["stream"]), &payload["data"]),
             "chat" => match text(&payload["state"]) {
@@ -49,23 +48,23 @@ impl Chat {
             "sessions.changed" if payload["reason"] == "patch" => self.describe(),
             "sessions.changed" => {
                 self.conversation.clear();
-                self.load(false);
+                self.load();
             }
             _ => {}
         }
     }
 
     fn ended(&mut self, run: &str, outcome: Outcome) {
-        if self.conversation.ended(run, outcome) { self.load(false) } else { self.describe() }
+        if self.conversation.ended(run, outcome) { self.load() } else { self.describe() }
     }
 
     fn replied(&mut self, purpose: Purpose, reply: &Value) {
         match purpose {
-            Purpose::Transcript { key, trusts_activity, is_older } if key == self.session.key => {
+            Purpose::Transcript { key, is_older } if key == self.session.key => {
                 self.session.update(&reply["sessionInfo"]);
                 self.has_older = reply["hasMore"] == true;
                 self.conversation.workspace = self.workspace();
-                let is_active = trusts_activity && reply["sessionInfo"]["hasActiveRun"] == true;
+                let is_active = reply["sessionInfo"]["hasActiveRun"] == true;
                 self.conversation.load(reply["messages"].as_array().map_or(&[], Vec::as_slice), is_active);
                 if is_older {
                     self.scroll.grew_at_top();
@@ -73,6 +72,16 @@ impl Chat {
             }
             Purpose::Description if reply["session"]["key"] == self.session.key.as_str() => {
                 self.session.update(&reply["session"]);
+                if self.conversation.is_busy_unheard() && reply["session"]["hasActiveRun"] == false {
+                    self.load();
+                }
+            }
+            Purpose::Opening(key) => {
+                self.options.agents = reply["agents"].clone();
+                match self.options.check(&key) {
+                    Ok(()) => self.open(&key),
+                    Err(problem) => self.conversation.complain(problem),
+                }
             }
             Purpose::Message { run, .. } => {
                 self.conversation.accepted(&run);
@@ -84,7 +93,7 @@ impl Chat {
             Purpose::Outcome(run) if reply["status"] != "timeout" => {
                 let status = serde_json::from_value(reply["status"].clone()).unwrap_or(Status::Error);
                 self.conversation.ended(&run, Outcome::new(status, text(&reply["result"]["payloads"][0]["text"])));
-                self.load(false);
+                self.load();
             }
             Purpose::Questions => {
                 self.questions.clear();

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Chat, Purpose, text};
+use super::{Chat, Purpose, Session, text};
 use crate::approvals::{Answer, Card, Ruling};
 
 pub struct Question {
@@ -11,10 +11,15 @@ pub struct Question {
     pub card: Card,
 }
 
+impl Question {
+    pub fn is_of(&self, session: &Session) -> bool {
+        self.card.session_key.as_ref() == Some(&session.key)
+    }
+}
+
 impl Chat {
     pub fn question(&self) -> Option<&Question> {
-        let is_ours = |question: &&Question| question.card.session_key.as_ref() == Some(&self.session.key);
-        self.questions.iter().find(is_ours).or(self.questions.first())
+        self.questions.iter().find(|question| question.is_of(&self.session)).or(self.questions.first())
     }
 
     /// An answer counts only for the card that was on the screen from its first key to its last.
@@ -52,7 +57,7 @@ impl Chat {
         let ruling = Ruling::deserialize(&approval["decision"]).or(Ruling::deserialize(&approval["terminalReason"]));
         if let Some(ruling) = ruling.ok().filter(|&ruling| was_shown && ruling != Ruling::Withdrawn) {
             let by = if ruling.is_answer() { format!(" by {}", text(&approval["resolvedBy"])) } else { String::new() };
-            self.conversation.note(format!("{}: {ruling}{by}", question.card.brief()));
+            self.conversation.note(format!("Approval {ruling}{by}: {}", question.card.brief()));
         }
     }
 }
