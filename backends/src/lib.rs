@@ -28,7 +28,9 @@ pub use config::{
     Api, CliSettings, Compat, Dialect, Endpoint, ImageMode, InputMode, MaxTokensField, ModelSettings, OutputFormat,
     Price, ProviderSettings, Secret, SessionMode, SystemPromptWhen, Thinking,
 };
-pub use embedded::{Token, estimate_tokens, exchange_copilot_token, list_models, refresh_oauth_token};
+pub use embedded::{
+    ModelSource, Piece, Token, estimate_tokens, exchange_copilot_token, list_models, refresh_oauth_token,
+};
 pub use failure::{Failure, FailureKind};
 pub use launch::{ChildIo, ChildSpec, Exit, Fresh, FreshFile, LaunchError, Launcher, Process};
 pub use login::{is_signed_in, login_command, login_token_file};

@@ -1,8 +1,9 @@
 //! What an agent is started with.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use crate::{Endpoint, Runtime, Thinking, ToolSpec};
+use crate::{Endpoint, ModelSource, Runtime, Thinking, ToolSpec};
 
 /// Paths are absolute, on the machine where the child runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +47,8 @@ pub struct LoopOptions {
     pub cache_key: String,
     /// A turn only compacts, and its prompt says what to keep.
     pub compact_only: bool,
+    /// Takes the place of the endpoint's address.
+    pub source: Option<Arc<dyn ModelSource>>,
 }
 
 impl Default for LoopOptions {
@@ -57,6 +60,7 @@ impl Default for LoopOptions {
             memory_file: None,
             cache_key: String::new(),
             compact_only: false,
+            source: None,
         }
     }
 }

@@ -48,6 +48,8 @@ pub enum Api {
     BedrockConverseStream,
     Ollama,
     PiMessages,
+    /// Reached through a [`ModelSource`](crate::ModelSource).
+    Plugin,
 }
 
 impl fmt::Display for Api {

@@ -6,7 +6,7 @@ mod refusals;
 mod wire;
 
 pub use self::context::estimate_tokens;
-pub use self::wire::{Token, exchange_copilot_token, list_models, refresh_oauth_token};
+pub use self::wire::{ModelSource, Piece, Token, exchange_copilot_token, list_models, refresh_oauth_token};
 
 use self::calls::Calls;
 use self::context::{Context, Pressure};
@@ -47,7 +47,7 @@ impl Embedded {
         let thinking = spec.thinking.filter(|_| endpoint.model.reasoning != Some(false));
         let mut options = spec.embedded;
         options.memory_file.take_if(|_| !can_write);
-        let model = Model::new(id, endpoint, options.cache_key.clone())?;
+        let model = Model::new(id, endpoint, &options)?;
         Ok(Self { model, system_prompt: spec.system_prompt, tools, thinking, options })
     }
 

@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{
-    Cursor, Deliver, Delivered, Initialize, Initialized, VERSION, check_version,
+    Cursor, Deliver, Delivered, initialize_channel,
     peer::{Peer, Request, decode},
 };
 use crate::{Action, Capabilities, Channel, Done, Error, Inbox, Setup};
@@ -31,10 +31,13 @@ impl Plugin {
         setup: &mut Setup,
     ) -> Result<Self, Error> {
         let (peer, requests) = Peer::start(stdout, stdin);
-        let hello: Initialized = peer.call("initialize", Initialize { version: VERSION, setup: setup.clone() }).await?;
-        check_version(hello.version)?;
-        setup.unknown = hello.unknown_keys;
-        Ok(Self { peer, requests: Mutex::new(requests), capabilities: hello.capabilities })
+        Self::over(peer, requests, setup).await
+    }
+
+    /// The same, on a link that is open already.
+    pub async fn over(peer: Peer, requests: mpsc::Receiver<Request>, setup: &mut Setup) -> Result<Self, Error> {
+        let capabilities = initialize_channel(&peer, setup).await?;
+        Ok(Self { peer, requests: Mutex::new(requests), capabilities })
     }
 
     /// Takes requests one at a time, which keeps events in order.

@@ -66,9 +66,8 @@ fn initialize(
     params: Value,
     build: impl Fn(&mut Setup) -> Result<Arc<dyn Channel>, ConfigError>,
 ) -> Result<(Arc<dyn Channel>, Initialized), Error> {
-    // The version comes first, since another version's setup may not parse.
-    check_version(decode(params["version"].clone())?)?;
-    let Initialize { mut setup, .. } = decode(params)?;
+    check_version(&params)?;
+    let Initialize { mut setup } = decode(params)?;
     let channel = build(&mut setup).map_err(Error::permanent)?;
     let hello = Initialized { version: VERSION, capabilities: channel.capabilities(), unknown_keys: setup.unknown };
     Ok((channel, hello))

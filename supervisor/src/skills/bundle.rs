@@ -1,4 +1,4 @@
-//! A skill's files in memory. Whatever they came from, each has a plain relative path, and none is a link.
+//! A skill's or a plugin's files in memory. Whatever they came from, each has a plain relative path, and none is a link.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -114,7 +114,7 @@ impl Contents {
         ensure!(self.entries <= MAX_ENTRIES, "it is over the limit of {MAX_ENTRIES} files");
         let name: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
         let is_plain = name.components().all(|part| matches!(part, Component::Normal(_)));
-        ensure!(is_plain, "{} leads outside the skill's folder", path.display());
+        ensure!(is_plain, "{} leads outside its folder", path.display());
         ensure!(name.iter().count() <= MAX_DEPTH, "{} is more than {MAX_DEPTH} folders deep", path.display());
         let is_litter = name.iter().any(|part| LEFT_OUT.iter().any(|it| part.eq_ignore_ascii_case(it)));
         Ok((!is_litter).then_some(name))
@@ -146,8 +146,7 @@ impl Contents {
     pub fn into_bundle(mut self, folder: &Path) -> Result<Bundle> {
         for (name, target) in std::mem::take(&mut self.links).into_iter().filter(|(name, _)| name.starts_with(folder)) {
             let file = self.files.find(&target).cloned();
-            let file =
-                file.with_context(|| format!("{} is a link, and not to one of the skill's files", name.display()))?;
+            let file = file.with_context(|| format!("{} is a link, and not to one of its files", name.display()))?;
             self.add(name, if file.is_program { 0o755 } else { 0 }, &*file.content)?;
         }
         let inside = |(name, file): (PathBuf, File)| Some((name.strip_prefix(folder).ok()?.to_owned(), file));

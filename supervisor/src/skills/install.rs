@@ -1,4 +1,4 @@
-//! Installs a skill from a folder, an archive or a git repository. Nothing in it is run.
+//! Installs a skill from a folder, an archive or a git repository, and fetches plugins likewise. Nothing in it is run.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::bundle::{Contents, MAX_BYTES};
+use super::bundle::{Bundle, Contents, MAX_BYTES};
 use super::manifest::{self, Manifest};
 use crate::config::{Agent, Settings};
 use crate::home::create_private_dir;
@@ -22,6 +22,15 @@ const ARCHIVES: [&str; 5] = [".zip", ".skill", ".tar", ".tar.gz", ".tgz"];
 /// With no checkout, nothing that the repository holds reaches the disk by name. The limit bounds its one pack.
 const FETCH: &str = r#"ulimit -f 262144 && git init -q --bare &&
 git -c fetch.unpackLimit=1 fetch -q --depth 1 --no-tags -- "$1" "$2" && git archive FETCH_HEAD"#;
+
+const SKILL: Kind = Kind { noun: "skill", manifest: manifest::FILE };
+
+/// What is to be installed, and the file that marks its folder.
+#[derive(Clone, Copy)]
+pub struct Kind {
+    pub noun: &'static str,
+    pub manifest: &'static str,
+}
 
 #[derive(clap::Args, Deserialize)]
 pub struct Order {
@@ -43,16 +52,36 @@ pub struct Order {
     force: bool,
 }
 
-pub async fn install(settings: &Settings, agent: &Agent, mut order: Order) -> Result<Value> {
-    order.source = order.source.trim().to_owned();
-    if let Some((repository, folder)) = github_page(&order.source) {
-        (order.source, order.path) = (repository, order.path.or(Some(folder)));
-    }
-    let source = order.source.clone();
+pub async fn install(settings: &Settings, agent: &Agent, order: Order) -> Result<Value> {
+    let fence = if order.global { settings.home.state.clone() } else { agent.workspace.clone() };
+    let (source, path) = (order.source.clone(), order.path.clone());
+    fetch(settings, agent, SKILL, &source, path, move |bundle, name| place(&bundle, name, &fence, &order)).await
+}
+
+/// Gives `place`, which may block, the files of the one thing of that `kind` in `source`, and the name of its folder.
+pub async fn fetch<T: Send + 'static>(
+    settings: &Settings,
+    agent: &Agent,
+    kind: Kind,
+    source: &str,
+    path: Option<PathBuf>,
+    place: impl FnOnce(Bundle, &str) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (source, path) = match github_page(source.trim().trim_end_matches(kind.manifest)) {
+        Some((repository, folder)) => (repository, path.or(Some(folder))),
+        None => (source.trim().to_owned(), path),
+    };
     let contents = timeout(DEADLINE, obtain(settings, agent, &source)).await;
     let contents = contents.with_context(|| format!("it took more than {} s", DEADLINE.as_secs())).flatten();
-    let fence = if order.global { settings.home.state.clone() } else { agent.workspace.clone() };
-    let placed = spawn_blocking(move || place(contents?, &fence, &order)).await?;
+    // As an absolute path, even `.` has a name.
+    let whole = std::path::absolute(source.split('#').next().unwrap_or_default()).unwrap_or_default();
+    let unpack = move || {
+        let contents = contents?;
+        let folder = choose(&contents, kind, path.as_deref())?;
+        let name = folder.file_name().or(whole.file_prefix()).unwrap_or_default().to_string_lossy();
+        place(contents.into_bundle(&folder)?, &name)
+    };
+    let placed = spawn_blocking(unpack).await?;
     let shown = url::Url::parse(&source).ok().and_then(|mut url| url.set_password(None).ok().map(|()| url.to_string()));
     placed.with_context(|| format!("cannot install {}", shown.unwrap_or(source)))
 }
@@ -130,14 +159,9 @@ async fn git_archive(url: &str, revision: &str) -> Result<Vec<u8>> {
     Ok(archive)
 }
 
-fn place(contents: Contents, fence: &Path, order: &Order) -> Result<Value> {
-    let folder = choose(&contents, order.path.as_deref())?;
-    let bundle = contents.into_bundle(&folder)?;
+fn place(bundle: &Bundle, fallback: &str, fence: &Path, order: &Order) -> Result<Value> {
     let text = bundle.0.get(Path::new(manifest::FILE)).map(|file| String::from_utf8_lossy(&file.content));
-    // As an absolute path, even `.` has a name.
-    let source = std::path::absolute(order.source.split('#').next().unwrap_or_default()).unwrap_or_default();
-    let fallback = folder.file_name().or(source.file_prefix()).unwrap_or_default().to_string_lossy();
-    let manifest = Manifest::parse(&text.unwrap_or_default(), order.name.as_deref().unwrap_or(&fallback))?;
+    let manifest = Manifest::parse(&text.unwrap_or_default(), order.name.as_deref().unwrap_or(fallback))?;
 
     let name = order.name.clone().unwrap_or_else(|| manifest.slug());
     let is_plain =
@@ -150,9 +174,9 @@ fn place(contents: Contents, fence: &Path, order: &Order) -> Result<Value> {
     Ok(json!({"ok": true, "name": manifest.name, "baseDir": target.to_string_lossy(), "files": bundle.0.len()}))
 }
 
-/// The folder of the one skill in `contents`, or of the one whose path ends in `wanted`.
-fn choose(contents: &Contents, wanted: Option<&Path>) -> Result<PathBuf> {
-    let manifests = contents.paths().filter(|path| path.ends_with(manifest::FILE));
+/// The folder of the one skill or plugin in `contents`, or of the one whose path ends in `wanted`.
+fn choose(contents: &Contents, kind: Kind, wanted: Option<&Path>) -> Result<PathBuf> {
+    let manifests = contents.paths().filter(|path| path.ends_with(kind.manifest));
     let mut all: Vec<_> = manifests.filter_map(|path| path.parent()).collect();
     let listed = all.iter().take(20).map(|folder| folder.to_string_lossy()).collect::<Vec<_>>().join(", ");
     if let Some(wanted) = wanted.map(|wanted| wanted.strip_prefix(".").unwrap_or(wanted)) {
@@ -164,7 +188,7 @@ fn choose(contents: &Contents, wanted: Option<&Path>) -> Result<PathBuf> {
     let is_outermost = |folder: &&Path| !all.iter().any(|other| other != folder && folder.starts_with(other));
     match all.iter().copied().filter(is_outermost).collect::<Vec<_>>()[..] {
         [only] => Ok(only.to_owned()),
-        [] if wanted.is_none() => bail!("it holds no {}", manifest::FILE),
-        _ => bail!("name one of its skills with --path: {listed}"),
+        [] if wanted.is_none() => bail!("it holds no {}", kind.manifest),
+        _ => bail!("name one of its {}s with --path: {listed}", kind.noun),
     }
 }

@@ -177,5 +177,6 @@ fn loop_options(asker: &Asker, agent: &config::Agent) -> LoopOptions {
         memory_file: remembers.then(|| format!("memory/{}", today())),
         cache_key: asker.session.uuid.clone(),
         compact_only: asker.options.compact,
+        source: None,
     }
 }

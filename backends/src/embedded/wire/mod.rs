@@ -6,11 +6,15 @@ mod discover;
 mod gemini;
 mod http;
 mod ollama;
+mod plugin;
 mod reply;
 mod responses;
 mod tokens;
 
+use std::sync::Arc;
+
 pub use discover::list_models;
+pub use plugin::{ModelSource, Piece};
 pub(super) use reply::{Reply, new_call_id};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -18,7 +22,9 @@ pub use tokens::{Token, exchange_copilot_token, refresh_oauth_token};
 
 use crate::events::Events;
 use crate::failure::model_failure;
-use crate::{Api, AssistantMessage, Block, Dialect, Endpoint, Failure, FailureKind, Message, Thinking, ToolSpec};
+use crate::{
+    Api, AssistantMessage, Block, Dialect, Endpoint, Failure, FailureKind, LoopOptions, Message, Thinking, ToolSpec,
+};
 
 /// Room for the reply, where the config names no limit.
 const REPLY_TOKENS: u32 = 32_000;
@@ -28,6 +34,7 @@ pub(super) struct Model {
     pub endpoint: Endpoint,
     format: &'static Format,
     cache_key: String,
+    source: Option<Arc<dyn ModelSource>>,
 }
 
 pub(super) struct Request<'a> {
@@ -45,14 +52,19 @@ struct Format {
 }
 
 impl Model {
-    pub fn new(id: String, endpoint: Endpoint, cache_key: String) -> Result<Self, Failure> {
+    pub fn new(id: String, endpoint: Endpoint, options: &LoopOptions) -> Result<Self, Failure> {
         let format = match endpoint.api {
             Api::AnthropicMessages => &anthropic::FORMAT,
             Api::OpenaiCompletions | Api::GithubCopilot => &completions::FORMAT,
             Api::OpenaiResponses | Api::AzureOpenaiResponses => &responses::FORMAT,
             Api::GoogleGenerativeAi => &gemini::FORMAT,
             Api::Ollama => &ollama::FORMAT,
-            api @ (Api::OpenaiChatgptResponses | Api::GoogleVertex | Api::BedrockConverseStream | Api::PiMessages) => {
+            Api::Plugin if options.source.is_some() => &plugin::FORMAT,
+            api @ (Api::Plugin
+            | Api::OpenaiChatgptResponses
+            | Api::GoogleVertex
+            | Api::BedrockConverseStream
+            | Api::PiMessages) => {
                 let message = format!(
                     "The provider of {id} uses {api}. The embedded agent speaks anthropic-messages, openai-completions, \
                      openai-responses, google-generative-ai and ollama: use the provider's address for one of these."
@@ -60,7 +72,7 @@ impl Model {
                 return Err(Failure::new(FailureKind::Config, message));
             }
         };
-        Ok(Self { id, endpoint, format, cache_key })
+        Ok(Self { id, endpoint, format, cache_key: options.cache_key.clone(), source: options.source.clone() })
     }
 
     /// What is set aside for a reply. Many servers refuse a request whose prompt and limit together pass the window.
@@ -78,6 +90,9 @@ impl Model {
         let (url, mut body) = (self.format.write)(self, request);
         if let Value::Object(members) = &mut body {
             members.retain(|_, member| !member.is_null());
+        }
+        if let Some(source) = &self.source {
+            return plugin::call(&**source, body, reply, events).await;
         }
         let mut stream = http::stream(&self.endpoint, &url, &self.headers(request), &body).await?;
         while !reply.is_complete
