@@ -29,6 +29,11 @@ pub trait Channel: Send + Sync {
 
     /// Makes one attempt. Calls for different chats may overlap, and the caller sets the deadline.
     async fn perform(&self, action: Action) -> Result<Done, Error>;
+
+    /// Tries the credential without listening, and returns the bot's name. `None` if the platform has no such call.
+    async fn identify(&self) -> Option<Result<String, Error>> {
+        None
+    }
 }
 
 /// Where an adapter leaves what it hears. After an error, `listen` returns it without acknowledging the event.

@@ -84,6 +84,11 @@ impl Channel for Discord {
         error
     }
 
+    async fn identify(&self) -> Option<Result<String, Error>> {
+        let me = self.api.get::<serde_json::Value>(&["users", "@me"]).await;
+        Some(me.map(|me| me["username"].as_str().unwrap_or_default().to_owned()))
+    }
+
     async fn perform(&self, action: Action) -> Result<Done, Error> {
         self.act(action).await
     }

@@ -119,6 +119,11 @@ impl Channel for Slack {
         error
     }
 
+    async fn identify(&self) -> Option<Result<String, Error>> {
+        // An address that is never opened proves the app-level token, and takes no event.
+        Some(async { self.api.socket_url().await.and(self.api.me().await).map(|me| me.user_id) }.await)
+    }
+
     async fn perform(&self, action: Action) -> Result<Done, Error> {
         self.act(action).await
     }

@@ -81,6 +81,11 @@ impl Channel for Telegram {
         error
     }
 
+    async fn identify(&self) -> Option<Result<String, Error>> {
+        let me = self.api.call::<Value>("getMe", json!({})).await;
+        Some(me.map(|me| format!("@{}", me["username"].as_str().unwrap_or_default())))
+    }
+
     async fn perform(&self, action: Action) -> Result<Done, Error> {
         self.act(action).await
     }
