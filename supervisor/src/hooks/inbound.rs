@@ -174,7 +174,7 @@ fn mapped(
 ) -> Result<Order> {
     let fields =
         Fields(json!({"payload": payload, "headers": request.headers, "query": request.query, "path": request.path}));
-    let content = match &mapping.message_template {
+    let content = match mapping.template() {
         Some(template) => (template.clone(), fields.named_in(template)),
         None => (PROMPT.into(), Map::from_iter([("payload".into(), payload)])),
     };

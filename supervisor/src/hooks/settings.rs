@@ -65,8 +65,8 @@ pub struct Mapping {
     pub agent_id: Option<String>,
     pub session_key: Option<String>,
     pub session_mode: Option<SessionMode>,
-    #[serde(alias = "textTemplate")]
-    pub message_template: Option<String>,
+    message_template: Option<String>,
+    text_template: Option<String>,
     pub for_each: Option<String>,
     pub deliver: Option<bool>,
     pub channel: Option<String>,
@@ -233,6 +233,12 @@ impl HooksSettings {
 }
 
 impl Mapping {
+    /// If it has both, a wake takes the text and a turn the message, as in OpenClaw.
+    pub fn template(&self) -> Option<&String> {
+        let (message, text) = (self.message_template.as_ref(), self.text_template.as_ref());
+        if self.action == Action::Wake { text.or(message) } else { message.or(text) }
+    }
+
     pub fn path(&self) -> Option<&str> {
         self.when.path.as_deref().map(|path| path.trim().trim_matches('/'))
     }
