@@ -52,7 +52,7 @@ pub async fn run(Context { home, out, .. }: Context, Arguments { folder, dry_run
             (true, true) => "Nothing was changed. Without --dry-run, it is imported.",
             (true, false) if report.imported.is_empty() => "There was nothing new.",
             (true, false) => {
-                "Stop OpenClaw before you start openclaw-supervisor: they now share a port, chat accounts and jobs."
+                "Stop OpenClaw before you start openclaw-supervisor: both would answer your chats and run your jobs."
             }
         };
         format!("From {} to {}\n\n{}{ending}", folder.display(), home.state.display(), describe(&report, dry_run))

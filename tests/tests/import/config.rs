@@ -17,6 +17,7 @@ const CONFIG: &str = r#"{
   secrets: { providers: { vault: { source: "file", path: "~/.openclaw/vault.json" } } },
   channels: { telegram: { enabled: false, tokenFile: "/Users/old/.openclaw/bot.token", allowFrom: [7, "8"] } },
   skills: { load: { extraDirs: ["~/.openclaw/more-skills"] } },
+  hooks: { mappings: [{ match: { path: "mail" }, messageTemplate: "a", textTemplate: "b" }] },
   talk: { voiceId: "x" },
 }
 "#;

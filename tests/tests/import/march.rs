@@ -179,9 +179,9 @@ pub fn paired(key: &DeviceKey, connect: &Connect, token: Value) -> Value {
 
 #[tokio::test]
 async fn devices_connect_with_the_tokens_that_they_have() {
-    let march = March::new(json!({"gateway": {"nodes": {"pairing": {"autoApproveLocal": false}}}})).await;
+    let march = March::new(json!({})).await;
     let [laptop, lost, phone] = [1, 2, 3].map(|seed| DeviceKey::from_seed(&[seed; 32]));
-    let (reader, commands) = (connect_request(&["operator.read"]), vec!["device.info".into(), "sms.send".into()]);
+    let (reader, commands) = (connect_request(&["operator.read"]), vec!["device.info".into(), "location.get".into()]);
     let node = Connect::node("Hall phone", Vec::new(), commands, Credentials::default());
     let devices = json!({
         laptop.id(): paired(&laptop, &reader, json!({"token": "dummy-laptop"})),
@@ -201,7 +201,7 @@ async fn devices_connect_with_the_tokens_that_they_have() {
     assert!(as_device(&supervisor.url, reader, &lost, "dummy-lost").await.is_err());
     let _phone = as_device(&supervisor.url, node, &phone, "dummy-phone").await.unwrap();
     let described = operator.call("node.describe", json!({"nodeId": "Hall-phone"})).await;
-    assert_eq!(described["unapprovedCommands"], json!(["sms.send"]));
+    assert_eq!(described["unapprovedCommands"], json!(["location.get"]));
 }
 
 #[tokio::test]

@@ -55,7 +55,6 @@ async fn use_openclaw(operator: &mut Operator) -> serde_json::Value {
 }
 
 #[tokio::test]
-#[ignore = "slow tier"]
 async fn its_state_imports_and_continues() {
     let mut scene = Scene::new(json!({
         "gateway": {"mode": "local", "bind": "loopback"},
