@@ -12,6 +12,7 @@ mod explain;
 mod files;
 mod launch;
 mod lock;
+pub mod logs;
 mod machine;
 mod network;
 mod paths;

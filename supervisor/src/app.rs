@@ -105,6 +105,7 @@ impl App {
 
     pub fn apply(&self, settings: Settings) {
         self.lanes.resize(&self.settings().config.agents.defaults, &settings.config.agents.defaults);
+        openclaw_node::logs::configure(&settings.config.logging);
         agents::protect(&self.machine, &settings);
         self.settings.send_replace(Arc::new(settings));
         *self.config_error.lock() = None;

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use nix::sys::stat::{FileStat, SFlag, fstat};
+use openclaw_node::logs::{self, Milestone};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -63,8 +64,10 @@ async fn start(home: Home, port: Option<u16>) -> Result<(Arc<App>, std::fs::File
     let hangup = signal(SignalKind::hangup())?;
     home.create()?;
     let lock = home.lock()?;
+    logs::keep_in(home.log());
     let loaded_at = SystemTime::now();
     let mut settings = Settings::load_to_serve(&home, port).await?;
+    logs::configure(&settings.config.logging);
     let grants = Grants::open(&home)?;
     gateway::tls::load(&settings)?;
     let listener = gateway::bind(&settings.config.gateway).await?;
@@ -86,6 +89,8 @@ async fn start(home: Home, port: Option<u16>) -> Result<(Arc<App>, std::fs::File
     app.spawn(gateway::serve(app.clone(), listener));
     app.spawn(config::reload::follow(app.clone(), port, hangup, loaded_at));
     app.spawn(sessions::archive::prune_regularly(app.clone()));
+    let version = env!("CARGO_PKG_VERSION");
+    logs::mark(Milestone::Started, &format!("openclaw-supervisor {version} has started on {address}"));
     let reporting = app.clone();
     tokio::task::spawn_blocking(move || drop(std::io::stdout().write_all(greeting(&reporting, address).as_bytes())));
     Ok((app, lock))

@@ -57,6 +57,10 @@ impl Home {
         self.state.join("logins").join(backend)
     }
 
+    pub fn log(&self) -> PathBuf {
+        openclaw_node::logs::path(&self.state, "supervisor")
+    }
+
     pub fn archive(&self) -> PathBuf {
         self.state.join("archive")
     }

@@ -22,7 +22,6 @@ mod hooks;
 mod import;
 mod inbox;
 mod lanes;
-mod logging;
 mod mcp;
 mod memory;
 mod models;
@@ -46,12 +45,13 @@ mod web;
 use std::process::ExitCode;
 
 use clap::Parser;
+use openclaw_node::logs::{self, Milestone};
 
 fn main() -> ExitCode {
     openclaw_node::enter();
     web::enter();
     let arguments = cli::Arguments::parse();
-    logging::init();
+    logs::init(redact::text);
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(cli::run(arguments));
         // A read of the terminal may still be blocking a thread.
@@ -59,6 +59,7 @@ fn main() -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| {
+        logs::mark(Milestone::Failed, &format!("{error:#}"));
         eprintln!("error: {}", redact::text(&format!("{error:#}")));
         ExitCode::FAILURE
     })

@@ -12,15 +12,13 @@ use openclaw_protocol::dial::Fingerprint;
 use openclaw_protocol::handshake::Credentials;
 use openclaw_protocol::invite::JoinCode;
 use serde_json::json;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use super::Host;
 use super::dialer::{Dialer, unreachable};
 use super::host::Home;
 use super::pairing::Pairing;
 use super::work::Work;
+use crate::logs::{self, Milestone};
 
 /// Lends this machine to an openclaw-supervisor, within the limits that you set in node.json5.
 #[derive(Parser)]
@@ -57,6 +55,14 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print the latest records of the log
+    Logs {
+        #[command(flatten)]
+        arguments: logs::view::Arguments,
+        /// Print one JSON record a line
+        #[arg(long)]
+        json: bool,
+    },
 }
 
 #[derive(Args)]
@@ -77,11 +83,7 @@ struct Options {
 
 pub fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
-    let level = variable("OPENCLAW_LOG_LEVEL").and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
-    // Libraries only ever warn, as their debug lines hold whole frames.
-    let filter = Targets::new().with_target("openclaw", level).with_default(LevelFilter::WARN);
-    let lines = tracing_subscriber::fmt::layer().with_target(false).log_internal_errors(false);
-    tracing_subscriber::registry().with(lines.with_writer(std::io::stderr)).with(filter).init();
+    logs::init(|text| text.into());
 
     let given = variable("OPENCLAW_NODE_JOIN_CODE");
     let done = Home::from_env().and_then(|home| match command {
@@ -94,8 +96,10 @@ pub fn main() -> ExitCode {
         }
         Command::Run(options) => start(home, given.as_deref(), false, false, options),
         Command::Status { json } => status(&home, json),
+        Command::Logs { arguments, json } => runtime()?.block_on(logs::view::show_file(&home.log(), arguments, json)),
     });
     if let Err(error) = &done {
+        logs::mark(Milestone::Failed, &format!("{error:#}"));
         eprintln!("error: {error:#}");
     }
     done.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -106,8 +110,7 @@ fn start(home: Home, code: Option<&str>, impatient: bool, pair_only: bool, optio
     openclaw_sandbox::prepare_daemon().context("cannot protect this process")?;
     let host = Host::open(home)?;
     let mut dialer = dialer(&host, code, impatient, &options)?;
-    // One thread is plenty to wait with, and keeps an idle node small.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime()?;
     let done = runtime.block_on(async {
         if !pair_only {
             return super::serve(host, dialer, options.health).await;
@@ -121,6 +124,11 @@ fn start(home: Home, code: Option<&str>, impatient: bool, pair_only: bool, optio
     });
     runtime.shutdown_background();
     done
+}
+
+/// One thread is plenty to wait with, and keeps an idle node small.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
 fn dialer(host: &Host, code: Option<JoinCode>, impatient: bool, options: &Options) -> Result<Dialer> {

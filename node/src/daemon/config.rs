@@ -34,6 +34,7 @@ pub struct NodeConfig {
     pub allow_plaintext: bool,
     pub ping_seconds: NonZeroU16,
     pub drain_seconds: u32,
+    pub logging: crate::logs::LogSettings,
 }
 
 /// What the file commands may do inside the roots.
@@ -59,6 +60,7 @@ impl Default for NodeConfig {
             allow_plaintext: false,
             ping_seconds: NonZeroU16::MIN.saturating_add(14),
             drain_seconds: 25,
+            logging: Default::default(),
         }
     }
 }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::NodeConfig;
 use crate::paths::{absolute, follow};
-use crate::{Machine, MachineSetup};
+use crate::{Machine, MachineSetup, logs};
 
 const KEY_FILE: &str = "device-key";
 const LOCK_FILE: &str = "node.lock";
@@ -53,7 +53,9 @@ impl Host {
                 home.state.display()
             )
         };
+        logs::keep_in(home.log());
         let config = home.load_config()?;
+        logs::configure(&config.logging);
         let key = home.key()?.map_or_else(|| home.make_key(), Ok)?;
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
@@ -77,6 +79,7 @@ impl Host {
         match self.home.load_config() {
             Ok(config) => {
                 self.machine.protect(self.home.own_files(), []);
+                logs::configure(&config.logging);
                 *self.config.lock() = Arc::new(config);
                 tracing::info!("config reloaded");
             }
@@ -119,6 +122,10 @@ impl Home {
             }
         }
         Ok(config)
+    }
+
+    pub fn log(&self) -> PathBuf {
+        logs::path(&self.state, "node")
     }
 
     fn own_files(&self) -> Vec<PathBuf> {

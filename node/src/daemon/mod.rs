@@ -25,6 +25,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use work::Work;
 
+use crate::logs::{self, Milestone};
 use crate::service::Service;
 use crate::transfer::Transfer;
 
@@ -46,6 +47,7 @@ async fn serve(host: Arc<Host>, dialer: Dialer, health: Option<SocketAddr>) -> R
         health::start(address, work.clone()).await?;
     }
 
+    logs::mark(Milestone::Started, concat!("openclaw-node ", env!("CARGO_PKG_VERSION"), " has started"));
     let linked = dialer.stay_connected(work.clone());
     let signalled = async {
         loop {

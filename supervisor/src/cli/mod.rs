@@ -10,6 +10,7 @@ mod devices;
 mod hooks;
 mod import;
 mod login;
+mod logs;
 mod mcp;
 mod memory;
 mod models;
@@ -120,6 +121,8 @@ enum Command {
     Login(login::Arguments),
     /// Copy an OpenClaw installation into the state folder
     Import(import::Arguments),
+    /// Print the latest records of the log
+    Logs(openclaw_node::logs::view::Arguments),
     /// Call any gateway method and print its payload
     Call {
         method: String,
@@ -180,6 +183,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Usage(it) => return usage::run(context, it).await,
         Command::Login(it) => return login::run(context, it).await,
         Command::Import(it) => return import::run(context, it).await,
+        Command::Logs(it) => logs::run(context, it).await?,
         Command::Call { method, params } => {
             let mut client = connect().await?;
             let mut payload = client.call(&method, params.unwrap_or_default()).await?;

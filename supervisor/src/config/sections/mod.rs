@@ -45,6 +45,7 @@ pub struct Config {
     pub hooks: crate::hooks::HooksSettings,
     pub plugins: crate::hooks::PluginSettings,
     pub budget: crate::budgets::GlobalBudget,
+    pub logging: openclaw_node::logs::LogSettings,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]

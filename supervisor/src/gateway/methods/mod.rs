@@ -12,6 +12,7 @@ mod mcp;
 mod memory;
 mod models;
 mod nodes;
+mod operating;
 mod page;
 mod processes;
 mod sessions;
@@ -76,6 +77,7 @@ impl Methods {
             tasks::register,
             usage::register,
             page::register,
+            operating::register,
             processes::register,
         ] {
             register(&mut methods);
