@@ -85,4 +85,6 @@ async fn a_card_taller_than_the_screen_says_so_and_can_be_read_whole() {
     assert_lacks(desk.pane.sees("Scroll for the rest").await, "┃ touch hidden");
     desk.pane.press(&["Home"]);
     desk.pane.sees("┃ touch hidden").await;
+    desk.pane.resize(30, 20);
+    desk.pane.sees("Scroll · y a n then Enter").await;
 }

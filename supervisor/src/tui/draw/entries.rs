@@ -1,7 +1,6 @@
 //! How each entry of the conversation looks, and an approval's card.
 
 use openclaw_acp::agent::schema::{Plan, PlanEntryStatus};
-use ratatui::style::Style;
 
 use super::highlight::{highlight, style_of_change};
 use super::markdown::markdown;
@@ -36,7 +35,7 @@ pub fn rows(content: &Content, look: Look) -> Vec<Row> {
             marked("~ ", QUIET, wrap(&[piece(text.trim(), QUIET.italic())], room))
         }
         Content::Thought(_) => vec![vec![piece("~ Thinking (Ctrl+T shows it)", QUIET.italic())]],
-        Content::Output(text) => marked("  ", PLAIN, wrap(&linked(&without_colours(text), PLAIN), room)),
+        Content::Output(text) => marked("  ", PLAIN, wrap(&linked(&plain_output(text), PLAIN), room)),
         Content::Tool(tool) => self::tool(tool, look.unfolds_tools, room),
         Content::Plan(plan) => marked("● ", ACCENT, self::plan(plan, room)),
         Content::Note(text) => marked("· ", QUIET, wrap(&linked(text, QUIET), room)),
@@ -86,7 +85,7 @@ fn tool(tool: &Tool, is_unfolded: bool, room: usize) -> Vec<Row> {
     // The diff says all there is to say of an edit that worked.
     if tool.diff.is_empty() || tool.progress == Progress::Failed {
         let line = |line: &str| wrap(&linked(line, QUIET), room);
-        body.extend(fold(&without_colours(&tool.output), FOLDED_OUTPUT, &line));
+        body.extend(fold(&plain_output(&tool.output), FOLDED_OUTPUT, &line));
     }
     rows.extend(beside(&piece("  │ ", QUIET), body));
     rows
@@ -123,7 +122,7 @@ pub fn card(card: &Card, heading: &str, session: &str, width: usize) -> Vec<Row>
     rows.push(Row::new());
     let elsewhere = card.session_key.clone().filter(|key| key != session).map(|key| ("Session", key));
     for (label, value) in elsewhere.into_iter().chain(card.details()) {
-        let style: Style = if matches!(label, "Opens" | "Session") { WARNING } else { PLAIN };
+        let style = if matches!(label, "Opens" | "Session") { WARNING } else { PLAIN };
         if room < 3 * LABEL_WIDTH {
             rows.extend(wrap(&[piece(format!("{label}: "), QUIET), piece(value, style)], room));
         } else {
@@ -134,9 +133,10 @@ pub fn card(card: &Card, heading: &str, session: &str, width: usize) -> Vec<Row>
     std::iter::once(Row::new()).chain(beside(&piece("┃ ", WARNING), rows)).collect()
 }
 
-/// Programs colour their output, and spelled out that is only noise. Every other sequence is spelled out.
-fn without_colours(output: &str) -> String {
-    let mut parts = output.trim_end().split("\x1b[");
+/// Programs colour their output and redraw their progress, and spelled out that is only noise.
+fn plain_output(output: &str) -> String {
+    let output = output.trim_end().replace("\r\n", "\n").replace('\r', "\n");
+    let mut parts = output.split("\x1b[");
     let mut text = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         match part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').strip_prefix('m') {

@@ -92,11 +92,7 @@ fn status(chat: &Chat, card_is_cut: bool) -> Row {
     let mut row = Row::new();
     match chat.question() {
         Some(_) if chat.question_in_view.is_none() => return vec![piece("An approval waits below (PgDn)", WARNING)],
-        Some(question) => {
-            row.extend(card_is_cut.then(|| piece("Scroll for the rest · ", BAD)));
-            row.extend(choices(&question.card));
-            return row;
-        }
+        Some(question) => return choices(&question.card, card_is_cut, chat.look.width),
         None => {}
     }
     if let Some(since) = chat.busy_since {
@@ -109,16 +105,21 @@ fn status(chat: &Chat, card_is_cut: bool) -> Row {
     row
 }
 
-fn choices(card: &Card) -> Row {
-    let choice = |answer: &Answer| {
-        let (key, meaning) = match answer {
-            Answer::AllowOnce => ("y", " allow once  "),
-            Answer::AllowAlways => ("a", " always  "),
-            Answer::Deny => ("n", " deny  "),
+fn choices(card: &Card, is_cut: bool, columns: usize) -> Row {
+    let row = |is_brief: bool| {
+        let choice = |answer: &Answer| {
+            let (key, meaning) = match answer {
+                Answer::AllowOnce => ("y", " allow once  "),
+                Answer::AllowAlways => ("a", " always  "),
+                Answer::Deny => ("n", " deny  "),
+            };
+            [piece(key, WARNING.bold()), piece(if is_brief { " " } else { meaning }, PLAIN)]
         };
-        [piece(key, WARNING.bold()), piece(meaning, PLAIN)]
+        let warning = is_cut.then(|| piece(if is_brief { "Scroll · " } else { "Scroll for the rest · " }, BAD));
+        let choices = card.allowed_decisions.iter().flat_map(choice);
+        warning.into_iter().chain(choices).chain([piece("then Enter", QUIET)]).collect::<Row>()
     };
-    card.allowed_decisions.iter().flat_map(choice).chain([piece("then Enter", QUIET)]).collect()
+    row(width(&row(false)) > columns)
 }
 
 fn footer(chat: &Chat, columns: usize) -> Row {
