@@ -35,6 +35,7 @@ fn load(channels: Value) -> Result<Loaded, Remark> {
             None => Err(ConfigError::new("token", "expected a token")),
         },
         sender_id: |id| if id.starts_with('@') { Err("expected a number".into()) } else { Ok(id.into()) },
+        schema: openclaw_schema::of::<Keys>,
         target: |_| openclaw_channels::ChatKind::Group,
         credentials: Adapter::USUAL_CREDENTIALS,
     };

@@ -2,14 +2,16 @@
 //! What is left of an account's keys goes to its adapter.
 
 mod groups;
+mod schema;
 mod section;
 mod settings;
 
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 pub use groups::{GroupRule, Groups};
+pub use schema::schema;
 pub use section::Id;
 use section::Section;
 pub use settings::{AllowBots, CardTarget, DmPolicy, ExecApprovals, GroupPolicy, ReplyToMode, Senders, Settings};
@@ -73,9 +75,8 @@ pub struct PluginSettings {
 pub fn load(channels: &Value, adapters: &[Adapter], state_dir: &Path) -> Result<Loaded, Remark> {
     let mut loaded = Loaded::default();
     let mut root = Section::new(vec!["channels".into()], channels.clone())?;
-    let mut defaults = Settings::default();
     let mut shared = root.child("defaults")?;
-    shared.set("groupPolicy", &mut defaults.group_policy)?;
+    let defaults = read_defaults(&mut shared)?;
     shared.finish(&mut loaded);
     for (name, section) in root.children()? {
         let adapter = adapters.iter().find(|adapter| adapter.name == name);
@@ -89,6 +90,12 @@ pub fn load(channels: &Value, adapters: &[Adapter], state_dir: &Path) -> Result<
     loaded.unknown.sort();
     loaded.unknown.dedup();
     Ok(loaded)
+}
+
+fn read_defaults(section: &mut Section) -> Result<Settings, Remark> {
+    let mut defaults = Settings::default();
+    section.set("groupPolicy", &mut defaults.group_policy)?;
+    Ok(defaults)
 }
 
 /// Builds the channel of an account that is not a plugin's.
@@ -145,7 +152,8 @@ impl Loader<'_> {
         let enabled = root.take("enabled")?.unwrap_or(true);
         let plugin = self.plugin(&mut root)?;
         let named_default: Option<Id> = root.take("defaultAccount")?;
-        let mut accounts = root.child("accounts")?.children()?;
+        // The schema of an account is its channel's.
+        let mut accounts = Section { notes: None, ..root.child("accounts")? }.children()?;
         let bounds = self.bounds(&mut root, Bounds::default())?;
         self.settings(&mut root, &mut settings)?;
 
@@ -153,7 +161,7 @@ impl Loader<'_> {
         let has_token = |section: &Section| self.credentials().iter().any(|key| section.keys.contains_key(*key));
         let stands_alone = has_token(&root) && accounts.iter().all(|(id, own)| id != DEFAULT_ACCOUNT && has_token(own));
         if accounts.is_empty() || stands_alone {
-            accounts.insert(0, (DEFAULT_ACCOUNT.into(), Section { path: root.path.clone(), keys: Map::new() }));
+            accounts.insert(0, (DEFAULT_ACCOUNT.into(), Section::new(root.path.clone(), Value::Null)?));
         }
         let ids: Vec<String> = accounts.iter().map(|(id, _)| id.clone()).collect();
         let default = match named_default {

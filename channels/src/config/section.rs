@@ -7,23 +7,29 @@ use serde::{
 use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
-use super::{Loaded, Remark};
+use super::{
+    Loaded, Remark,
+    schema::{ANY, Notes},
+};
 
 pub struct Section {
     pub path: Vec<String>,
     pub keys: Map<String, Value>,
+    /// Set while the schema is derived.
+    pub(super) notes: Option<Notes>,
 }
 
 impl Section {
     pub fn new(path: Vec<String>, value: Value) -> Result<Self, Remark> {
         match value {
-            Value::Object(keys) => Ok(Self { path, keys }),
-            Value::Null => Ok(Self { path, keys: Map::new() }),
+            Value::Object(keys) => Ok(Self { path, keys, notes: None }),
+            Value::Null => Ok(Self { path, keys: Map::new(), notes: None }),
             _ => Err(Remark { path, message: "expected an object".into() }),
         }
     }
 
     pub fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, Remark> {
+        self.notes.iter().for_each(|notes| notes.add(&self.path_of(key), openclaw_schema::of::<Option<T>>()));
         let Some(value) = self.keys.shift_remove(key) else { return Ok(None) };
         serde_path_to_error::deserialize(value).map_err(|error| {
             let mut remark = self.remark(key, error.inner().to_string());
@@ -46,11 +52,13 @@ impl Section {
 
     /// Empty if the key is absent.
     pub fn child(&mut self, key: &str) -> Result<Self, Remark> {
-        Self::new(self.path_of(key), self.keys.shift_remove(key).unwrap_or_default())
+        let child = Self::new(self.path_of(key), self.keys.shift_remove(key).unwrap_or_default())?;
+        Ok(Self { notes: self.notes.clone(), ..child })
     }
 
     pub fn children(mut self) -> Result<Vec<(String, Self)>, Remark> {
-        let keys: Vec<String> = self.keys.keys().cloned().collect();
+        let any = self.notes.is_some().then(|| ANY.to_owned());
+        let keys: Vec<String> = self.keys.keys().cloned().chain(any).collect();
         keys.into_iter().map(|key| self.child(&key).map(|child| (key, child))).collect()
     }
 

@@ -17,6 +17,8 @@ pub struct Adapter {
     /// Turns an entry of an allowlist, which has lost any `channel:` or `user:` prefix, into the form of
     /// [`Sender::id`](super::Sender::id). For a name that anyone could take, it says what is expected instead.
     pub sender_id: fn(&str) -> Result<String, String>,
+    /// The JSON Schema of the keys that `build` reads.
+    pub schema: fn() -> Value,
     /// What a delivery target names, told by its shape. `Direct` means a person.
     pub target: fn(&str) -> ChatKind,
     /// The keys that say which bot an account is. An account that has one inherits none of them.
@@ -32,7 +34,8 @@ impl Adapter {
         build: fn(&mut Setup) -> Result<Arc<dyn Channel>, ConfigError>,
         sender_id: fn(&str) -> Result<String, String>,
     ) -> Self {
-        Self { name, build, sender_id, target: |_| ChatKind::Group, credentials: Self::USUAL_CREDENTIALS }
+        let (schema, credentials) = (Value::default, Self::USUAL_CREDENTIALS);
+        Self { name, build, sender_id, schema, target: |_| ChatKind::Group, credentials }
     }
 }
 

@@ -21,6 +21,7 @@ use crate::{
 pub const ADAPTER: Adapter = Adapter {
     // A bare id does not show what it names.
     target: |id| if id.starts_with('@') || id.starts_with("<@") { ChatKind::Direct } else { ChatKind::Channel },
+    schema: openclaw_schema::of::<Config>,
     ..Adapter::new("discord", build, sender_id)
 };
 

@@ -27,6 +27,7 @@ use crate::{
 
 pub const ADAPTER: Adapter = Adapter {
     target: |name| if name.starts_with(['#', '&']) { ChatKind::Group } else { ChatKind::Direct },
+    schema: openclaw_schema::of::<Config>,
     ..Adapter::new("irc", build, |entry| Ok(Identity::parse(entry)?.to_string()))
 };
 

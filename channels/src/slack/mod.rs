@@ -22,6 +22,7 @@ use crate::{
 
 pub const ADAPTER: Adapter = Adapter {
     target: |id| if id.starts_with(['U', 'W']) { ChatKind::Direct } else { ChatKind::Channel },
+    schema: openclaw_schema::of::<Config>,
     ..Adapter::new("slack", build, sender_id)
 };
 

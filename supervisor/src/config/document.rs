@@ -1,5 +1,6 @@
 //! The config as one JSON value: read from JSON5, with its includes merged, and able to name the line of any setting.
 
+use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use super::{KeyPath, locate};
 use crate::home::Home;
 use crate::redact;
 
-const MAX_FILE_BYTES: u64 = 2 << 20;
+pub const MAX_FILE_BYTES: u64 = 2 << 20;
 const MAX_INCLUDE_DEPTH: usize = 10;
 const MAX_FILES: usize = 256;
 const MAX_NESTING: usize = 100;
@@ -24,6 +25,19 @@ pub struct Document {
     pub ignored: Vec<KeyPath>,
     /// In the order of reading.
     sources: Vec<Source>,
+}
+
+/// An error in one setting.
+#[derive(Debug)]
+pub struct Mistake {
+    pub path: KeyPath,
+    message: String,
+}
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
 }
 
 struct Source {
@@ -44,13 +58,16 @@ struct Reader {
 }
 
 impl Document {
-    pub fn read(home: &Home) -> Result<Self> {
+    /// `text` stands in for what the main file holds.
+    pub fn read(home: &Home, text: Option<&str>) -> Result<Self> {
         let extra_roots = std::env::var_os("OPENCLAW_INCLUDE_ROOTS").unwrap_or_default();
         let linked_from = home.config.canonicalize().ok().and_then(|file| Some(file.parent()?.to_owned()));
         let roots = std::env::split_paths(&extra_roots).chain([home.config_dir().to_owned()]).chain(linked_from);
         let roots = roots.filter_map(|root| root.canonicalize().ok()).collect();
         let mut reader = Reader { roots, chain: Vec::new(), sources: Vec::new(), finished: 0 };
-        let root = if home.config_is_named || home.config.symlink_metadata().is_ok() {
+        let root = if let Some(text) = text {
+            reader.text(&home.config, text.to_owned(), &KeyPath::default())?
+        } else if home.config_is_named || home.config.symlink_metadata().is_ok() {
             reader.file(&home.config, &KeyPath::default())?
         } else {
             Value::Object(Map::new())
@@ -72,7 +89,7 @@ impl Document {
     }
 
     pub fn error(&self, path: &KeyPath, problem: impl ToString) -> anyhow::Error {
-        anyhow!(self.remark(path, problem))
+        anyhow!(Mistake { path: path.clone(), message: self.remark(path, problem) })
     }
 
     /// `file:line: setting: remark`.
@@ -93,11 +110,15 @@ fn located(sources: &[Source], path: &KeyPath, remark: &str) -> String {
 impl Reader {
     fn file(&mut self, file: &Path, mount: &KeyPath) -> Result<Value> {
         let text = read_bounded(file).with_context(|| format!("cannot read the config file {}", file.display()))?;
+        self.text(file, text, mount)
+    }
+
+    fn text(&mut self, file: &Path, text: String, mount: &KeyPath) -> Result<Value> {
         ensure!(!text.trim().is_empty(), "{}:1: the file is empty; for no settings, write {{}}", file.display());
         let mut value = parse_json5(&text).map_err(|problem| anyhow!("{}:{problem}", file.display()))?;
         let index = self.sources.len();
         self.sources.push(Source { file: file.to_owned(), text, mount: mount.clone(), rank: usize::MAX });
-        self.chain.push(file.canonicalize()?);
+        self.chain.push(file.canonicalize().unwrap_or_else(|_| file.to_owned()));
         self.expand(&mut value, mount)?;
         self.chain.pop();
         self.finished += 1;

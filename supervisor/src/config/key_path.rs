@@ -61,6 +61,41 @@ impl KeyPath {
     }
 }
 
+/// As people write one: `a.b`, `a[0]`, and for a key with a dot `a["b.c"]` or `a.b\.c`.
+impl std::str::FromStr for KeyPath {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const EXPECTED: &str = "expected keys joined by dots, such as gateway.port, bindings[0] or models[\"a.b\"]";
+        const MAX_KEYS: usize = 32;
+        let (mut keys, mut rest) = (Vec::new(), text.trim());
+        loop {
+            let mut key = String::new();
+            if let Some(inside) = rest.strip_prefix('[') {
+                let quote = inside.get(..1).filter(|first| ["\"", "'"].contains(first)).unwrap_or_default();
+                let (name, after) = inside[quote.len()..].split_once(&format!("{quote}]")).ok_or(EXPECTED)?;
+                (key, rest) = (name.to_owned(), after);
+            } else {
+                let mut letters = rest.chars();
+                while let Some(letter) = letters.next().filter(|letter| !".[".contains(*letter)) {
+                    key.push(if letter == '\\' { letters.next().ok_or(EXPECTED)? } else { letter });
+                    rest = letters.as_str();
+                }
+            }
+            if key.is_empty() || keys.len() == MAX_KEYS {
+                return Err(EXPECTED);
+            }
+            keys.push(key);
+            match rest.chars().next() {
+                None => return Ok(Self(keys)),
+                Some('.') => rest = &rest[1..],
+                Some('[') => {}
+                Some(_) => return Err(EXPECTED),
+            }
+        }
+    }
+}
+
 impl fmt::Display for KeyPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.join("."))

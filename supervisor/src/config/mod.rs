@@ -4,10 +4,13 @@ mod agents;
 mod chats;
 mod checks;
 mod document;
+pub mod draft;
 pub mod edit;
+pub mod hiding;
 mod key_path;
 mod locate;
 pub mod reload;
+pub mod schema;
 mod secrets;
 mod sections;
 mod strict;
@@ -19,11 +22,12 @@ use std::path::PathBuf;
 pub use agents::Agent;
 use anyhow::Result;
 use document::Document;
-pub use document::parse_json5;
+pub use document::{MAX_FILE_BYTES, Mistake, parse_json5};
 use indexmap::IndexMap;
 pub use key_path::KeyPath;
 use openclaw_protocol::WireError;
 use openclaw_protocol::session_key::SessionKey;
+pub use schema::Schema;
 use secrets::SecretSettings;
 pub use sections::*;
 use serde_json::Value;
@@ -64,6 +68,8 @@ pub struct Settings {
     /// Everything that was read: it is watched, and kept from agents.
     pub files: Vec<PathBuf>,
     pub has_config_file: bool,
+    /// The command line's port, which outranks the file at every reload.
+    pub port_flag: Option<u16>,
     variables: Variables,
     root: Value,
     /// Values that could not be had, and why.
@@ -79,6 +85,8 @@ pub enum Secrets {
     All,
     /// For a config that is only being looked at.
     WithoutCommands,
+    /// For an edit that is not saved yet. A command's secret is taken to be there.
+    Trial,
     GatewayOnly,
     None,
 }
@@ -89,14 +97,23 @@ impl Settings {
     }
 
     pub async fn load_adjusted(home: &Home, wanted: Secrets, adjust: Adjust) -> Result<Self> {
-        let Loaded { mut document, variables, mut files, missing } = Loaded::read(home, wanted, adjust).await?;
+        Self::assemble(home, wanted, Loaded::read(home, wanted, None, adjust).await?)
+    }
+
+    /// With `text` in place of what the config file holds.
+    pub async fn load_text(home: &Home, wanted: Secrets, text: Option<&str>) -> Result<Self> {
+        Self::assemble(home, wanted, Loaded::read(home, wanted, text, |_, _| {}).await?)
+    }
+
+    fn assemble(home: &Home, wanted: Secrets, loaded: Loaded) -> Result<Self> {
+        let Loaded { mut document, variables, mut files, missing } = loaded;
         let mut config: Config = document.section(&KeyPath::default())?;
         take_gateway_variables(&mut config.gateway, &variables)?;
         let mut warnings = Vec::new();
         let channels = chats::section(&mut document, home, &mut files);
         // An adapter would take a secret that was not fetched for a wrong one.
         let chats = match wanted {
-            Secrets::All | Secrets::WithoutCommands => {
+            Secrets::All | Secrets::WithoutCommands | Secrets::Trial => {
                 chats::load(&mut document, channels, home, &missing, &mut warnings)?
             }
             Secrets::GatewayOnly | Secrets::None => ChatSettings::default(),
@@ -112,7 +129,7 @@ impl Settings {
             {
                 continue;
             }
-            if !is_optional(&path) && (wanted == Secrets::All || !is_credential(&path)) {
+            if !is_optional(&path) && (matches!(wanted, Secrets::All | Secrets::Trial) || !is_credential(&path)) {
                 return Err(document.error(&path, problem));
             }
             let remark = document.remark(&path, problem);
@@ -131,6 +148,7 @@ impl Settings {
             warnings,
             files,
             has_config_file,
+            port_flag: None,
             variables,
             root: Value::Null,
             unusable,
@@ -143,7 +161,12 @@ impl Settings {
 
     /// Like [`load`](Self::load), and makes the gateway's token if the config gives none.
     pub async fn load_to_serve(home: &Home, port: Option<u16>) -> Result<Self> {
-        let mut settings = Self::load(home, Secrets::All).await?;
+        Self::load_text_to_serve(home, port, None).await
+    }
+
+    pub async fn load_text_to_serve(home: &Home, port: Option<u16>, text: Option<&str>) -> Result<Self> {
+        let mut settings = Self::load_text(home, Secrets::All, text).await?;
+        settings.port_flag = port;
         let gateway = &mut settings.config.gateway;
         gateway.port = port.or(gateway.port);
         if gateway.auth.secret().is_none() && gateway.auth.mode() != AuthMode::None {
@@ -195,14 +218,14 @@ impl Settings {
 
 /// The config with its includes merged but nothing filled in, and its files, of which the main one is the first.
 pub fn read_as_written(home: &Home) -> Result<(Value, Vec<PathBuf>)> {
-    let document = Document::read(home)?;
+    let document = Document::read(home, None)?;
     let files = document.files().map(Into::into).collect();
     Ok((document.root, files))
 }
 
 /// Just enough for a client to reach the supervisor, so that a mistake elsewhere in the file locks nobody out.
 pub async fn load_gateway(home: &Home) -> Result<Gateway> {
-    let Loaded { mut document, variables, missing, .. } = Loaded::read(home, Secrets::GatewayOnly, |_, _| {}).await?;
+    let Loaded { mut document, variables, missing, .. } = Loaded::read(home, Secrets::GatewayOnly, None, |_, _| {}).await?;
     let mut gateway: Gateway = document.section(&KeyPath::dotted("gateway"))?;
     take_gateway_variables(&mut gateway, &variables)?;
     let needed = KeyPath::dotted(if gateway.is_remote() { "gateway.remote" } else { "gateway.auth" });
@@ -223,8 +246,8 @@ struct Loaded {
 }
 
 impl Loaded {
-    async fn read(home: &Home, wanted: Secrets, adjust: Adjust) -> Result<Self> {
-        let mut document = Document::read(home)?;
+    async fn read(home: &Home, wanted: Secrets, text: Option<&str>, adjust: Adjust) -> Result<Self> {
+        let mut document = Document::read(home, text)?;
         let variables = Variables::gather(home, &document.root)?;
         let mut missing = variables.substitute(&mut document.root, &KeyPath::default());
         adjust(home, &mut document.root);
@@ -240,6 +263,7 @@ impl Loaded {
                 true if wanted == Secrets::WithoutCommands && reference.runs_a_command() => {
                     Err(anyhow::anyhow!(COMMAND_NOT_RUN))
                 }
+                true if wanted == Secrets::Trial && reference.runs_a_command() => Ok("unread".into()),
                 true => providers.resolve(&reference, home, &variables).await,
             };
             match (secret, path.find(&mut document.root)) {
@@ -251,7 +275,10 @@ impl Loaded {
         for (path, _) in missing.iter().filter(|(path, _)| is_credential(path)) {
             path.remove(&mut document.root);
         }
-        secrets::remember_literals(&document.root);
+        // Every half-typed draft would otherwise be masked from now on.
+        if wanted != Secrets::Trial {
+            secrets::remember_literals(&document.root);
+        }
 
         let files =
             [home.config.clone()].into_iter().chain(variables.files.clone()).chain(providers.files(home)).collect();

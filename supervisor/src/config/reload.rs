@@ -8,13 +8,16 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::signal::unix::Signal;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 
 use super::{ReloadMode, Settings};
 use crate::app::App;
 
 /// An editor saves in several steps.
 const SETTLE: Duration = Duration::from_millis(150);
+
+/// Held from reading the config until it is applied, so that an older reading cannot win.
+pub static CHANGING: Mutex<()> = Mutex::const_new(());
 
 /// Reloads after each edit, and on `hangup`. `port` is the command line's, which outranks the file.
 pub async fn follow(app: Arc<App>, port: Option<u16>, mut hangup: Signal, loaded_at: std::time::SystemTime) {
@@ -24,11 +27,17 @@ pub async fn follow(app: Arc<App>, port: Option<u16>, mut hangup: Signal, loaded
     if watcher.is_some() && app.settings().files.iter().any(modified) {
         edited.notify_one();
     }
+    let mut applied = app.settings_changes();
     loop {
         tokio::select! {
             () = edited.notified() => tokio::time::sleep(SETTLE).await,
             _ = hangup.recv() => {}
+            Ok(()) = applied.changed() => {
+                drop(std::mem::replace(&mut watcher, watch(&app.settings(), &edited)));
+                continue;
+            }
         }
+        let _changing = CHANGING.lock().await;
         // One save raises several events, and this reading answers them all.
         edited.notified().now_or_never();
         let before = app.settings();
@@ -38,8 +47,8 @@ pub async fn follow(app: Arc<App>, port: Option<u16>, mut hangup: Signal, loaded
         match Settings::load_to_serve(&home, port).await {
             Ok(settings) => {
                 drop(std::mem::replace(&mut watcher, watch(&settings, &edited)));
-                app.apply(settings);
-                report(&before, &app.settings());
+                apply(&app, settings);
+                applied.mark_unchanged();
             }
             Err(error) => {
                 tracing::error!("the config has an error, so the last good settings stay: {error:#}");
@@ -49,7 +58,10 @@ pub async fn follow(app: Arc<App>, port: Option<u16>, mut hangup: Signal, loaded
     }
 }
 
-fn report(before: &Settings, after: &Settings) {
+pub fn apply(app: &App, settings: Settings) {
+    let before = app.settings();
+    app.apply(settings);
+    let after = app.settings();
     if before.config.gateway.port() != after.config.gateway.port() {
         tracing::warn!("gateway.port takes effect at the next start");
     }

@@ -94,7 +94,7 @@ pub fn unset(name: &str) -> String {
     format!("the variable {name} is not set; export it, or put it in .env beside the config")
 }
 
-fn is_name(name: &str) -> bool {
+pub fn is_name(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|letter| matches!(letter, 'A'..='Z' | '0'..='9' | '_'))
 }
