@@ -141,7 +141,7 @@ impl Cell {
         Ok(self.start(start).await?.wait().await)
     }
 
-    fn find_agent(&self, name: &str) -> Option<PathBuf> {
+    pub(crate) fn find_agent(&self, name: &str) -> Option<PathBuf> {
         if !name.contains('/') {
             return self.0.machine.find_program(name);
         }

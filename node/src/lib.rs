@@ -6,6 +6,7 @@
 pub mod browser;
 mod cell;
 pub mod daemon;
+pub mod doctor;
 mod error;
 mod exec;
 mod explain;

@@ -10,6 +10,7 @@ pub mod frame;
 pub mod handshake;
 pub mod identity;
 pub mod invite;
+pub mod knock;
 pub mod mux;
 pub mod node;
 pub mod session_key;

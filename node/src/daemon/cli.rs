@@ -49,6 +49,14 @@ enum Command {
     },
     /// Serve in the foreground
     Run(Options),
+    /// Check this node, test its sandbox, and name the fix for each fault
+    Doctor {
+        #[command(flatten)]
+        options: crate::doctor::Options,
+        /// Print JSON instead of text
+        #[arg(long)]
+        json: bool,
+    },
     /// Check the config, and show what this node is paired with and what it opens
     Status {
         /// Print JSON instead of text
@@ -86,6 +94,7 @@ pub fn main() -> ExitCode {
     logs::init(|text| text.into());
 
     let given = variable("OPENCLAW_NODE_JOIN_CODE");
+    let mut exit = ExitCode::SUCCESS;
     let done = Home::from_env().and_then(|home| match command {
         Command::Join { code, pair_only, options } => {
             let Some(code) = code.or(given) else {
@@ -95,6 +104,9 @@ pub fn main() -> ExitCode {
             start(home, Some(&code), true, pair_only, options)
         }
         Command::Run(options) => start(home, given.as_deref(), false, false, options),
+        Command::Doctor { options, json } => runtime().map_err(Into::into).map(|runtime| {
+            exit = runtime.block_on(super::doctor::run(&home, &options, json));
+        }),
         Command::Status { json } => status(&home, json),
         Command::Logs { arguments, json } => runtime()?.block_on(logs::view::show_file(&home.log(), arguments, json)),
     });
@@ -102,7 +114,7 @@ pub fn main() -> ExitCode {
         logs::mark(Milestone::Failed, &format!("{error:#}"));
         eprintln!("error: {error:#}");
     }
-    done.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    done.map_or(ExitCode::FAILURE, |()| exit)
 }
 
 fn start(home: Home, code: Option<&str>, impatient: bool, pair_only: bool, options: Options) -> Result<()> {
@@ -166,7 +178,7 @@ fn dialer(host: &Host, code: Option<JoinCode>, impatient: bool, options: &Option
 
 fn status(home: &Home, as_json: bool) -> Result<()> {
     let (config, pairing, id) = (home.load_config()?, Pairing::read(&home.state)?, home.key()?.map(|key| key.id()));
-    let running = home.state.is_dir() && home.lock(std::fs::File::try_lock)?.is_none();
+    let running = home.is_running();
     let (url, pin) = pairing.map_or((None, None), |pairing| (pairing.urls.into_iter().next(), pairing.tls_fingerprint));
     let sandbox = openclaw_sandbox::probe().under(config.sandbox.ceiling.unwrap_or_default());
     if as_json {

@@ -99,10 +99,8 @@ fn real_roots(written: &[PathBuf], user_home: &Path) -> Result<Vec<PathBuf>> {
     let real = |root: &PathBuf| {
         ensure!(root.is_absolute() || root.starts_with("~"), "{root:?}: expected a path that starts with / or ~/");
         let path = absolute(root, user_home, user_home);
-        if root == Path::new(DEFAULT_ROOT) {
-            std::fs::create_dir_all(&path).with_context(|| format!("cannot create {}", path.display()))?;
-        }
-        ensure!(path.is_dir(), "{} is not a folder; create it, or name another", path.display());
+        let is_ours_to_make = root == Path::new(DEFAULT_ROOT) && path.symlink_metadata().is_err();
+        ensure!(path.is_dir() || is_ours_to_make, "{} is not a folder; create it, or name another", path.display());
         Ok(follow(&path)?.real)
     };
     written.iter().map(real).collect()

@@ -57,16 +57,7 @@ impl Host {
         let config = home.load_config()?;
         logs::configure(&config.logging);
         let key = home.key()?.map_or_else(|| home.make_key(), Ok)?;
-        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        };
-        let machine = Machine::new(MachineSetup {
-            name: key.id(),
-            user_home: home.user.clone(),
-            environment: std::env::vars_os().filter_map(text).collect(),
-            protected: home.own_files(),
-            ..MachineSetup::default()
-        });
+        let machine = home.machine(key.id());
         let (state, user_home, config) = (home.state.clone(), home.user.clone(), Mutex::new(Arc::new(config)));
         Ok(Arc::new(Self { state, id: key.id(), user_home, machine, key, home, config, _lock: lock }))
     }
@@ -102,11 +93,20 @@ impl Home {
         Ok(Self { config_is_required: is_named.into(), config, state, user })
     }
 
-    /// Refuses a root through which a supervisor could reach the node's own key or rules, or the user's keys.
+    /// Logs the warnings, and makes the default root.
     pub fn load_config(&self) -> Result<NodeConfig> {
+        let (config, warnings) = self.read_config()?;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        for root in &config.roots {
+            fs::create_dir_all(root).with_context(|| format!("cannot create {}", root.display()))?;
+        }
+        Ok(config)
+    }
+
+    /// Refuses a root through which a supervisor could reach the node's own key or rules, or the user's keys.
+    pub fn read_config(&self) -> Result<(NodeConfig, Vec<String>)> {
         let required = self.config_is_required.fetch_or(self.config.exists(), Ordering::Relaxed);
         let (config, warnings) = NodeConfig::load(&self.config, required, &self.user)?;
-        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let others = [".ssh", ".gnupg", ".openclaw-supervisor"].map(|name| self.user.join(name));
         for path in self.own_files().into_iter().chain(others).chain(std::env::current_exe()) {
             let followed = follow(&path).with_context(|| format!("cannot examine {}", path.display()))?;
@@ -121,7 +121,24 @@ impl Home {
                 );
             }
         }
-        Ok(config)
+        Ok((config, warnings))
+    }
+
+    pub fn machine(&self, name: String) -> Machine {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        Machine::new(MachineSetup {
+            name,
+            user_home: self.user.clone(),
+            environment: std::env::vars_os().filter_map(text).collect(),
+            protected: self.own_files(),
+            ..MachineSetup::default()
+        })
+    }
+
+    pub fn is_running(&self) -> bool {
+        crate::doctor::is_locked(&self.state.join(LOCK_FILE))
     }
 
     pub fn log(&self) -> PathBuf {

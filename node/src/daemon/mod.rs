@@ -4,6 +4,7 @@ mod capability;
 mod cli;
 mod config;
 mod dialer;
+mod doctor;
 mod health;
 mod host;
 mod link;

@@ -53,8 +53,13 @@ impl Hosted {
     }
 }
 
+/// The token in one backend's folder.
+pub(crate) fn login_file(folder: &Path) -> Option<PathBuf> {
+    children(&folder.join(ACCOUNT)).find(|file| file.is_file())
+}
+
 pub(super) fn signed_in(logins: &Path) -> Vec<String> {
-    let has_token = |folder: &PathBuf| children(&folder.join(ACCOUNT)).any(|file| file.is_file());
+    let has_token = |folder: &PathBuf| login_file(folder).is_some();
     children(logins).filter(has_token).filter_map(|folder| Some(folder.file_name()?.to_str()?.to_owned())).collect()
 }
 

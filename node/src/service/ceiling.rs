@@ -53,7 +53,7 @@ impl Needs {
 impl Ceiling {
     /// While `exec-approvals.json` is broken, nothing runs.
     pub fn of(host: &Host, agent: &str) -> Result<Self, NodeError> {
-        let (config, file) = (host.config(), read_approvals(host)?.1);
+        let (config, file) = (host.config(), read_approvals(&host.state)?.1);
         let exec = &config.exec;
         let only = |rules: ExecSettings| {
             let rules = ExecSettings { security: Some(Security::Full), ..rules };
@@ -152,7 +152,7 @@ pub(super) fn real_roots(roots: &[PathBuf]) -> Vec<PathBuf> {
 
 /// The result of `system.execApprovals.get`.
 pub(super) fn approvals_snapshot(host: &Host) -> Result<Value, NodeError> {
-    let (text, file) = read_approvals(host)?;
+    let (text, file) = read_approvals(&host.state)?;
     let mut file = json!(file);
     file.get_mut("socket").and_then(Value::as_object_mut).map(|socket| socket.remove("token"));
     let hash = hex::encode(Sha256::digest(text.as_deref().unwrap_or_default()));
@@ -161,8 +161,8 @@ pub(super) fn approvals_snapshot(host: &Host) -> Result<Value, NodeError> {
     )
 }
 
-fn read_approvals(host: &Host) -> Result<(Option<String>, ApprovalsFile), NodeError> {
-    let path = host.state.join(APPROVALS);
+pub(crate) fn read_approvals(state: &Path) -> Result<(Option<String>, ApprovalsFile), NodeError> {
+    let path = state.join(APPROVALS);
     let broken = |problem: String| failed(format!("the node's {} cannot be used: {problem}", path.display()));
     match std::fs::read_to_string(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok((None, ApprovalsFile::default())),

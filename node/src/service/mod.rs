@@ -15,10 +15,11 @@ pub mod wire;
 
 use std::sync::Arc;
 
+pub(crate) use agents::login_file;
 use async_trait::async_trait;
 pub use audit::audit;
 use audit::refuse;
-pub(crate) use ceiling::takes_approvals;
+pub(crate) use ceiling::{read_approvals, takes_approvals};
 pub use openclaw_policies::ExecSettings;
 use openclaw_protocol::mux::Incoming;
 use openclaw_protocol::node::NodeError;

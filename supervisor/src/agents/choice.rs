@@ -176,7 +176,7 @@ pub fn aliased<'a>(settings: &'a Settings, agent: &'a Agent, alias: &str) -> Opt
     models.find(|(_, options)| has_it(options)).map(|(name, _)| name.as_str())
 }
 
-fn maker(cli: &str) -> Option<&'static str> {
+pub fn maker(cli: &str) -> Option<&'static str> {
     MAKERS.iter().find(|(id, _)| *id == cli).map(|(_, provider)| *provider)
 }
 

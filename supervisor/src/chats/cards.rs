@@ -135,7 +135,7 @@ fn places(settings: &Settings, tx: &Tx, origin: &Origin) -> Result<(bool, bool)>
 }
 
 /// An owner is written to from one account of a channel, its default if that can.
-fn addresses(settings: &Settings) -> Vec<Address> {
+pub fn addresses(settings: &Settings) -> Vec<Address> {
     let mut accounts: Vec<_> = settings.chats.accounts.iter().collect();
     accounts.retain(|(_, account)| account.settings.dm_policy != DmPolicy::Disabled);
     accounts.sort_by_key(|(_, account)| !account.is_default);

@@ -29,7 +29,7 @@ pub use arrivals::Arrival;
 pub use card_text::MARK as CARD_MARK;
 pub use link::Link;
 use parking_lot::Mutex;
-pub use settings::{Address, ChatSettings, Target, owner_addresses, owners};
+pub use settings::{Address, ChatSettings, Target, approvers, owner_addresses, owners};
 use tokio::sync::watch;
 
 use crate::app::App;

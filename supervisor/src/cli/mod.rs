@@ -3,10 +3,11 @@
 mod acp;
 mod approvals;
 mod channels;
-mod connection;
+pub mod connection;
 mod cron;
 mod dashboard;
 mod devices;
+mod doctor;
 mod hooks;
 mod import;
 mod login;
@@ -16,6 +17,7 @@ mod memory;
 mod models;
 mod nodes;
 mod offline;
+mod onboard;
 mod output;
 mod send;
 mod sessions;
@@ -62,6 +64,10 @@ Environment:
 enum Command {
     /// Run the supervisor in the foreground
     Run,
+    /// Set up an agent, a channel and its owner, and prove them with a turn
+    Onboard(onboard::Arguments),
+    /// Check the installation, test the sandbox, and name the fix for each fault
+    Doctor(doctor::Arguments),
     /// Send one message and print the reply
     Send(send::Arguments),
     /// Chat in the terminal
@@ -161,6 +167,8 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
     let connect = || connection::connect(&home, arguments.port);
     match arguments.command.unwrap_or(Command::Run) {
         Command::Run => daemon::run(home.clone(), arguments.port).await?,
+        Command::Onboard(it) => return onboard::run(context, it).await,
+        Command::Doctor(it) => return doctor::run(context, it).await,
         Command::Send(message) => return send::run(connect().await?, message, out).await,
         Command::Tui(it) => return tui::run(context, it).await,
         Command::Status => status::run(connect().await?, out).await?,

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 pub use commands::COMMANDS;
 pub use credentials::Credential;
 pub use failover::Failover;
-pub use known::KNOWN;
+pub use known::{KNOWN, Known};
 pub use provider::{Provider, provider};
 use serde::Deserialize;
 pub use tokens::Tokens;

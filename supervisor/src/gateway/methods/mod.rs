@@ -15,6 +15,7 @@ mod nodes;
 mod operating;
 mod page;
 mod processes;
+mod secrets;
 mod sessions;
 mod skills;
 mod system;
@@ -61,6 +62,7 @@ impl Methods {
         for register in [
             system::register,
             chat::register,
+            secrets::register,
             sessions::register,
             approvals::register,
             grants::register,

@@ -1,0 +1,24 @@
+//! Reading the config and its secrets again, for a caller who must know when that is done.
+
+use anyhow::Result;
+use openclaw_policies::scopes::Scope;
+use serde_json::{Value, json};
+
+use super::{Call, Methods, NoParams};
+use crate::config::Settings;
+use crate::inbox::refusal;
+
+pub fn register(methods: &mut Methods) {
+    methods.add("secrets.reload", Scope::Admin, reload);
+}
+
+async fn reload(call: Call, _: NoParams) -> Result<Value> {
+    let before = call.app.settings();
+    let mut home = before.home.clone();
+    home.config_is_named |= before.has_config_file;
+    let settings = Settings::load_to_serve(&home, before.config.gateway.port).await;
+    let settings = settings.map_err(|error| refusal(format!("the last good settings stay: {error:#}")))?;
+    let warnings = settings.warnings.len();
+    call.app.apply(settings);
+    Ok(json!({"ok": true, "warningCount": warnings}))
+}
