@@ -5,6 +5,7 @@
 
 pub mod browser;
 mod cell;
+pub mod command_line;
 pub mod daemon;
 pub mod doctor;
 mod error;

@@ -46,13 +46,12 @@ mod web;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use openclaw_node::logs::{self, Milestone};
 
 fn main() -> ExitCode {
     openclaw_node::enter();
     web::enter();
-    let arguments = cli::Arguments::parse();
+    let arguments = openclaw_node::command_line::parse::<cli::Arguments>(cli::EXAMPLES);
     logs::init(redact::text);
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(cli::run(arguments));

@@ -18,11 +18,12 @@ use super::dialer::{Dialer, unreachable};
 use super::host::Home;
 use super::pairing::Pairing;
 use super::work::Work;
+use crate::command_line::{self, completion};
 use crate::logs::{self, Milestone};
 
 /// Lends this machine to an openclaw-supervisor, within the limits that you set in node.json5.
 #[derive(Parser)]
-#[command(name = "openclaw-node", version, after_help = AFTER_HELP)]
+#[command(name = "openclaw-node", version = env!("OPENCLAW_BUILD"), after_help = AFTER_HELP)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -71,6 +72,9 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print the script that completes commands in your shell
+    #[command(alias = "completions")]
+    Completion(completion::Arguments),
 }
 
 #[derive(Args)]
@@ -90,7 +94,7 @@ struct Options {
 }
 
 pub fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
+    let Arguments { command } = command_line::parse(include_str!("examples.txt"));
     logs::init(|text| text.into());
 
     let given = variable("OPENCLAW_NODE_JOIN_CODE");
@@ -107,6 +111,10 @@ pub fn main() -> ExitCode {
         Command::Doctor { options, json } => runtime().map_err(Into::into).map(|runtime| {
             exit = runtime.block_on(super::doctor::run(&home, &options, json));
         }),
+        Command::Completion(it) => {
+            completion::print(it, Arguments::command());
+            Ok(())
+        }
         Command::Status { json } => status(&home, json),
         Command::Logs { arguments, json } => runtime()?.block_on(logs::view::show_file(&home.log(), arguments, json)),
     });

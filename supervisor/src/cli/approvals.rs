@@ -5,7 +5,7 @@ use openclaw_protocol::client::Client;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::output::{Output, local_time, table, text};
+use super::output::{Output, listed_by, local_time, table, text};
 use crate::approvals::{Answer, Card};
 
 #[derive(clap::Subcommand)]
@@ -16,19 +16,24 @@ pub enum Action {
     Pending,
     /// Allow a pending call
     Allow {
+        /// The id that `approvals pending` shows
         id: String,
         /// Also store the rule that its card shows
         #[arg(long)]
         always: bool,
     },
     /// Deny a pending call
-    Deny { id: String },
+    Deny {
+        /// The id that `approvals pending` shows
+        id: String,
+    },
     /// Show only what was allowed for good
     Grants,
     /// Take a grant back
     Revoke {
         /// The grant's id, or its whole pattern
         id: String,
+        /// Only among this agent's grants
         #[arg(long)]
         agent: Option<String>,
     },
@@ -56,7 +61,10 @@ pub async fn run(mut client: Client, action: Option<Action>, out: Output) -> Res
             return Ok(());
         }
     };
-    let resolved = client.call("exec.approval.resolve", json!({"id": id, "decision": answer})).await?;
+    let resolved = client
+        .call("exec.approval.resolve", json!({"id": id, "decision": answer}))
+        .await
+        .map_err(listed_by("approvals pending"))?;
     out.show(&resolved, || text(&resolved["summary"]));
     Ok(())
 }
@@ -90,6 +98,7 @@ pub struct AuditArguments {
     /// Only this session
     #[arg(long, value_name = "KEY")]
     session: Option<String>,
+    /// How many to list
     #[arg(long, default_value_t = 50)]
     limit: usize,
 }

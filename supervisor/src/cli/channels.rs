@@ -18,11 +18,16 @@ pub enum ChannelsAction {
 #[derive(clap::Subcommand)]
 pub enum PairingAction {
     /// List the requests and the paired senders (the default)
-    List { channel: Option<String> },
+    List {
+        /// Only this channel, such as telegram
+        channel: Option<String>,
+    },
     /// Let the sender who was given this code talk to the agents
     #[command(allow_missing_positional = true)]
     Approve {
+        /// The channel, such as telegram
         channel: Option<String>,
+        /// The code that the sender was sent
         code: String,
         /// Also make them an owner, who approves commands and works in the real workspace
         #[arg(long)]
@@ -30,13 +35,24 @@ pub enum PairingAction {
     },
     /// Unpair a sender, or turn their request down
     #[command(alias = "revoke")]
-    Remove { channel: String, sender: String },
+    Remove {
+        /// The channel, such as telegram
+        channel: String,
+        /// The sender's id on that channel
+        sender: String,
+    },
 }
 
 pub async fn status(mut client: Client, out: Output) -> Result<()> {
     let status = client.call("channels.status", Value::Null).await?;
     let lines: Vec<_> = status["accounts"].as_array().into_iter().flatten().map(describe).collect();
-    out.show(&status, || if lines.is_empty() { "No channel is configured.".into() } else { lines.join("\n") });
+    out.show(&status, || {
+        if lines.is_empty() {
+            "No channel is configured. `openclaw-supervisor onboard` connects one.".into()
+        } else {
+            lines.join("\n")
+        }
+    });
     Ok(())
 }
 

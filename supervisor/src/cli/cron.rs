@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use chrono::{DateTime, FixedOffset, SecondsFormat};
 use chrono_tz::Tz;
+use clap::ArgGroup;
 use openclaw_protocol::client::Client;
 use serde_json::{Value, json};
 
-use super::Context;
-use super::output::{Output, local_time, print, table, text};
+use super::output::{Output, listed_by, local_time, print, table, text};
+use super::{Context, progress};
 use crate::clock;
 use crate::schedule::{self, Brief, Expression};
 
@@ -24,6 +25,7 @@ pub struct Arguments {
 enum Action {
     /// List jobs, the next one first (the default)
     List {
+        /// Only this agent's
         #[arg(long)]
         agent: Option<String>,
         /// Accepted for OpenClaw's sake: jobs that are off are always listed
@@ -31,6 +33,7 @@ enum Action {
         all: bool,
     },
     /// Add a job, and show its next runs
+    #[command(group = ArgGroup::new("when").required(true), group = ArgGroup::new("what").required(true))]
     Add {
         #[command(flatten)]
         job: Box<Brief>,
@@ -40,20 +43,30 @@ enum Action {
     },
     /// Change what is given, and keep the rest
     Edit {
+        /// The id that `cron list` shows
         id: String,
         #[command(flatten)]
         changes: Box<Brief>,
+        /// Also switch it on
         #[arg(long, conflicts_with = "disable")]
         enable: bool,
+        /// Also switch it off
         #[arg(long)]
         disable: bool,
     },
     /// Switch a job on, or let a paused one go on
-    Enable { id: String },
+    Enable {
+        /// The id that `cron list` shows
+        id: String,
+    },
     /// Switch a job off
-    Disable { id: String },
+    Disable {
+        /// The id that `cron list` shows
+        id: String,
+    },
     /// Run a job now, beside its schedule
     Run {
+        /// The id that `cron list` shows
         id: String,
         /// Wait for the result, and print it
         #[arg(long)]
@@ -61,17 +74,23 @@ enum Action {
     },
     /// Remove a job
     #[command(alias = "remove")]
-    Rm { id: String },
+    Rm {
+        /// The id that `cron list` shows
+        id: String,
+    },
     /// List the runs of one job or of all, newest first
     Runs {
+        /// The id that `cron list` shows
         job: Option<String>,
         #[arg(long, hide = true)]
         id: Option<String>,
+        /// How many to list, at most 200
         #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=200))]
         limit: u32,
     },
     /// Print when a cron expression fires, in UTC, without a supervisor
     Next {
+        /// Minute, hour, day, month and weekday
         expr: String,
         /// In place of this machine's time zone
         #[arg(long, value_name = "ZONE", value_parser = schedule::zone)]
@@ -79,6 +98,7 @@ enum Action {
         /// In place of now
         #[arg(long, value_name = "RFC3339", value_parser = DateTime::parse_from_rfc3339)]
         after: Option<DateTime<FixedOffset>>,
+        /// How many to print
         #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(..=100_000))]
         count: u32,
     },
@@ -104,7 +124,7 @@ pub async fn run(context: Context, arguments: Arguments) -> Result<ExitCode> {
         Action::Enable { id } => update(id, json!({"enabled": true})),
         Action::Disable { id } => update(id, json!({"enabled": false})),
     };
-    let answer = context.connect().await?.call(method, params).await?;
+    let answer = context.connect().await?.call(method, params).await.map_err(listed_by("cron"))?;
     out.show(&answer, || match method {
         "cron.runs" => runs(&answer["entries"]),
         "cron.remove" => "Removed.".to_owned(),
@@ -179,19 +199,22 @@ async fn list(mut client: Client, agent: Option<String>, out: Output) -> Result<
 }
 
 async fn run_now(mut client: Client, id: &str, wait: bool, out: Output) -> Result<ExitCode> {
-    let started = client.call("cron.run", json!({"id": id})).await?;
+    let started = client.call("cron.run", json!({"id": id})).await.map_err(listed_by("cron"))?;
     ensure!(started["enqueued"] == true, "the job is running already");
     if !wait {
         out.show(&started, || format!("Started {}.", text(&started["runId"])));
         return Ok(ExitCode::SUCCESS);
     }
     let run = json!({"id": id, "runId": started["runId"]});
-    let entry = loop {
-        if let Some(entry) = client.call("cron.runs", run.clone()).await?["entries"].get(0) {
-            break entry.clone();
+    let ending = async {
+        loop {
+            if let Some(entry) = client.call("cron.runs", run.clone()).await?["entries"].get(0) {
+                break anyhow::Ok(entry.clone());
+            }
+            client.call("agent.wait", run.clone()).await?;
         }
-        client.call("agent.wait", run.clone()).await?;
     };
+    let entry = progress::during("Waiting for the job", ending).await?;
     out.show(&entry, || text(entry.get("summary").unwrap_or(&entry["error"])));
     Ok(if entry["status"] == "ok" { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -4,18 +4,27 @@ use anyhow::Result;
 use openclaw_protocol::client::Client;
 use serde_json::{Value, json};
 
-use super::output::{Output, table, text};
+use super::output::{Output, listed_by, table, text};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// List paired devices and those that ask to be (the default)
     List,
     /// Pair a device, with the role and scopes that it asked for
-    Approve { request: String },
+    Approve {
+        /// The id that `devices list` shows
+        request: String,
+    },
     /// Turn a request down
-    Reject { request: String },
+    Reject {
+        /// The id that `devices list` shows
+        request: String,
+    },
     /// Unpair a device and cut its connections
-    Remove { device: String },
+    Remove {
+        /// The id that `devices list` shows
+        device: String,
+    },
 }
 
 pub async fn run(mut client: Client, action: Option<Action>, out: Output) -> Result<()> {
@@ -29,7 +38,7 @@ pub async fn run(mut client: Client, action: Option<Action>, out: Output) -> Res
             return Ok(());
         }
     };
-    out.show(&client.call(method, params).await?, || done.to_owned());
+    out.show(&client.call(method, params).await.map_err(listed_by("devices"))?, || done.to_owned());
     Ok(())
 }
 

@@ -16,6 +16,7 @@ use crate::random;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// The CLI to sign in
     #[arg(value_parser = ["claude", "claude-cli", "codex", "codex-cli"])]
     backend: String,
     /// Sign in here, and keep the login on this node in place of this machine

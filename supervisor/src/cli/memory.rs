@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::Context;
 use super::output::text;
+use super::{Context, progress};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,10 +33,13 @@ enum Action {
     },
     /// Search as the agent does
     Search {
+        /// What to look for
         #[arg(required = true)]
         query: Vec<String>,
+        /// How many results to show at most
         #[arg(long)]
         max_results: Option<usize>,
+        /// Leave out results that score less, from 0 to 1
         #[arg(long)]
         min_score: Option<f32>,
     },
@@ -52,7 +55,7 @@ pub async fn run(context: Context, Arguments { action, agent }: Arguments) -> Re
             json!({"agentId": agent, "query": query.join(" "), "maxResults": max_results, "minScore": min_score}),
         ),
     };
-    let answer = client.call(method, params).await?;
+    let answer = progress::during("Reading the memory", client.call(method, params)).await?;
     out.show(&answer, || if method == "memory.search" { results(&answer) } else { status(&answer) });
     let has_warning = answer["warning"].is_string();
     if has_warning && !out.json {

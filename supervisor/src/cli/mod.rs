@@ -3,6 +3,7 @@
 mod acp;
 mod approvals;
 mod channels;
+mod config;
 pub mod connection;
 mod cron;
 mod dashboard;
@@ -19,6 +20,7 @@ mod nodes;
 mod offline;
 mod onboard;
 mod output;
+mod progress;
 mod send;
 mod sessions;
 mod skills;
@@ -30,7 +32,8 @@ mod usage;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use openclaw_node::command_line::completion;
 use serde_json::Value;
 
 use crate::daemon;
@@ -39,20 +42,22 @@ use output::Output;
 
 /// Runs coding agents supervised and sandboxed, and asks you before anything risky.
 #[derive(Parser)]
-#[command(version, after_help = AFTER_HELP)]
+#[command(version = env!("OPENCLAW_BUILD"), after_help = AFTER_HELP)]
 pub struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
     /// Print JSON instead of text
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = 900)]
     json: bool,
     /// The gateway's port, in place of gateway.port
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = 900)]
     port: Option<u16>,
 }
 
+pub const EXAMPLES: &str = include_str!("examples.txt");
+
 const AFTER_HELP: &str = "\
-With no command, it runs the supervisor.
+With no command, it runs the supervisor. Each command's --help has examples.
 
 Environment:
   OPENCLAW_SUPERVISOR_HOME  the state folder (~/.openclaw-supervisor)
@@ -131,20 +136,24 @@ enum Command {
     Logs(openclaw_node::logs::view::Arguments),
     /// Call any gateway method and print its payload
     Call {
+        /// Such as health or sessions.list
         method: String,
         /// A JSON object
         #[arg(value_parser = crate::config::parse_json5)]
         params: Option<Value>,
     },
-    /// Check the config, without a supervisor
+    /// Read, change and check the config, without a supervisor
     #[command(subcommand)]
-    Config(offline::ConfigAction),
+    Config(config::Action),
     /// Ask the command policy, without a supervisor
     #[command(subcommand)]
     Policy(offline::PolicyAction),
     /// Use an agent's sandbox, without a supervisor
     #[command(subcommand)]
     Sandbox(offline::SandboxAction),
+    /// Print the script that completes commands in your shell
+    #[command(alias = "completions")]
+    Completion(completion::Arguments),
 }
 
 /// What every command may need.
@@ -200,7 +209,8 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
             }
             output::print(format_args!("{payload:#}"));
         }
-        Command::Config(action) => offline::config(&home, action, out).await?,
+        Command::Config(action) => config::run(context, action).await?,
+        Command::Completion(it) => completion::print(it, Arguments::command()),
         Command::Policy(action) => offline::policy(&home, action, out).await?,
         Command::Sandbox(action) => return offline::sandbox(&home, action, out).await,
     }

@@ -7,8 +7,8 @@ use anyhow::{Context as _, Result, ensure};
 use nix::sys::termios::{LocalFlags, SetArg, tcgetattr, tcsetattr};
 use serde_json::{Value, json};
 
-use super::Context;
 use super::output::{local_time, table, text};
+use super::{Context, progress};
 use crate::config::{Secrets, Settings};
 use crate::models::profiles::{Grant, Profile, Profiles};
 use crate::models::{Tokens, catalogue, provider};
@@ -21,8 +21,9 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List the models that the config names
+    /// List the models that the config names (the default)
     List {
+        /// As this agent sees them
         #[arg(long)]
         agent: Option<String>,
     },
@@ -46,11 +47,15 @@ enum Auth {
     /// Store the key or token that is on stdin
     Add(Add),
     /// Delete a profile
-    Remove { id: String },
+    Remove {
+        /// The id that `models auth list` shows
+        id: String,
+    },
 }
 
 #[derive(clap::Args)]
 struct Add {
+    /// The provider, such as openai
     provider: String,
     /// Tells several of one provider apart
     #[arg(long, default_value = "default")]
@@ -80,7 +85,8 @@ pub async fn run(context: Context, arguments: Arguments) -> Result<ExitCode> {
             out.show(&set, || format!("{} is now {}.", text(&set["setting"]), text(&set["model"])));
         }
         Action::Scan(wish) => {
-            let found = catalogue::scan(&settings().await?, &Tokens::default(), &wish).await?;
+            let (settings, tokens) = (settings().await?, Tokens::default());
+            let found = progress::during("Asking the providers", catalogue::scan(&settings, &tokens, &wish)).await?;
             out.show(&found, || describe_scan(&found));
         }
         Action::Status => {

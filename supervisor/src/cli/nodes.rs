@@ -24,13 +24,17 @@ enum Action {
     #[command(alias = "status")]
     List,
     /// Show one node and its commands
-    Describe { node: String },
+    Describe {
+        /// The node's name or id
+        node: String,
+    },
     /// Print a code that pairs a node in one step
     Invite(Invitation),
     /// List the codes that can still be used
     Invites,
     /// Withdraw a code, and revoke the nodes that joined with it
     Uninvite {
+        /// The id that `nodes invites` shows
         invite: String,
         /// Leave those nodes paired
         #[arg(long)]
@@ -44,15 +48,28 @@ enum Action {
         request: String,
     },
     /// Turn a request down
-    Reject { request: String },
+    Reject {
+        /// The request's id or the node's name
+        request: String,
+    },
     /// Unpair a node and cut its link
     #[command(alias = "remove")]
-    Revoke { node: String },
+    Revoke {
+        /// The node's name or id
+        node: String,
+    },
     /// Give a node another name
-    Rename { node: String, name: String },
+    Rename {
+        /// The node's name or id
+        node: String,
+        /// Its new name
+        name: String,
+    },
     /// Replace a node's labels
     Label {
+        /// The node's name or id
         node: String,
+        /// Its labels, with commas between; none to clear them
         #[arg(value_delimiter = ',')]
         labels: Vec<String>,
     },
@@ -60,10 +77,12 @@ enum Action {
     Invoke {
         /// A name, id or label
         node: String,
+        /// One of those that `nodes describe` lists
         command: String,
         /// A JSON object
         #[arg(value_parser = crate::config::parse_json5)]
         params: Option<Value>,
+        /// How long to wait for the result
         #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
         timeout: Duration,
         /// Repeating a run under the same key does not run it again

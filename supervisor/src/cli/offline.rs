@@ -1,4 +1,4 @@
-//! `config`, `policy` and `sandbox`: the supervisor's own judgement, with no supervisor running.
+//! `policy` and `sandbox`: the supervisor's own judgement, with no supervisor running.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -18,16 +18,10 @@ use crate::home::Home;
 use crate::inbox::{Origin, Profile};
 
 #[derive(clap::Subcommand)]
-pub enum ConfigAction {
-    /// Exit 0 if the config is usable, with a warning for each setting that is ignored
-    #[command(alias = "validate")]
-    Check,
-}
-
-#[derive(clap::Subcommand)]
 pub enum PolicyAction {
     /// Say whether a command would be allowed, asked about or denied, and why. It is not run
     Check {
+        /// The agent, in place of the default one
         #[arg(long)]
         agent: Option<String>,
         /// The folder that it would run in (the agent's workspace)
@@ -43,34 +37,20 @@ pub enum PolicyAction {
 pub enum SandboxAction {
     /// Run a program confined as an agent's commands are, and exit with its status
     Run {
+        /// The agent, in place of the default one
         #[arg(long)]
         agent: Option<String>,
         /// The folder to run it in (the agent's workspace)
         #[arg(long, value_name = "DIR")]
         cwd: Option<PathBuf>,
+        /// The program to run
         program: String,
+        /// Its arguments
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
     /// Say what this machine's kernel enforces, and what it does not
     Status,
-}
-
-pub async fn config(home: &Home, ConfigAction::Check: ConfigAction, out: Output) -> Result<()> {
-    let settings = Settings::load(home, Secrets::All).await?;
-    Grants::open(home)?;
-    if !out.json {
-        settings.warnings.iter().for_each(|warning| eprintln!("warning: {}", escape(warning)));
-    }
-    let path = home.config.to_string_lossy();
-    out.show(&json!({"ok": true, "path": path, "warnings": settings.warnings}), || {
-        if settings.has_config_file {
-            format!("{path} is usable.")
-        } else {
-            format!("There is no {path}, so the defaults hold.")
-        }
-    });
-    Ok(())
 }
 
 pub async fn policy(home: &Home, PolicyAction::Check { agent, cwd, command }: PolicyAction, out: Output) -> Result<()> {

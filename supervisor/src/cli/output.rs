@@ -4,9 +4,11 @@ use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 
 use openclaw_policies::display::{escape, escape_bounded};
+use openclaw_protocol::client::ClientError;
 use qrcode::render::unicode::Dense1x2;
 use qrcode::{EcLevel, QrCode};
 use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
 
 use crate::clock;
 
@@ -20,6 +22,19 @@ pub struct Output {
 impl Output {
     pub fn show(self, payload: &Value, text: impl FnOnce() -> String) {
         print(if self.json { format!("{payload:#}") } else { text() });
+    }
+}
+
+/// For an error about a name: adds where the names are listed, unless it says so already.
+pub fn listed_by(command: &str) -> impl Fn(ClientError) -> anyhow::Error {
+    move |error| {
+        let said = error.to_string();
+        let is_about_name = ["unknown ", "there is no "].iter().any(|start| said.starts_with(start));
+        if is_about_name && !said.contains('`') {
+            anyhow::anyhow!("{said}. `openclaw-supervisor {command}` lists them")
+        } else {
+            error.into()
+        }
     }
 }
 
@@ -61,11 +76,11 @@ pub fn table<const N: usize>(
     let cells = |item| row(item).map(|cell| escape_bounded(&cell, MAX_CELL_CHARS).replace(['\n', '\t'], " "));
     let rows: Vec<_> = [head.map(str::to_owned)].into_iter().chain(items.iter().map(cells)).collect();
     let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
     let line = |row: &[String; N]| {
         row.iter()
             .zip(widths)
-            .map(|(cell, width)| format!("{cell:<width$}  "))
+            .map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.width())))
             .collect::<String>()
             .trim_end()
             .to_owned()

@@ -23,6 +23,7 @@ const MAX_STDIN_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// The agent, in place of the default one
     #[arg(long)]
     agent: Option<String>,
     /// A session's key or name

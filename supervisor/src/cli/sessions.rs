@@ -1,6 +1,8 @@
 //! `sessions`.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -8,16 +10,19 @@ use openclaw_protocol::client::Client;
 use serde_json::{Value, json};
 
 use super::output::{Output, local_time, table, text};
+use super::progress;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// List sessions, the latest first (the default)
     List {
+        /// Only this agent's
         #[arg(long)]
         agent: Option<String>,
     },
     /// Write a session's whole transcript as OpenClaw's JSONL
     Export {
+        /// A session's key or name
         #[arg(default_value = "main")]
         key: String,
         /// A file, in place of standard output
@@ -25,15 +30,22 @@ pub enum Action {
         output: Option<PathBuf>,
     },
     /// Start a fresh conversation in a session
-    Reset { key: String },
+    Reset {
+        /// A session's key or name
+        key: String,
+    },
     /// Move a session's transcript to the archive, and forget the session
-    Delete { key: String },
+    Delete {
+        /// A session's key or name
+        key: String,
+    },
 }
 
 pub async fn run(mut client: Client, action: Option<Action>, out: Output) -> Result<()> {
     match action.unwrap_or(Action::List { agent: None }) {
         Action::List { agent } => list(client, agent, out).await?,
-        Action::Export { key, output } => export(client, &key, output).await?,
+        Action::Export { key, output: None } => export(client, &key, None).await?,
+        Action::Export { key, output } => progress::during("Exporting", export(client, &key, output)).await?,
         Action::Reset { key } => {
             let reset = client.call("sessions.reset", json!({"key": key})).await?;
             out.show(&reset, || format!("{} starts afresh.", text(&reset["key"])));
@@ -83,12 +95,16 @@ async fn export(mut client: Client, key: &str, output: Option<PathBuf>) -> Resul
     let mut page = client.call("sessions.export", json!({"key": key})).await?;
     let mut sink: Box<dyn Write + Send> = match output {
         Some(path) => {
-            Box::new(std::fs::File::create(&path).with_context(|| format!("cannot write {}", path.display()))?)
+            let private = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path);
+            Box::new(private.with_context(|| format!("cannot write {}", path.display()))?)
         }
         None => Box::new(std::io::stdout()),
     };
     loop {
-        sink.write_all(page["jsonl"].as_str().unwrap_or_default().as_bytes())?;
+        match sink.write_all(page["jsonl"].as_str().unwrap_or_default().as_bytes()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(()),
+            written => written?,
+        }
         if page["next"].is_null() {
             return Ok(sink.flush()?);
         }

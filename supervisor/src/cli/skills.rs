@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use serde_json::Value;
 
-use super::Context;
 use super::output::{table, text};
+use super::{Context, progress};
 use crate::agents::machine;
 use crate::config::{Secrets, Settings};
 use crate::skills::{self, install};
@@ -29,7 +29,10 @@ enum Action {
         eligible: bool,
     },
     /// Say what each skill lacks. Fails if a skill cannot be read, or the one named cannot be used
-    Check { name: Option<String> },
+    Check {
+        /// Only this skill
+        name: Option<String>,
+    },
     /// Copy a skill into the agent's workspace
     Install(install::Order),
 }
@@ -57,7 +60,12 @@ pub async fn run(Context { home, out, .. }: Context, Arguments { action, agent }
             let is_sound = match name {
                 None => items(&report["faults"]).next().is_none(),
                 Some(name) => {
-                    let unknown = || format!("there is no skill {name:?}{}", faults(&report));
+                    let unknown = || {
+                        format!(
+                            "there is no skill {name:?}; `openclaw-supervisor skills` lists them{}",
+                            faults(&report)
+                        )
+                    };
                     items(&report["skills"]).next().with_context(unknown)?["eligible"] == true
                 }
             };
@@ -68,7 +76,7 @@ pub async fn run(Context { home, out, .. }: Context, Arguments { action, agent }
         }
         Action::Install(order) => {
             home.create()?;
-            let installed = install::install(&settings, agent, order).await?;
+            let installed = progress::during("Installing", install::install(&settings, agent, order)).await?;
             let report = report_of(&|skill| is_named(skill, installed["name"].as_str().unwrap_or_default()));
             let real = |it: &Value| std::fs::canonicalize(it["baseDir"].as_str()?).ok();
             let state = match items(&report["skills"]).next() {

@@ -21,21 +21,38 @@ enum Action {
     /// List the latest tasks, each under the one that started it (the default)
     List(Filter),
     /// Show a task with its result and all that it started
-    Show { task: String },
+    Show {
+        /// The id that `tasks list` shows
+        task: String,
+    },
     /// Cancel a task and all that it started, or a whole flow
-    Cancel { task: String },
+    Cancel {
+        /// A task's or a flow's id
+        task: String,
+    },
     /// Choose how much is reported of a task
-    Notify { task: String, policy: Notify },
+    Notify {
+        /// The id that `tasks list` shows
+        task: String,
+        /// What to report
+        policy: Notify,
+    },
     /// Start the flow in a JSON5 file: { tasks: [{ label, task, agentId, after: [label] }] }
-    Start { file: PathBuf },
+    Start {
+        /// The flow's file
+        file: PathBuf,
+    },
 }
 
 #[derive(Default, clap::Args)]
 struct Filter {
+    /// Only tasks in this state
     #[arg(long)]
     status: Option<State>,
+    /// Only tasks of this kind
     #[arg(long)]
     runtime: Option<Kind>,
+    /// Only this flow's tasks
     #[arg(long)]
     flow: Option<String>,
     /// At most 500 [default: 100]

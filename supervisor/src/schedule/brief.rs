@@ -10,6 +10,7 @@ use super::timing::span;
 #[derive(Default, Deserialize, clap::Args)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Brief {
+    /// What to call the job
     #[arg(long)]
     name: Option<String>,
     /// Once: a time such as 2027-01-15T09:00, or a delay such as 20m
@@ -45,6 +46,7 @@ pub struct Brief {
     /// A shell command, which passes the gate and needs no model
     #[arg(long, group = "what")]
     command: Option<String>,
+    /// The agent, in place of the default one
     #[arg(long)]
     agent: Option<String>,
     /// main, isolated, current or session:KEY
@@ -56,12 +58,16 @@ pub struct Brief {
     /// When a system event is heard
     #[arg(long, value_parser = ["now", "next-heartbeat"])]
     wake: Option<String>,
+    /// The model, in place of the agent's
     #[arg(long)]
     model: Option<String>,
+    /// The models to try next, with commas between
     #[arg(long, value_name = "MODELS", value_delimiter = ',')]
     fallbacks: Option<Vec<String>>,
+    /// How hard the model thinks, such as low or high
     #[arg(long, value_name = "LEVEL")]
     thinking: Option<String>,
+    /// How long one run may take
     #[arg(long, value_name = "N")]
     timeout_seconds: Option<u32>,
     /// Only these tools
@@ -79,15 +85,18 @@ pub struct Brief {
     /// POST the result to this URL
     #[arg(long, value_name = "URL", group = "how")]
     webhook: Option<String>,
+    /// The channel of --to, such as telegram
     #[arg(long)]
     channel: Option<String>,
     /// A chat's id, or user:ID
     #[arg(long, allow_hyphen_values = true)]
     #[serde(deserialize_with = "id_as_text")]
     to: Option<String>,
+    /// The thread or topic within that chat
     #[arg(long, value_name = "ID")]
     #[serde(deserialize_with = "id_as_text")]
     thread_id: Option<String>,
+    /// The account to send from, if the channel has several
     #[arg(long, value_name = "ID")]
     account: Option<String>,
     /// Tell nobody if the result cannot be delivered

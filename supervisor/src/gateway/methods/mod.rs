@@ -3,6 +3,7 @@
 mod approvals;
 mod channels;
 mod chat;
+mod config;
 mod cron;
 mod devices;
 mod editors;
@@ -79,6 +80,7 @@ impl Methods {
             tasks::register,
             usage::register,
             page::register,
+            config::register,
             operating::register,
             processes::register,
         ] {

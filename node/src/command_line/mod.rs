@@ -1,0 +1,6 @@
+//! What the command lines of both programs share.
+
+pub mod completion;
+mod examples;
+
+pub use examples::parse;
