@@ -16,6 +16,7 @@ const OPENCLAWS_OWN: [&str; 4] = ["openclaw-backup-", "heartbeat:", "skill-colle
 /// What OpenClaw notes about a job, as against what a person chose.
 const BOOKKEEPING: [&str; 6] = ["id", "jobId", "state", "createdAtMs", "updatedAtMs", "displayName"];
 const MAX_ID_BYTES: usize = 128;
+const MAX_NAME_CHARS: usize = 200;
 
 pub fn import(pass: &mut Pass) -> Result<()> {
     for written in read(pass)? {
@@ -85,6 +86,9 @@ fn draft(pass: &Pass, job_id: &str, written: &Value) -> Result<Job> {
     let mut wanted = choices(written);
     anyhow::ensure!(wanted["schedule"].is_object() && wanted["payload"].is_object(), "it has no schedule or payload");
     pass.moves.rewrite(&mut wanted["payload"]);
+    // OpenClaw takes any text for a name, and we take one line.
+    let name = id(&written["name"]).unwrap_or(job_id.into()).replace(char::is_control, " ");
+    wanted["name"] = format!("{name:.MAX_NAME_CHARS$}").into();
     if doubt(written).is_some() {
         wanted["enabled"] = false.into();
     }

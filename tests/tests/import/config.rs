@@ -83,7 +83,7 @@ async fn a_dry_run_reports_the_same_and_neither_writes_nor_runs_anything() {
     config["models"]["providers"]["mock"]["apiKey"] = json!({"source": "exec", "id": "key"});
     march.write("openclaw.json", config);
     march.write("workspace/AGENTS.md", "x");
-    march.jobs(&[json!({"id": "one"}), json!({"id": "two", "name": "\u{1b}[2Jgone"})]);
+    march.jobs(&[json!({"id": "one"}), json!({"id": "two", "name": "\u{1b}[2Jgone", "schedule": null})]);
     march.session("agent:main:main", "one", json!({}), &[person("hello")]);
     let (scene, before) = (&march.scene, contents(&march.scene.home));
 

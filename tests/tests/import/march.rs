@@ -121,7 +121,7 @@ async fn jobs_keep_their_ids_and_run() {
     march.write("workspace/todo.md", "");
     march.jobs(&[
         json!({"id": 7, "payload": {"message": "Read `~/.openclaw/workspace/todo.md`."}, "delivery": {"mode": "none"}}),
-        json!({"id": "off", "enabled": false, "schedule": {"kind": "every", "everyMs": 60_000}}),
+        json!({"id": "off", "name": "off\nfor now", "enabled": false, "schedule": {"kind": "every", "everyMs": 60_000}}),
         json!({"id": "chat", "delivery": {"mode": "announce", "channel": "whatsapp", "to": 15_550_100}}),
         json!({"id": "guests", "scheduledToolPolicy": {"version": 1, "mode": "account"}}),
         json!({"id": "past", "schedule": {"kind": "at", "atMs": 1_773_000_000_000_i64}}),
@@ -129,7 +129,7 @@ async fn jobs_keep_their_ids_and_run() {
         json!({"id": "odd", "schedule": "daily"}),
     ]);
     let report = import(scene).await;
-    assert_eq!(names(&report, "imported", "job"), ["7", "off", "chat", "guests"]);
+    assert_eq!(names(&report, "imported", "job"), ["7", "off for now", "chat", "guests"]);
     assert_eq!(names(&report, "leftOut", "job"), ["past", "stream", "odd"]);
     assert_has(detail(&report, "leftOut", "past"), "can never fire");
     assert_has(detail(&report, "attention", "chat"), "may not arrive");
