@@ -20,7 +20,9 @@ pub fn print(Arguments { shell, named }: Arguments, mut program: clap::Command) 
         program.error(ErrorKind::MissingRequiredArgument, problem).exit()
     };
     let (name, mut script) = (program.get_name().to_owned(), Vec::new());
-    clap_complete::generate(shell, &mut program, name, &mut script);
+    clap_complete::generate(shell, &mut program, &name, &mut script);
+    // The generator spells a hyphen in the program's name in two ways, so that bash would complete no subcommand.
+    let script = String::from_utf8_lossy(&script).replace(&name.replace('-', "__subcmd__"), &name.replace('-', "__"));
     // A reader that has gone, as `head` does, is no error.
-    let _ = std::io::stdout().write_all(&script);
+    let _ = std::io::stdout().write_all(script.as_bytes());
 }
