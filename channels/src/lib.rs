@@ -11,6 +11,8 @@ pub mod format;
 mod irc;
 pub mod plugin;
 #[cfg(feature = "adapters")]
+mod msteams;
+#[cfg(feature = "adapters")]
 mod slack;
 #[cfg(feature = "adapters")]
 mod telegram;
@@ -18,6 +20,8 @@ mod telegram;
 mod web;
 #[cfg(feature = "adapters")]
 mod webhook;
+#[cfg(feature = "adapters")]
+mod whatsapp_cloud;
 
 pub use async_trait::async_trait;
 pub use contract::*;
@@ -28,6 +32,8 @@ pub const ADAPTERS: &[Adapter] = &[
     // One line a platform.
     discord::ADAPTER,
     irc::ADAPTER,
+    msteams::ADAPTER,
     slack::ADAPTER,
     telegram::ADAPTER,
+    whatsapp_cloud::ADAPTER,
 ];

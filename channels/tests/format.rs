@@ -203,3 +203,11 @@ proptest! {
         prop_assert_eq!(shown.split_whitespace().collect::<String>(), code.split_whitespace().collect::<String>());
     }
 }
+
+#[test]
+fn whatsapp_and_google_chat_have_styles_and_no_escapes() {
+    let markdown = "**a** *b* ~~c~~ `1<2` [d](https://x.test/?e&f)";
+    assert_eq!(one(markdown, Markup::WhatsApp), "*a* _b_ ~c~ `1<2` d (https://x.test/?e&f)");
+    assert_eq!(one(markdown, Markup::GoogleChat), "*a* _b_ ~c~ `1<2` <https://x.test/?e&f|d>");
+    assert_eq!(one("````\n```\n````", Markup::WhatsApp).matches("```").count(), 2);
+}

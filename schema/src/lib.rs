@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 /// Ends the description of a type that holds itself.
 const MAX_DEPTH: usize = 12;
 /// Types of these names hold a credential, which the schema marks `writeOnly`.
-const SECRET_TYPES: [&str; 3] = ["Secret", "SecretBox", "Token"];
+const SECRET_TYPES: [&str; 4] = ["Credential", "Secret", "SecretBox", "Token"];
 
 pub fn of<T: DeserializeOwned>() -> Value {
     Tracer(|probe| drop(probe.read(PhantomData::<T>))).describe(&[])

@@ -155,11 +155,12 @@ impl Loader<'_> {
         let (keys, below): (&[&str], _) = match self.name {
             "telegram" => (&["groups"], Some("topics")),
             "discord" => (&["guilds"], Some("channels")),
+            "msteams" => (&["teams"], Some("channels")),
             "slack" => (&["channels"], None),
             "matrix" => (&["rooms", "groups"], None),
             _ => (&["groups"], None),
         };
-        groups.by_guild = self.name == "discord";
+        groups.by_guild = matches!(self.name, "discord" | "msteams");
         groups.inherits_access = self.name == "slack";
         groups.fenced = matches!(self.name, "telegram" | "discord");
         groups.trusts_members = matches!(self.name, "discord" | "slack");
@@ -187,6 +188,8 @@ impl Loader<'_> {
                 "telegram" | "discord" => id.parse::<i64>().is_ok(),
                 "slack" => id.chars().all(|character| character.is_ascii_uppercase() || character.is_ascii_digit()),
                 "matrix" => id.starts_with('!'),
+                "msteams" => id.starts_with("19:"),
+                "googlechat" => id.starts_with("spaces/"),
                 _ => true,
             };
             let rule = self.rule(&mut section)?;

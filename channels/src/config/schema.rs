@@ -53,7 +53,7 @@ fn channel(name: &str, adapter: Option<&Adapter>) -> Value {
     // Some keys are read only if they are there, and `streaming` has two forms.
     for streaming in [json!(false), json!({})] {
         let keys = json!({"enabled": false, "plugin": {"command": name}, "streaming": streaming,
-            "groups": {}, "guilds": {}, "channels": {}, "rooms": {}});
+            "groups": {}, "guilds": {}, "channels": {}, "rooms": {}, "teams": {}});
         let loader = Loader { name, adapter, state_dir: Path::new(""), loaded: &mut Loaded::default() };
         let _ = loader.channel(notes.section(&keys), Settings::default());
     }

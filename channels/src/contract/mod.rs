@@ -83,6 +83,10 @@ pub enum Markup {
     MatrixHtml,
     /// Control codes for bold and italics. A message may have several lines, and each line stands alone.
     Irc,
+    /// `*bold*`, `_italic_`, `~struck~` and backticks, with no escapes.
+    WhatsApp,
+    /// As on WhatsApp, and links as `<address|label>`.
+    GoogleChat,
 }
 
 /// The most that one message holds. Both forms of a [`Text`] fit, markup included.

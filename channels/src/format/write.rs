@@ -51,8 +51,8 @@ impl<'a> Writer<'a> {
             }
             self.space.push_str(&line[..line.len() - line.trim_start().len()]);
             match marks.split_last() {
-                // Slack has no way to put a backtick in inline code.
-                Some((Mark::Code, outer)) if self.markup == Markup::SlackMrkdwn && words.contains('`') => {
+                // These have no way to put a backtick in inline code.
+                Some((Mark::Code, outer)) if self.is_like_slack() && words.contains('`') => {
                     self.switch(outer);
                     self.prose(words);
                 }
@@ -100,7 +100,7 @@ impl<'a> Writer<'a> {
         for mark in self.open.split_off(depth).into_iter().rev() {
             let shows_address = |address: &str| self.out[self.label..].replace('\\', "") == address;
             match (mark, self.markup) {
-                (Mark::Link(address), Markup::Plain | Markup::Irc) if shows_address(address) => {}
+                (Mark::Link(address), Markup::Plain | Markup::Irc | Markup::WhatsApp) if shows_address(address) => {}
                 // Discord does not take an address as a link's label.
                 (Mark::Link(address), Markup::Discord) if shows_address(address) => {
                     self.out.replace_range(self.label - 1.., address);
@@ -114,7 +114,7 @@ impl<'a> Writer<'a> {
     }
 
     fn tags(&self, mark: &Mark) -> (String, String) {
-        use Markup::{Discord, Irc, MatrixHtml, Plain, SlackMrkdwn, TelegramHtml};
+        use Markup::{Discord, GoogleChat, Irc, MatrixHtml, Plain, SlackMrkdwn, TelegramHtml, WhatsApp};
         let pair = |opener: &str, closer: &str| (opener.to_owned(), closer.to_owned());
         let both = |marker: &str| pair(marker, marker);
         let element = |name: &str| (format!("<{name}>"), format!("</{name}>"));
@@ -125,28 +125,29 @@ impl<'a> Writer<'a> {
             (Mark::Block(_), TelegramHtml) => element("pre"),
             (Mark::Block(_), MatrixHtml) => pair("<pre><code>", "</code></pre>"),
             (Mark::Block(language), Discord) => pair(&format!("```{language}\n"), "\n```"),
-            (Mark::Block(_), SlackMrkdwn) => pair("```\n", "\n```"),
+            (Mark::Block(_), SlackMrkdwn | WhatsApp | GoogleChat) => pair("```\n", "\n```"),
             (Mark::Quote, TelegramHtml | MatrixHtml) => element("blockquote"),
             (Mark::Quote, _) => pair("> ", ""),
             (Mark::Bold, TelegramHtml | MatrixHtml) => element("b"),
             (Mark::Bold, Discord) => both("**"),
-            (Mark::Bold, SlackMrkdwn) | (Mark::Italic, Discord) => both("*"),
+            (Mark::Bold, SlackMrkdwn | WhatsApp | GoogleChat) | (Mark::Italic, Discord) => both("*"),
             (Mark::Bold, Irc) => both("\x02"),
             (Mark::Italic, TelegramHtml | MatrixHtml) => element("i"),
-            (Mark::Italic, SlackMrkdwn) => both("_"),
+            (Mark::Italic, SlackMrkdwn | WhatsApp | GoogleChat) => both("_"),
             (Mark::Italic, Irc) => both("\x1d"),
             (Mark::Strike, TelegramHtml | MatrixHtml) => element("s"),
             (Mark::Strike, Discord) => both("~~"),
-            (Mark::Strike, SlackMrkdwn | Plain) => both("~"),
+            (Mark::Strike, SlackMrkdwn | WhatsApp | GoogleChat | Plain) => both("~"),
             (Mark::Strike, Irc) => both("\x1e"),
             (Mark::Link(address), TelegramHtml | MatrixHtml) => {
                 pair(&format!("<a href=\"{}\">", entities(address)), "</a>")
             }
             (Mark::Link(address), Discord) => pair("[", &format!("](<{address}>)")),
             (Mark::Link(address), SlackMrkdwn) => pair(&format!("<{}|", entities(address)), ">"),
-            (Mark::Link(address), Plain | Irc) => pair("", &format!(" ({address})")),
+            (Mark::Link(address), GoogleChat) => pair(&format!("<{address}|"), ">"),
+            (Mark::Link(address), Plain | Irc | WhatsApp) => pair("", &format!(" ({address})")),
             (Mark::Code, TelegramHtml | MatrixHtml) => element("code"),
-            (Mark::Code, SlackMrkdwn) => both("`"),
+            (Mark::Code, SlackMrkdwn | WhatsApp | GoogleChat) => both("`"),
             // Discord's marker depends on the code inside it.
             (Mark::Code, Discord) | (Mark::Code | Mark::Block(_), Plain | Irc) | (Mark::Bold | Mark::Italic, Plain) => {
                 both("")
@@ -160,6 +161,7 @@ impl<'a> Writer<'a> {
             Markup::Plain | Markup::Irc => self.out.push_str(&text),
             Markup::TelegramHtml | Markup::MatrixHtml => self.out.push_str(&entities(&text)),
             Markup::SlackMrkdwn => self.out.push_str(&defuse_fences(&entities(&text))),
+            Markup::WhatsApp | Markup::GoogleChat => self.out.push_str(&defuse_fences(&text)),
             Markup::Discord => self.out.push_str(&escape_discord(&text)),
         }
     }
@@ -177,8 +179,12 @@ impl<'a> Writer<'a> {
             Markup::Plain | Markup::Irc => text.to_owned(),
             Markup::TelegramHtml | Markup::MatrixHtml => entities(text),
             Markup::SlackMrkdwn => defuse_fences(&entities(text)),
-            Markup::Discord => defuse_fences(text),
+            Markup::Discord | Markup::WhatsApp | Markup::GoogleChat => defuse_fences(text),
         };
+    }
+
+    fn is_like_slack(&self) -> bool {
+        matches!(self.markup, Markup::SlackMrkdwn | Markup::WhatsApp | Markup::GoogleChat)
     }
 
     fn is_html(&self) -> bool {

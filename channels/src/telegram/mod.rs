@@ -23,7 +23,7 @@ use crate::{
 
 pub const ADAPTER: Adapter = Adapter {
     target: |id| if id.starts_with('-') { ChatKind::Group } else { ChatKind::Direct },
-    schema: openclaw_schema::of::<Config>,
+    schema: crate::webhook::schema::<Config>,
     ..Adapter::new("telegram", build, sender_id)
 };
 

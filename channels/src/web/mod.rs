@@ -1,5 +1,8 @@
 //! What the platforms that speak HTTP and WebSocket have in common.
 
+mod credential;
+mod fields;
+mod grant;
 mod http;
 mod settings;
 mod socket;
@@ -10,6 +13,9 @@ use std::{
     time::Duration,
 };
 
+pub use credential::Credential;
+pub use fields::Fields;
+pub use grant::Grant;
 pub use http::{Answer, Http, body, file_part};
 use serde::de::DeserializeOwned;
 pub use settings::{Address, Token};

@@ -4,6 +4,7 @@ use std::{num::NonZeroU16, path::PathBuf};
 
 use reqwest::Url;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::{ConfigError, Setup, config::Id, web::Address};
 
@@ -46,6 +47,20 @@ impl Endpoint {
             .then_some(path)
             .ok_or_else(|| ConfigError::new(key, "expected a path that starts with /, with no query"))
     }
+}
+
+/// The schema of `Config` and of the keys that [`Endpoint::read`] reads.
+pub fn schema<Config: DeserializeOwned>() -> Value {
+    let mut schema = openclaw_schema::of::<Config>();
+    for key in KEYS {
+        let of = if key == "webhookPort" {
+            openclaw_schema::of::<Option<Id>>
+        } else {
+            openclaw_schema::of::<Option<String>>
+        };
+        schema["properties"][key] = of();
+    }
+    schema
 }
 
 fn setting<T: DeserializeOwned>(setup: &Setup, key: &str) -> Result<Option<T>, ConfigError> {

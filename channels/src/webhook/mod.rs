@@ -14,7 +14,7 @@
 //! To add a platform:
 //!
 //! 1. In `build`, after `Setup::parse`, call [`Endpoint::read`] for `webhookHost`, `webhookPort`, `webhookPath` and
-//!    `webhookUrl`.
+//!    `webhookUrl`. [`schema`] adds them to the adapter's schema.
 //! 2. Implement [`Hook::open`]. Prove the request before parsing it, with [`same`], [`is_hmac_sha256`] or [`jwt`]. Give
 //!    each message the platform's own id and time: replays are told by those. A handshake is a [`Delivery::reply`].
 //! 3. In `listen`, return [`serve`], with [`probe`] to watch over the credential.
@@ -36,7 +36,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-pub use endpoint::{Endpoint, USUAL_PORT};
+pub use endpoint::{Endpoint, USUAL_PORT, schema};
 use ledger::{Ledger, Mark};
 use serde::de::DeserializeOwned;
 use serde_json::Value;

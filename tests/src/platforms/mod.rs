@@ -2,15 +2,17 @@
 
 pub mod discord;
 mod fake;
+pub mod msteams;
 pub mod slack;
 pub mod telegram;
+pub mod whatsapp_cloud;
 
 pub mod irc;
 pub mod matrix;
 pub mod servers;
 
 pub use async_trait::async_trait;
-pub use fake::{Intercepted, Posting};
+pub use fake::{Intercepted, Posting, signing::VECTORS};
 use serde_json::Value;
 
 /// One bot account, three users and one group that all four are in. Nothing is shared with another instance, so

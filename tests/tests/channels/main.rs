@@ -24,6 +24,8 @@ macro_rules! on_every_platform {
             row!($name $tag, fake telegram: telegram::Telegram [backlog faults edits media overhears]);
             row!($name $tag, fake discord: discord::Discord [backlog faults edits media overhears]);
             row!($name $tag, fake slack: slack::Slack [backlog faults edits media overhears]);
+            row!($name $tag, fake whatsapp_cloud: whatsapp_cloud::WhatsAppCloud [backlog faults media overhears webhook]);
+            row!($name $tag, fake msteams: msteams::Teams [faults edits media overhears webhook]);
             row!($name $tag, real matrix: matrix::EncryptedMatrix [backlog faults edits media overhears]);
             row!($name $tag, real irc: irc::Irc [overhears]);
         }
@@ -77,6 +79,7 @@ mod delivery;
 mod discord;
 mod irc;
 mod matrix;
+mod msteams;
 mod plugins;
 mod replies;
 mod sessions;
@@ -84,5 +87,6 @@ mod slack;
 mod staying_up;
 mod telegram;
 mod webhooks;
+mod whatsapp_cloud;
 
 use openclaw_tests::stage;

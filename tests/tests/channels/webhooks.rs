@@ -1,7 +1,7 @@
 //! What holds for every platform that delivers by webhook.
 
 use openclaw_tests::platforms::User::{Alice, Bob};
-use openclaw_tests::platforms::{Platform, Posting};
+use openclaw_tests::platforms::{Platform, Posting, VECTORS};
 use openclaw_tests::{assert_has, assert_lacks};
 use serde_json::json;
 
@@ -50,4 +50,16 @@ async fn a_replayed_webhook_is_refused_across_a_restart(platform: Box<dyn Platfo
     stage.chat(Bob, BOB, "let in").await;
     assert_eq!(stage.texts(ALICE).await, ["ECHO: only once", "ECHO: next"]);
     assert_eq!(stage.texts(BOB).await, ["ECHO: let in"]);
+}
+
+on_every_platform!(a_request_that_the_sdk_verified_is_accepted, whatsapp_cloud: whatsapp_cloud::WhatsAppCloud, msteams: msteams::Teams;);
+async fn a_request_that_the_sdk_verified_is_accepted(platform: Box<dyn Platform>) {
+    let stage = Stage::start(platform, json!({})).await;
+    let part = |name: &str| VECTORS["requests"][stage.platform.name()][name].as_str().unwrap();
+    let url = stage.platform.config()["webhookUrl"].as_str().unwrap().into();
+    let posting = Posting { url, body: part("body").into(), ..Posting::default() };
+    assert_eq!(outcome(&posting.clone().with(part("header"), part("value"))).await.0, 200);
+    let (start, end) = part("value").split_at(part("value").len() - 9);
+    let changed = format!("{start}{}{}", if end.starts_with('0') { '1' } else { '0' }, &end[1..]);
+    assert_eq!(outcome(&posting.with(part("header"), changed)).await.0, 401);
 }

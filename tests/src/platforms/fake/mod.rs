@@ -2,6 +2,8 @@
 
 mod call;
 pub mod markup;
+pub mod rest;
+pub mod signing;
 mod webhook;
 mod world;
 
