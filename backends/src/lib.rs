@@ -29,7 +29,7 @@ pub use config::{
     Price, ProviderSettings, Secret, SessionMode, SystemPromptWhen, Thinking,
 };
 pub use embedded::{
-    ModelSource, Piece, Token, estimate_tokens, exchange_copilot_token, list_models, refresh_oauth_token,
+    ModelSource, Piece, Token, ask_once, estimate_tokens, exchange_copilot_token, list_models, refresh_oauth_token,
 };
 pub use failure::{Failure, FailureKind};
 pub use launch::{ChildIo, ChildSpec, Exit, Fresh, FreshFile, LaunchError, Launcher, Process};

@@ -72,6 +72,7 @@ pub enum Block {
     ToolCall { id: String, name: String, arguments: Value },
 }
 
+/// A file that a model is shown: a picture, or where it takes them a PDF or a video.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Image {
@@ -162,6 +163,20 @@ impl AssistantMessage {
 }
 
 impl Image {
+    pub fn is_picture(&self) -> bool {
+        self.mime_type.starts_with("image/")
+    }
+
+    pub(crate) fn is_pdf(&self) -> bool {
+        self.mime_type == "application/pdf"
+    }
+
+    /// As a content block of Anthropic's.
+    pub(crate) fn anthropic_block(&self) -> Value {
+        let source = serde_json::json!({"type": "base64", "media_type": self.mime_type, "data": self.data});
+        serde_json::json!({"type": if self.is_pdf() { "document" } else { "image" }, "source": source})
+    }
+
     pub(crate) fn data_url(&self) -> String {
         format!("data:{};base64,{}", self.mime_type, self.data)
     }

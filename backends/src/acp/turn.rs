@@ -109,7 +109,7 @@ impl Acp {
         let system_prompt = self.system_prompt.clone().filter(|(_, when)| is_due(*when)).map(|(text, _)| text);
         let mut texts: Vec<_> =
             system_prompt.into_iter().chain(is_new.then(|| recap(&turn.history)).flatten()).collect();
-        let images = if self.sees_images { &turn.prompt.images[..] } else { &[] };
+        let images: Vec<_> = turn.prompt.images.iter().filter(|image| self.sees_images && image.is_picture()).collect();
         if images.len() < turn.prompt.images.len() {
             texts.push("(An image was attached, which you cannot be shown.)".to_owned());
         }

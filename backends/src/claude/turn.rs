@@ -76,9 +76,8 @@ impl Claude {
 
 impl Run<'_> {
     fn prompt(&mut self, prompt: &Prompt) {
-        let images = prompt.images.iter().map(
-            |image| json!({"type": "image", "source": {"type": "base64", "media_type": image.mime_type, "data": image.data}}),
-        );
+        let images =
+            prompt.images.iter().filter(|it| it.is_picture() || it.is_pdf()).map(crate::Image::anthropic_block);
         // The API refuses a text block that is blank.
         let text = if prompt.text.trim().is_empty() { "(no text)" } else { &prompt.text };
         let content: Value = images.chain([json!({"type": "text", "text": text})]).collect();

@@ -311,6 +311,7 @@ impl Run<'_> {
 }
 
 fn input(prompt: &Prompt) -> Vec<Value> {
-    let images = prompt.images.iter().map(|image| json!({"type": "image", "url": image.data_url()}));
+    let images = prompt.images.iter().filter(|image| image.is_picture());
+    let images = images.map(|image| json!({"type": "image", "url": image.data_url()}));
     images.chain([json!({"type": "text", "text": prompt.text})]).collect()
 }

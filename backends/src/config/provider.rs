@@ -97,6 +97,27 @@ impl Endpoint {
         self.model.context_window.map_or(if self.api == Api::Ollama { 32_768 } else { 128_000 }, u32::from)
     }
 
+    /// Whether the model can be shown a file of this type. PDFs and video go only where they are known to work, as
+    /// one that is refused fails the whole request.
+    pub fn takes(&self, mime: &str) -> bool {
+        let lists = |kind: &str| self.model.input.iter().any(|listed| listed == kind);
+        let is_gemini = self.api == Api::GoogleGenerativeAi && self.model.takes_images();
+        match mime {
+            "image/png" | "image/jpeg" | "image/gif" | "image/webp" => self.model.takes_images(),
+            "application/pdf" => {
+                let is_maker =
+                    ["https://api.anthropic.com", "https://api.openai.com"].contains(&self.anthropic_base_url());
+                self.api != Api::Ollama && (lists("pdf") || is_gemini || is_maker && self.model.takes_images())
+            }
+            "video/mp4" | "video/webm" | "video/quicktime" => {
+                let is_unlisted_gemini = is_gemini && self.model.input.is_empty();
+                is_unlisted_gemini
+                    || lists("video") && matches!(self.api, Api::GoogleGenerativeAi | Api::OpenaiCompletions)
+            }
+            _ => false,
+        }
+    }
+
     /// The address as Anthropic's clients want it: they add `/v1` themselves.
     pub(crate) fn anthropic_base_url(&self) -> &str {
         self.base_url.strip_suffix("/v1").unwrap_or(&self.base_url)

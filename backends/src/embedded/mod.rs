@@ -2,10 +2,12 @@
 
 mod calls;
 mod context;
+mod once;
 mod refusals;
 mod wire;
 
 pub use self::context::estimate_tokens;
+pub use self::once::ask_once;
 pub use self::wire::{ModelSource, Piece, Token, exchange_copilot_token, list_models, refresh_oauth_token};
 
 use self::calls::Calls;

@@ -100,7 +100,7 @@ fn stage_images(child: &mut ChildSpec, spec: &AgentSpec, turn: &Turn) -> Result<
     child.fresh(folder.clone(), Fresh::Absent);
     child.fresh(folder.clone(), Fresh::Folder);
     let mut paths = Vec::new();
-    for (index, image) in turn.prompt.images.iter().enumerate() {
+    for (index, image) in turn.prompt.images.iter().filter(|image| image.is_picture()).enumerate() {
         let bytes = STANDARD.decode(&image.data).map_err(|error| {
             Failure::new(FailureKind::Other, format!("An attached image is not valid base64: {error}"))
         })?;

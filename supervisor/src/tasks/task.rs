@@ -61,6 +61,8 @@ pub enum Kind {
     Cli,
     Cron,
     Hook,
+    /// An image or a video that a provider is making.
+    Media,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]

@@ -3,7 +3,7 @@
 mod fetch;
 mod html;
 mod plugin;
-mod reader;
+pub mod reader;
 mod search;
 
 use anyhow::Result;

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use openclaw_node::{Limits, Machine};
 use openclaw_sandbox::{Confinement, Launch, Profile};
+use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::html::{self, Page, Style};
@@ -36,6 +37,11 @@ pub fn enter() {
 }
 
 pub async fn read(machine: &Machine, style: Style, source: String) -> Result<Page> {
+    parse(machine, ARGUMENT, "the page", &serde_json::to_vec(&(style, source))?).await
+}
+
+/// Hands `input` to the parser that `argument` selects, which answers in JSON. `what` names the input in an error.
+pub async fn parse<T: DeserializeOwned>(machine: &Machine, argument: &str, what: &str, input: &[u8]) -> Result<T> {
     let binary = BINARY.get().cloned().flatten().context("our own binary is unknown")?;
     let limits = Limits { memory_mb: NonZeroU64::new(MEMORY_MB), ..Limits::default() };
     // Where nothing can be confined, a session works only if its owner has accepted that.
@@ -43,16 +49,16 @@ pub async fn read(machine: &Machine, style: Style, source: String) -> Result<Pag
         true => Confinement::Confined(Profile { read: vec![binary.clone()], limits, ..Profile::default() }),
         false => Confinement::Unconfined,
     };
-    let launch = Launch { args: vec![ARGUMENT.into()], ..Launch::new(binary, "/", confinement) };
+    let launch = Launch { args: vec![argument.into()], ..Launch::new(binary, "/", confinement) };
     let mut child = openclaw_sandbox::spawn(launch).await?;
     let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("the reader has no streams")?;
     let exchange = async {
-        stdin.write_all(&serde_json::to_vec(&(style, source)).ok()?).await.ok()?;
+        stdin.write_all(input).await.ok()?;
         drop(stdin);
         let mut reply = Vec::new();
         stdout.take(MAX_REPLY_BYTES).read_to_end(&mut reply).await.ok()?;
         serde_json::from_slice(&reply).ok()
     };
-    let page = tokio::time::timeout(DEADLINE, exchange).await.ok().flatten();
-    page.with_context(|| format!("the page could not be read within {} s and {MEMORY_MB} MiB", DEADLINE.as_secs()))
+    let parsed = tokio::time::timeout(DEADLINE, exchange).await.ok().flatten();
+    parsed.with_context(|| format!("{what} could not be read within {} s and {MEMORY_MB} MiB", DEADLINE.as_secs()))
 }

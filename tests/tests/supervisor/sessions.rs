@@ -116,7 +116,7 @@ async fn a_photo_a_long_paste_or_an_absurd_tool_call_costs_no_memory() {
     operator.ask("remember the zebra").await;
     operator.ask(&format!("{}\npasted", "x".repeat(400_000))).await;
     operator.ask(&format!(r#"CALL: read {{"path": {}{}}}"#, "[".repeat(124), "]".repeat(124))).await;
-    let photo = json!([{"mimeType": "image/jpeg", "content": "QUJD".repeat(100_000)}]);
+    let photo = json!([{"mimeType": "image/jpeg", "content": format!("/9j/{}", "QUJD".repeat(100_000))}]);
     operator.call("chat.send", json!({"message": "look", "idempotencyKey": "photo", "attachments": photo})).await;
     operator.reply("photo").await;
     for _ in 0..4 {

@@ -24,7 +24,6 @@ const MAX_IMAGES: usize = 20;
 const MAX_IMAGE_BYTES: usize = 16 << 20;
 /// JSON readers give up at about 128 levels, and a request wraps arguments in further ones.
 const MAX_ARGUMENT_DEPTH: usize = 64;
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub(super) struct Context {
     messages: Vec<Message>,
@@ -32,7 +31,7 @@ pub(super) struct Context {
     fixed: usize,
     /// What the messages may come to.
     room: usize,
-    takes_images: bool,
+    endpoint: crate::Endpoint,
 }
 
 impl Context {
@@ -51,7 +50,7 @@ impl Context {
             );
             return Err(Failure::new(FailureKind::Config, message));
         }
-        let mut context = Self { messages: Vec::new(), fixed, room, takes_images: endpoint.model.takes_images() };
+        let mut context = Self { messages: Vec::new(), fixed, room, endpoint: endpoint.clone() };
         for message in history::repair(history) {
             context.push(message);
         }
@@ -72,11 +71,11 @@ impl Context {
         for block in message.content_mut() {
             match block {
                 Block::Image(image)
-                    if !self.takes_images
-                        || !IMAGE_TYPES.contains(&image.mime_type.as_str())
+                    if !self.endpoint.takes(&image.mime_type)
                         || image.data.len() > MAX_IMAGE_BYTES =>
                 {
-                    *block = Block::Text { text: "[an image that this model cannot be shown]".into() };
+                    let what = if image.is_picture() { "an image" } else { "a file" };
+                    *block = Block::Text { text: format!("[{what} that this model cannot be shown]") };
                 }
                 // Servers parse earlier calls again, and refuse the whole request over a broken one.
                 Block::ToolCall { name, arguments, .. } => {

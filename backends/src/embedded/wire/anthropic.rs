@@ -68,9 +68,7 @@ fn message(model: &Model, run: &[Message]) -> Value {
 }
 
 fn images_and_text(message: &Message) -> Vec<Value> {
-    let images = message.images().map(
-        |image| json!({"type": "image", "source": {"type": "base64", "media_type": image.mime_type, "data": image.data}}),
-    );
+    let images = message.images().map(crate::Image::anthropic_block);
     images.chain([json!({"type": "text", "text": text_of(message)})]).collect()
 }
 

@@ -64,7 +64,11 @@ fn messages(model: &Model, request: &Request) -> Vec<Value> {
         if model.endpoint.dialect == Dialect::Mistral && wire.last().is_some_and(|last| last["role"] == "tool") {
             wire.push(json!({"role": "assistant", "content": "I have the results."}));
         }
-        let pictures = images.iter().map(|image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+        let pictures = images.iter().map(|image| match image.data_url() {
+            url if image.is_pdf() => json!({"type": "file", "file": {"filename": "attachment.pdf", "file_data": url}}),
+            url if image.is_picture() => json!({"type": "image_url", "image_url": {"url": url}}),
+            url => json!({"type": "video_url", "video_url": {"url": url}}),
+        });
         let parts: Value = pictures.chain([json!({"type": "text", "text": text})]).collect();
         wire.push(json!({"role": "user", "content": if images.is_empty() { text.into() } else { parts }}));
     };

@@ -39,9 +39,10 @@ pub(super) fn effort(model: &Model, level: Thinking) -> Option<&'static str> {
 
 fn items(model: &Model, message: &Message) -> Vec<Value> {
     let parts = || {
-        let images = message
-            .images()
-            .map(|image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}));
+        let images = message.images().map(|image| match image.data_url() {
+            url if image.is_pdf() => json!({"type": "input_file", "filename": "attachment.pdf", "file_data": url}),
+            url => json!({"type": "input_image", "image_url": url, "detail": "auto"}),
+        });
         images.chain([json!({"type": "input_text", "text": text_of(message)})]).collect::<Value>()
     };
     match message {

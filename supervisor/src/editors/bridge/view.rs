@@ -82,7 +82,7 @@ impl View {
             for block in message.content() {
                 match (message, block) {
                     (Message::User(_), Block::Text { text }) => updates.push(heard(own_words(text))),
-                    (Message::User(_), Block::Image(image)) => {
+                    (Message::User(_), Block::Image(image)) if image.is_picture() => {
                         let image = ContentBlock::Image(ImageContent::new(&image.data, &image.mime_type));
                         updates.push(SessionUpdate::UserMessageChunk(ContentChunk::new(image)));
                     }
