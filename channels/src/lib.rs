@@ -8,8 +8,12 @@ mod contract;
 mod discord;
 pub mod format;
 #[cfg(feature = "adapters")]
+mod googlechat;
+#[cfg(feature = "adapters")]
 mod irc;
 pub mod plugin;
+#[cfg(feature = "adapters")]
+mod line;
 #[cfg(feature = "adapters")]
 mod msteams;
 #[cfg(feature = "adapters")]
@@ -22,6 +26,8 @@ mod web;
 mod webhook;
 #[cfg(feature = "adapters")]
 mod whatsapp_cloud;
+#[cfg(feature = "adapters")]
+mod zalo;
 
 pub use async_trait::async_trait;
 pub use contract::*;
@@ -31,9 +37,12 @@ pub use contract::*;
 pub const ADAPTERS: &[Adapter] = &[
     // One line a platform.
     discord::ADAPTER,
+    googlechat::ADAPTER,
     irc::ADAPTER,
+    line::ADAPTER,
     msteams::ADAPTER,
     slack::ADAPTER,
     telegram::ADAPTER,
     whatsapp_cloud::ADAPTER,
+    zalo::ADAPTER,
 ];

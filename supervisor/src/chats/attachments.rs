@@ -1,54 +1,41 @@
-//! Fetches what an admitted sender attached, and puts it where their agent works.
+//! Fetches what an admitted sender attached, and hands it to the intake.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use openclaw_backends::Image;
 use openclaw_channels::{Action, Attachment, Done, ErrorKind, File};
-use openclaw_policies::display::escape_bounded;
-use serde_json::json;
 
 use super::Arrival;
 use crate::app::App;
 use crate::inbox::Route;
-use crate::places::Tenant;
-use crate::store;
+use crate::media::Intake;
 
-const MAX_FILES: usize = 10;
-/// Model providers refuse larger images. The file is there all the same.
-const MAX_SHOWN_IMAGE_BYTES: usize = 3_750_000;
 const ATTEMPTS: u32 = 3;
 const WAIT_FOR_LINK: Duration = Duration::from_secs(600);
 
-/// Adds the files to the envelope. Returns what to tell the sender about each that could not be had.
-pub async fn fetch(app: &Arc<App>, route: &Route, arrival: &mut Arrival) -> Vec<String> {
-    let (mut listed, mut problems) = (Vec::new(), Vec::new());
-    for (index, attachment) in arrival.attachments.clone().into_iter().enumerate() {
-        let name = escape_bounded(&attachment.name, 100);
-        let fetched = async {
-            ensure!(index < MAX_FILES, "a message may have {MAX_FILES} files");
-            let file = download(app, route, attachment).await?;
-            let image = image(&file.bytes);
-            anyhow::Ok((save(app, arrival, index, file).await?, image))
+/// Adds the files to the envelope. Returns how many could be had, and what to tell the sender.
+pub async fn fetch(app: &Arc<App>, route: &Route, arrival: &mut Arrival) -> (usize, Vec<String>) {
+    if arrival.attachments.is_empty() {
+        return (0, Vec::new());
+    }
+    let mut intake = match Intake::open(app, arrival.session.clone(), &mut arrival.envelope).await {
+        Ok(intake) => intake,
+        Err(error) => return (0, vec![format!("Could not take the files: {error:#}.")]),
+    };
+    let mut taken = 0;
+    for (index, attachment) in arrival.attachments.iter().enumerate() {
+        let take = async {
+            ensure!(index < Intake::MAX_FILES, "a message may have {} files", Intake::MAX_FILES);
+            let file = download(app, route, attachment.clone()).await?;
+            intake.add(&file.name, file.bytes).await
         };
-        match fetched.await {
-            Ok((path, image)) => {
-                listed.push(json!({"name": name, "path": path}));
-                arrival.envelope.images.extend(image);
-            }
-            Err(error) => {
-                listed.push(json!({"name": name, "notFetched": format!("{error:#}")}));
-                problems.push(format!("Could not take {name}: {error:#}."));
-            }
+        match take.await {
+            Ok(()) => taken += 1,
+            Err(error) => intake.miss(&attachment.name, &error),
         }
     }
-    if !listed.is_empty() {
-        arrival.envelope.context.insert("attachments".into(), listed.into());
-    }
-    problems
+    (taken, intake.finish())
 }
 
 async fn download(app: &App, route: &Route, attachment: Attachment) -> Result<File> {
@@ -66,32 +53,10 @@ async fn download(app: &App, route: &Route, attachment: Attachment) -> Result<Fi
                 return Ok(File { name: attachment.name, ..file });
             }
             Ok(_) => bail!("the channel gave no file within the limit of {limit} bytes ({setting})"),
+            // Some platforms give no size beforehand.
+            Err(error) if error.message.ends_with(&format!("limit of {limit} bytes")) => bail!("{error} ({setting})"),
             Err(error) if error.kind == ErrorKind::Permanent || attempt == ATTEMPTS => return Err(error.into()),
             Err(_) => tokio::time::sleep(Duration::from_secs(attempt.into())).await,
         }
     }
-}
-
-/// By its first bytes, since a provider refuses an image that is not what its type says.
-fn image(bytes: &[u8]) -> Option<Image> {
-    let kind = match bytes {
-        [0x89, b'P', b'N', b'G', ..] => "png",
-        [0xff, 0xd8, 0xff, ..] => "jpeg",
-        [b'G', b'I', b'F', b'8', ..] => "gif",
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "webp",
-        _ => return None,
-    };
-    (bytes.len() <= MAX_SHOWN_IMAGE_BYTES)
-        .then(|| Image { data: STANDARD.encode(bytes), mime_type: format!("image/{kind}") })
-}
-
-/// Returns the path from the agent's working folder.
-async fn save(app: &Arc<App>, arrival: &Arrival, index: usize, file: File) -> Result<String> {
-    let (key, profile) = (arrival.session.clone(), arrival.envelope.origin.profile());
-    let mut agent = app.settings().agent(key.agent())?.clone();
-    let session = app.store.run(move |tx| store::sessions::open(tx, &key)).await?;
-    session.setup.apply(&mut agent, &profile);
-    let place = Tenant { app, session: &session, agent, profile, hosts: None }.open().await?;
-    let path = place.attach(index, file.name, file.bytes).await.context("cannot save it")?;
-    Ok(path.to_string_lossy().into_owned())
 }

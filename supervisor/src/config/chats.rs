@@ -61,7 +61,10 @@ fn resolve_files(section: &mut Value, home: &Home, secret_files: &mut Vec<PathBu
             Value::String(path) if key.ends_with("File") => {
                 let file = home.resolve(path);
                 *path = file.to_string_lossy().into_owned();
-                if ["token", "password", "secret"].iter().any(|word| key.to_ascii_lowercase().contains(word)) {
+                if ["token", "password", "secret", "serviceaccount"]
+                    .iter()
+                    .any(|word| key.to_ascii_lowercase().contains(word))
+                {
                     read_bounded(&file).iter().for_each(|secret| redact::remember(secret.trim()));
                     secret_files.push(file);
                 }

@@ -2,10 +2,13 @@
 
 pub mod discord;
 mod fake;
+pub mod googlechat;
+pub mod line;
 pub mod msteams;
 pub mod slack;
 pub mod telegram;
 pub mod whatsapp_cloud;
+pub mod zalo;
 
 pub mod irc;
 pub mod matrix;

@@ -26,6 +26,9 @@ macro_rules! on_every_platform {
             row!($name $tag, fake slack: slack::Slack [backlog faults edits media overhears]);
             row!($name $tag, fake whatsapp_cloud: whatsapp_cloud::WhatsAppCloud [backlog faults media overhears webhook]);
             row!($name $tag, fake msteams: msteams::Teams [faults edits media overhears webhook]);
+            row!($name $tag, fake googlechat: googlechat::GoogleChat [faults edits media webhook]);
+            row!($name $tag, fake line: line::Line [backlog faults media overhears webhook]);
+            row!($name $tag, fake zalo: zalo::Zalo [faults media webhook]);
             row!($name $tag, real matrix: matrix::EncryptedMatrix [backlog faults edits media overhears]);
             row!($name $tag, real irc: irc::Irc [overhears]);
         }
@@ -77,16 +80,21 @@ mod bare;
 mod cards;
 mod delivery;
 mod discord;
+mod googlechat;
 mod irc;
+mod line;
 mod matrix;
 mod msteams;
 mod plugins;
+mod receiver;
 mod replies;
 mod sessions;
 mod slack;
 mod staying_up;
 mod telegram;
+mod unconfigured;
 mod webhooks;
 mod whatsapp_cloud;
+mod zalo;
 
 use openclaw_tests::stage;

@@ -52,7 +52,9 @@ async fn a_replayed_webhook_is_refused_across_a_restart(platform: Box<dyn Platfo
     assert_eq!(stage.texts(BOB).await, ["ECHO: let in"]);
 }
 
-on_every_platform!(a_request_that_the_sdk_verified_is_accepted, whatsapp_cloud: whatsapp_cloud::WhatsAppCloud, msteams: msteams::Teams;);
+on_every_platform!(a_request_that_the_sdk_verified_is_accepted,
+    whatsapp_cloud: whatsapp_cloud::WhatsAppCloud, msteams: msteams::Teams,
+    googlechat: googlechat::GoogleChat, line: line::Line;);
 async fn a_request_that_the_sdk_verified_is_accepted(platform: Box<dyn Platform>) {
     let stage = Stage::start(platform, json!({})).await;
     let part = |name: &str| VECTORS["requests"][stage.platform.name()][name].as_str().unwrap();

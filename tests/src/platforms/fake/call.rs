@@ -20,6 +20,8 @@ pub struct Call {
     headers: HeaderMap,
     /// The JSON body, or else the query's and the form's fields as strings.
     pub arguments: Value,
+    /// The query's fields, whatever the body is.
+    pub query: Value,
     /// The multipart file and the name of its field.
     pub file: Option<(String, SharedFile)>,
     /// A body of any other type.
@@ -35,7 +37,8 @@ impl Call {
         let Query(query) = Query::<HashMap<String, String>>::try_from_uri(request.uri()).map_err(refuse)?;
         let (method, path, headers) =
             (request.method().clone(), request.uri().path().into(), request.headers().clone());
-        let mut call = Self { method, path, headers, arguments: json!(query), file: None, bytes: Vec::new() };
+        let mut call =
+            Self { method, path, headers, arguments: json!(query), query: json!(query), file: None, bytes: Vec::new() };
         match call.header("content-type").split(';').next().unwrap_or_default() {
             "application/json" => call.arguments = Json::from_request(request, &()).await.map_err(refuse)?.0,
             "application/x-www-form-urlencoded" => {
