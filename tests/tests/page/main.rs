@@ -4,4 +4,5 @@ mod browser;
 mod canvas;
 mod chat;
 mod signing_in;
+mod talk;
 mod views;
