@@ -22,6 +22,7 @@ use crate::hooks::Hooks;
 use crate::inbox::Outcome;
 use crate::lanes::Lanes;
 use crate::mcp::Servers;
+use crate::media::Media;
 use crate::memory::Memories;
 use crate::models::Models;
 use crate::nodes::Nodes;
@@ -50,6 +51,7 @@ pub struct App {
     pub browser: Browsers,
     pub mcp: Servers,
     pub models: Models,
+    pub media: Media,
     pub memory: Memories,
     pub schedule: Schedule,
     pub hooks: Hooks,
@@ -82,6 +84,7 @@ impl App {
             browser: Browsers::default(),
             mcp: Servers::default(),
             models: Models::default(),
+            media: Media::default(),
             memory: Memories::default(),
             schedule: Schedule::default(),
             hooks: Hooks::default(),

@@ -25,8 +25,14 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 
 type Start = fn(&Arc<App>, &Tx) -> Result<()>;
 /// Each takes up what it had stored, in the commit that recovers the inbox.
-const PARTS: &[Start] =
-    &[crate::nodes::start, crate::places::start, crate::editors::start, crate::schedule::start, crate::hooks::start];
+const PARTS: &[Start] = &[
+    crate::nodes::start,
+    crate::places::start,
+    crate::editors::start,
+    crate::schedule::start,
+    crate::hooks::start,
+    crate::media::start,
+];
 
 pub async fn run(home: Home, port: Option<u16>) -> Result<()> {
     openclaw_sandbox::prepare_daemon().context("cannot protect this process")?;

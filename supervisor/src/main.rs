@@ -24,6 +24,7 @@ mod import;
 mod inbox;
 mod lanes;
 mod mcp;
+mod media;
 mod memory;
 mod models;
 mod nodes;
@@ -51,6 +52,7 @@ use openclaw_node::logs::{self, Milestone};
 fn main() -> ExitCode {
     openclaw_node::enter();
     web::enter();
+    media::enter();
     let arguments = openclaw_node::command_line::parse::<cli::Arguments>(cli::EXAMPLES);
     logs::init(redact::text);
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {

@@ -86,6 +86,9 @@ pub fn build(asker: &Asker, agent: &Agent) -> String {
         Audience::Private => memory::is_private(asker) && !is_subagent(asker),
     };
     let mut prompt = format!("{COMMON}\n{}\n{}", if is_owner { OWNER } else { GUEST }, untrusted::EXPLANATION);
+    if !settings.chats.accounts.is_empty() {
+        prompt.extend(["\n", crate::media::EXPLANATION]);
+    }
     let is_at_home =
         agent.entry.node.is_none() && settings.agent(&agent.id).is_ok_and(|own| own.workspace == agent.workspace);
     if is_at_home && admits(Audience::Private) && memory::is_enabled(&settings, agent) {

@@ -56,13 +56,12 @@ fn fetch_first(app: &Arc<App>, tx: &Tx, route: &Route) -> Result<()> {
 }
 
 async fn fetch(app: Arc<App>, route: Route, id: i64, mut arrival: Arrival) {
-    let problems = attachments::fetch(&app, &route, &mut arrival).await;
+    let (taken, notices) = attachments::fetch(&app, &route, &mut arrival).await;
     let store = app.store.clone();
     let finish = move |tx: &Tx| {
         chats::remove_arrival(tx, id)?;
-        problems.iter().try_for_each(|problem| delivery::notify(&app, tx, &route, literal(problem)))?;
-        if problems.len() < arrival.attachments.len() || !arrival.envelope.text.trim().is_empty() || problems.is_empty()
-        {
+        notices.iter().try_for_each(|notice| delivery::notify(&app, tx, &route, literal(notice)))?;
+        if taken > 0 || !arrival.envelope.text.trim().is_empty() || arrival.attachments.is_empty() {
             admit(&app, tx, &route, arrival)?;
         }
         fetch_first(&app, tx, &route)

@@ -9,6 +9,7 @@ pub mod edit;
 pub mod hiding;
 mod key_path;
 mod locate;
+mod media;
 pub mod reload;
 pub mod schema;
 mod secrets;
@@ -46,6 +47,9 @@ const OPTIONAL_PARTS: &[&str] = &[
     "auth",
     "mcp.servers",
     "tools.web",
+    "tools.media",
+    "tts",
+    "messages.tts",
     "skills.entries",
     "memory",
     "agents.defaults.memorySearch",
@@ -109,6 +113,7 @@ impl Settings {
         let Loaded { mut document, variables, mut files, missing } = loaded;
         let mut config: Config = document.section(&KeyPath::default())?;
         take_gateway_variables(&mut config.gateway, &variables)?;
+        config.media = media::load(&mut document)?;
         let mut warnings = Vec::new();
         let channels = chats::section(&mut document, home, &mut files);
         // An adapter would take a secret that was not fetched for a wrong one.

@@ -1,5 +1,6 @@
 //! The config's JSON Schema, derived from the types that read it.
 
+use openclaw_policies::tools::ToolLayer;
 use openclaw_schema::{admit, admits, of};
 use serde_json::{Value, json};
 
@@ -32,6 +33,7 @@ impl Schema {
         sections["$schema"] = json!({"type": "string"});
         sections["meta"] = json!({"type": "object"});
         sections["wizard"] = json!({"type": "object"});
+        super::media::describe(&mut root);
         widen(&mut root, &KeyPath::default());
 
         let mut reference = of::<Reference>();
@@ -68,6 +70,10 @@ pub fn choices(setting: &Value) -> &[Value] {
 
 /// Adds what the loader replaces before the types see it: variables, secret references and includes.
 fn widen(schema: &mut Value, path: &KeyPath) {
+    // The channels pass a group's tool rules on unread.
+    if matches!(&path.0[..], [first, .., last] if first == "channels" && last == "tools") {
+        *schema = of::<Option<ToolLayer>>();
+    }
     let Some(keywords) = schema.as_object_mut() else { return };
     for (keyword, inner) in keywords.iter_mut() {
         match (keyword.as_str(), inner) {

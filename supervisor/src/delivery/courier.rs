@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use openclaw_channels::format::literal;
 use openclaw_channels::{Action, Button, Capabilities, Done, Error, ErrorKind, File, Outgoing, Text};
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -89,10 +90,12 @@ impl Courier<'_> {
             }
             Parcel::File { name, mime } => {
                 preview.give_way(self.app, self.route, None);
-                let id = self.queued.id;
-                let bytes = self.app.store.run(move |tx| outbox::file(tx, id)).await.map_err(Error::permanent)?;
-                let (chat, key) = (self.route.chat.clone(), self.queued.key.clone());
-                self.send_once(Action::Upload { chat, file: File { name, mime, bytes }, key }).await
+                self.upload(capabilities, name, mime).await
+            }
+            Parcel::FileForPerson { name, mime } => {
+                let route = &self.direct_chat().await?;
+                let mut there = Courier { app: self.app, route, queued: self.queued.clone(), showing: None };
+                there.upload(capabilities, name, mime).await
             }
             Parcel::Card { approval } => {
                 let started = self.queued.part > 0 || self.queued.unconfirmed > 0;
@@ -133,6 +136,24 @@ impl Courier<'_> {
                 there.send_parts(parts, None, false, Vec::new()).await
             }
         }
+    }
+
+    /// If the file cannot go, the chat is told so, since a reply may speak of it.
+    async fn upload(&mut self, capabilities: Capabilities, name: String, mime: String) -> Sent {
+        let id = self.queued.id;
+        let bytes = self.app.store.run(move |tx| outbox::file(tx, id)).await.map_err(Error::permanent)?;
+        let (chat, key) = (self.route.chat.clone(), self.queued.key.clone());
+        let upload = Action::Upload { chat, file: File { name: name.clone(), mime, bytes }, key };
+        let sent = match capabilities.media {
+            true => self.send_once(upload).await,
+            false => Err(Error::permanent(format_args!("{} carries no files", self.route.channel))),
+        };
+        if let Err(error) = &sent {
+            let notice = literal(&format!("Could not send {name}: {}.", error.message));
+            let parts = render(self.app, self.route, capabilities, &notice);
+            let _ = self.send_parts(parts, None, false, Vec::new()).await;
+        }
+        sent
     }
 
     /// The chat of the person whose id stands in the route.

@@ -74,7 +74,8 @@ impl Draft {
     /// Markdown: the text so far, and the line of tool progress. Either may be empty.
     pub fn parts(&self, settings: &Settings) -> (String, String) {
         let may_be_silence = SILENCE.starts_with(self.text.trim().trim_matches(['*', '`', '"', '.']));
-        let text = (settings.preview_text && !may_be_silence).then(|| redact::so_far(&self.text));
+        let text = (settings.preview_text && !may_be_silence)
+            .then(|| crate::media::without_markers(&redact::so_far(&self.text)));
         let tool = self.tool.as_ref().filter(|_| settings.preview_tools);
         let step = if self.tools > 1 { format!(" (step {})", self.tools) } else { String::new() };
         (text.unwrap_or_default(), tool.map(|tool| format!("⚙ {}{step}", literal(tool))).unwrap_or_default())

@@ -20,6 +20,7 @@ use self::draft::Draft;
 use crate::app::App;
 use crate::chats::{Address, CARD_MARK};
 use crate::inbox::{Origin, Outcome, Route, Status};
+use crate::media::Enclosure;
 use crate::redact;
 use crate::store::Tx;
 use crate::store::inbox::Received;
@@ -74,6 +75,21 @@ pub fn send_to(app: &Arc<App>, tx: &Tx, to: &Address, markdown: String) -> Resul
     }
 }
 
+/// Queues the files that go with a reply, for a chat or a person.
+pub fn send_files(app: &Arc<App>, tx: &Tx, to: &Address, files: &[Enclosure]) -> Result<()> {
+    for Enclosure { id, name, mime_type, .. } in files.iter().cloned() {
+        let row = match to {
+            Address::Chat(route) => queue(app, tx, route, &Parcel::File { name, mime: mime_type }),
+            Address::Person(account, person) => {
+                let route = account.route(Chat { kind: ChatKind::Direct, id: person.clone(), thread: None });
+                queue(app, tx, &route, &Parcel::FileForPerson { name, mime: mime_type })
+            }
+        };
+        crate::store::media::attach(tx, row?, &id)?;
+    }
+    Ok(())
+}
+
 /// Queues the outcome of `messages` if they came from a chat, and ends their preview.
 pub fn reply(app: &Arc<App>, tx: &Tx, messages: &[Received], outcome: &Outcome) -> Result<()> {
     let Some(Origin::Chat { route, message_id, .. }) = messages.last().map(|last| &last.envelope.origin) else {
@@ -93,14 +109,14 @@ pub fn reply(app: &Arc<App>, tx: &Tx, messages: &[Received], outcome: &Outcome) 
         };
         outbox::push(tx, route, &parcel)?;
     }
-    let (app, route) = (app.clone(), route.clone());
+    let (waking, chat) = (app.clone(), route.clone());
     tx.after_commit(move || {
-        wake(&app, &route, |news| {
+        wake(&waking, &chat, |news| {
             news.draft.take_if(|draft| Some(draft.turn) == turn);
             news.ring();
         });
     });
-    Ok(())
+    send_files(app, tx, &Address::Chat(route.clone()), &outcome.media)
 }
 
 /// Shows how the turn that answers `message` is getting on.

@@ -21,6 +21,8 @@ pub enum Parcel {
     CardForPerson { approval: String },
     /// Text for a person who is named in the same way.
     TextForPerson { markdown: String },
+    /// A file for such a person.
+    FileForPerson { name: String, mime: String },
 }
 
 impl Parcel {

@@ -31,6 +31,9 @@ pub struct Outcome {
     /// What kind of error it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<String>,
+    /// The files that go with the reply.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub media: Vec<crate::media::Enclosure>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +74,7 @@ impl Outcome {
             usage: Usage::default(),
             model: None,
             code: None,
+            media: Vec::new(),
         }
     }
 
@@ -129,7 +133,8 @@ fn announce(app: &App, message: &Received, outcome: &Outcome) {
     });
     app.events.emit(Topic::Chat, || {
         event(match outcome.status {
-            Status::Ok => json!({"state": "final", "stopReason": "stop", "message": Message::assistant(&outcome.text)}),
+            Status::Ok => json!({"state": "final", "stopReason": "stop", "message": Message::assistant(&outcome.text),
+                "media": outcome.media}),
             Status::Aborted => json!({"state": "aborted", "stopReason": "rpc"}),
             Status::Error | Status::Dropped | Status::Summarized => {
                 json!({"state": "error", "errorMessage": outcome.text})

@@ -214,7 +214,11 @@ fn deliver(
         tracing::warn!("the job {} cannot reach its completionDestination: {problem}", job.id);
     }
     let recipient = delivery.recipient();
-    if is_wanted(&recipient) { send(app, tx, job, &recipient, &text, &event) } else { Ok(Ok(None)) }
+    let sent = if is_wanted(&recipient) { send(app, tx, job, &recipient, &text, &event)? } else { Ok(None) };
+    if let Ok(Some(address)) = recipient.address(&app.settings(), &job.maker.origin) {
+        delivery::send_files(app, tx, &address, &outcome.media)?;
+    }
+    Ok(sent)
 }
 
 /// A chat gets `markdown`, and a webhook `event`.

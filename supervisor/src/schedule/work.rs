@@ -148,9 +148,14 @@ pub fn answered_late(app: &Arc<App>, tx: &Tx, message: &Received, outcome: &Outc
 fn report(app: &Arc<App>, tx: &Tx, message: &Received, to: &Recipient, outcome: &Outcome, reply: &str) -> Result<()> {
     let (origin, reply) = (&message.envelope.origin, delivery::without_silence(reply));
     let problem = match outcome.status {
-        Status::Ok if reply.is_empty() => return Ok(()),
+        Status::Ok if reply.is_empty() && outcome.media.is_empty() => return Ok(()),
         Status::Ok => match to.address(&app.settings(), origin) {
-            Ok(Some(address)) => return delivery::send_to(app, tx, &address, reply.into()).map(drop),
+            Ok(Some(address)) => {
+                if !reply.is_empty() {
+                    delivery::send_to(app, tx, &address, reply.into())?;
+                }
+                return delivery::send_files(app, tx, &address, &outcome.media);
+            }
             Ok(None) => return Ok(()),
             Err(problem) => format!("its reply has nowhere to go: {problem}"),
         },

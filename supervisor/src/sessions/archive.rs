@@ -26,6 +26,9 @@ pub async fn prune_regularly(app: Arc<App>) {
         if let Err(error) = prune(&app).await {
             tracing::error!("cannot prune old sessions: {error:#}");
         }
+        if let Err(error) = crate::media::prune(&app).await {
+            tracing::error!("cannot remove expired media: {error:#}");
+        }
         tokio::time::sleep(INTERVAL).await;
     }
 }

@@ -14,6 +14,7 @@ pub mod hooks;
 pub mod host_grants;
 pub mod imports;
 pub mod inbox;
+pub mod media;
 pub mod models;
 pub mod nodes;
 pub mod outbox;
@@ -49,6 +50,7 @@ const MIGRATIONS: &[&str] = &[concat!(
     include_str!("migrations/1/tasks.sql"),
     include_str!("migrations/1/budgets.sql"),
     include_str!("migrations/1/canvases.sql"),
+    include_str!("migrations/1/media.sql"),
     include_str!("migrations/1/imports.sql"),
 )];
 const MAX_WAITING: usize = 1024;

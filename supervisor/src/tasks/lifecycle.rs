@@ -143,7 +143,7 @@ pub fn cancel(app: &Arc<App>, tx: &Tx, id: &str, reason: &str) -> Result<bool> {
 }
 
 /// Ends a task, and moves on what waits for it.
-fn end(app: &Arc<App>, tx: &Tx, id: &str, state: State, result: &str) -> Result<()> {
+pub fn end(app: &Arc<App>, tx: &Tx, id: &str, state: State, result: &str) -> Result<()> {
     let Some(task) = close(app, tx, id, state, result)? else { return Ok(()) };
     flow::advance(app, tx, &task)?;
     task.owner.map_or(Ok(()), |owner| end_if_idle(app, tx, &owner.session))

@@ -15,9 +15,9 @@ mod tools;
 mod worktree;
 
 pub use command::COMMANDS;
-pub use lifecycle::{admitted, began, cancel, record_cli, save, settled, stopped};
+pub use lifecycle::{admitted, began, cancel, end, record_cli, save, settled, stopped};
 pub use rights::{agents_above, ancestors, is_subagent, job_of, max_depth, narrow};
 pub use settings::SubagentSettings;
-pub use task::{Kind, Notify, State, Task};
+pub use task::{Kind, Notify, Owner, State, Task};
 
 pub const TOOLS: &[&dyn crate::tools::Toolset] = &[&tools::Subagents, &sessions::Sessions];

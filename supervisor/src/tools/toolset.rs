@@ -54,6 +54,7 @@ pub fn all() -> impl Iterator<Item = &'static dyn Toolset> {
         nodes::TOOLS,
         tasks::TOOLS,
         schedule::TOOLS,
+        crate::media::TOOLS,
         mcp::TOOLS,
     ];
     toolsets.into_iter().flatten().copied()

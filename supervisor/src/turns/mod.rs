@@ -147,7 +147,8 @@ async fn work(
         if turn.first().envelope.is_shell {
             shell::run(&turn, ledger).await
         } else {
-            failover::run(&turn, chain, opening, ledger, controls, warm).await
+            let outcome = failover::run(&turn, chain, opening, ledger, controls, warm).await?;
+            Ok(Box::pin(crate::media::enclose(&turn.asker, &turn.messages, outcome)).await)
         }
     };
     tokio::time::timeout(limit, reply).await.unwrap_or_else(|_| {

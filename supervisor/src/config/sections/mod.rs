@@ -14,6 +14,7 @@ pub use gateway::*;
 use openclaw_backends::ProviderSettings;
 use openclaw_policies::ToolsSettings;
 use openclaw_policies::senders::SenderList;
+pub use send_policy::SendPolicy;
 use serde::Deserialize;
 pub use session::{Reset, ResetMode, Session};
 
@@ -45,6 +46,9 @@ pub struct Config {
     pub hooks: crate::hooks::HooksSettings,
     pub plugins: crate::hooks::PluginSettings,
     pub budget: crate::budgets::GlobalBudget,
+    /// Gathered from several sections.
+    #[serde(skip)]
+    pub media: crate::media::MediaSettings,
     pub logging: openclaw_node::logs::LogSettings,
 }
 

@@ -5,19 +5,19 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use openclaw_backends::{Image, Thinking};
+use openclaw_backends::Thinking;
 use openclaw_policies::scopes::Scope;
 use openclaw_protocol::WireError;
+use openclaw_protocol::session_key::SessionKey;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Call, Methods, NoParams};
 use crate::inbox::{self, Admitted, Envelope, Origin, Outcome, Status};
 use crate::lanes::QueueMode;
+use crate::media::Intake;
 use crate::store::{self, Tx};
 use crate::{clock, random};
-
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub fn register(methods: &mut Methods) {
     methods.add("chat.send", Scope::Write, send);
@@ -66,10 +66,10 @@ struct Resource {
     text: String,
 }
 
+/// A `mimeType` may come with it, and is not needed.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Attachment {
-    mime_type: String,
     file_name: Option<String>,
     /// Base64, or a data URL.
     content: String,
@@ -83,7 +83,7 @@ async fn submit(call: &Call, submission: Submission, is_task: bool) -> Result<Ad
     envelope.options.thinking = thinking.transpose().map_err(WireError::invalid)?.map(|level| level.to_string());
     let timeout = submission.timeout_ms.map(u64::from).or(submission.timeout.map(|seconds| u64::from(seconds) * 1000));
     envelope.timeout_ms = timeout.filter(|&millis| millis > 0);
-    submission.attachments.into_iter().try_for_each(|attachment| attach(&mut envelope, attachment))?;
+    let files = decode(submission.attachments, call.app.settings().config.limits.attachment_bytes.get())?;
     if submission.system_input_provenance.is_some() || submission.system_provenance_receipt.is_some() {
         call.caller.require(Scope::Admin)?;
     }
@@ -100,14 +100,23 @@ async fn submit(call: &Call, submission: Submission, is_task: bool) -> Result<Ad
     let key = call.app.settings().session_key(named, submission.agent_id.as_deref())?;
     let by_id = submission.session_id.filter(|_| named.is_none());
     let (app, run_id) = (call.app.clone(), submission.idempotency_key.unwrap_or_else(random::uuid));
+    let key = match by_id {
+        Some(id) => {
+            let unknown = app.settings().session_key(Some(&format!("explicit:{id}")), Some(key.agent()));
+            let known = app.store.run(move |tx| store::sessions::find_by_uuid_or_label(tx, &id)).await?;
+            known.map_or(unknown, |session| Ok(session.key))?
+        }
+        None => key,
+    };
+    // A message that is sent again is not transcribed again.
+    let id = run_id.clone();
+    if !files.is_empty() {
+        match app.store.run(move |tx| store::inbox::find(tx, &id)).await? {
+            Some(known) => envelope = known.envelope,
+            None => Box::pin(attach(call, key.clone(), &mut envelope, files)).await?,
+        }
+    }
     let admit = move |tx: &Tx| {
-        let key = match by_id {
-            Some(id) => match store::sessions::find_by_uuid_or_label(tx, &id)? {
-                Some(session) => session.key,
-                None => app.settings().session_key(Some(&format!("explicit:{id}")), Some(key.agent()))?,
-            },
-            None => key,
-        };
         let admitted = inbox::admit(&app, tx, run_id, key, envelope)?;
         if let Some(provenance) = provenance.filter(|_| !admitted.is_repeat) {
             store::editors::record_provenance(tx, &admitted.message.session_key, admitted.message.id, &provenance)?;
@@ -120,19 +129,31 @@ async fn submit(call: &Call, submission: Submission, is_task: bool) -> Result<Ad
     call.app.store.run(admit).await
 }
 
-fn attach(envelope: &mut Envelope, attachment: Attachment) -> Result<(), WireError> {
-    let name = attachment.file_name.unwrap_or_else(|| "attachment".into());
-    let data = attachment.content.split_once(";base64,").map_or(attachment.content.as_str(), |(_, data)| data);
-    let bytes =
-        STANDARD.decode(data).map_err(|_| WireError::invalid(format!("the content of {name} is not base64")))?;
-    let mime_type = attachment.mime_type.to_ascii_lowercase();
-    if !IMAGE_TYPES.contains(&mime_type.as_str()) || bytes.is_empty() {
-        return Err(WireError::invalid(format!(
-            "{name} is not an image of a type that models read: {}",
-            IMAGE_TYPES.join(", ")
-        )));
+/// Each file's name and bytes.
+fn decode(attachments: Vec<Attachment>, max_bytes: usize) -> Result<Vec<(String, Vec<u8>)>> {
+    let too_many = format!("a message may have {} files", Intake::MAX_FILES);
+    ensure!(attachments.len() <= Intake::MAX_FILES, WireError::invalid(too_many));
+    let decode = |Attachment { file_name, content }| {
+        let name = file_name.unwrap_or_else(|| "attachment".into());
+        let refuse = |problem: &str| WireError::invalid(format!("{name} {problem}"));
+        let data = content.split_once(";base64,").map_or(content.as_str(), |(_, data)| data);
+        let bytes = STANDARD.decode(data).map_err(|_| refuse("is not base64"))?;
+        ensure!(!bytes.is_empty(), refuse("is empty"));
+        let too_large = format!("is over the limit of {max_bytes} bytes (limits.attachmentBytes)");
+        ensure!(bytes.len() <= max_bytes, refuse(&too_large));
+        Ok((name, bytes))
+    };
+    attachments.into_iter().map(decode).collect()
+}
+
+async fn attach(call: &Call, key: SessionKey, envelope: &mut Envelope, files: Vec<(String, Vec<u8>)>) -> Result<()> {
+    call.app.settings().agent(key.agent())?;
+    let mut intake = Intake::open(&call.app, key, envelope).await?;
+    for (name, bytes) in files {
+        let refuse = |error| WireError::unavailable(format!("cannot take {name}: {error:#}"));
+        intake.add(&name, bytes).await.map_err(refuse)?;
     }
-    envelope.images.push(Image { data: data.to_owned(), mime_type });
+    intake.finish();
     Ok(())
 }
 
@@ -200,7 +221,7 @@ fn report(run_id: &str, outcome: &Outcome) -> Value {
     let (provider, model) = outcome.model.as_deref().and_then(|name| name.split_once('/')).unzip();
     let meta = json!({"aborted": outcome.status == Status::Aborted, "agentMeta": {"provider": provider, "model": model, "usage": outcome.usage}});
     let mut report = json!({"runId": run_id, "status": status(outcome), "summary": "completed",
-        "result": {"payloads": [{"text": outcome.text, "mediaUrl": null}], "meta": meta}});
+        "result": {"payloads": [{"text": outcome.text, "mediaUrl": null, "media": outcome.media}], "meta": meta}});
     if outcome.status != Status::Ok {
         (report["summary"], report["error"]) = (json!(outcome.status), json!(outcome.text));
     }

@@ -20,6 +20,7 @@ mod secrets;
 mod sessions;
 mod skills;
 mod system;
+mod talk;
 mod tasks;
 mod usage;
 
@@ -77,6 +78,7 @@ impl Methods {
             memory::register,
             skills::register,
             cron::register,
+            talk::register,
             tasks::register,
             usage::register,
             page::register,

@@ -1,0 +1,84 @@
+//! fal's queue, which takes every model in the same way.
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+
+use super::{Maker, Order, Progress, fetch};
+use crate::media::service::{self, Service, brief, without_nulls};
+use crate::media::{Content, Kind};
+
+const MAX_FILES: usize = 4;
+
+pub struct Fal {
+    pub service: Service,
+    pub model: String,
+}
+
+impl Fal {
+    fn request(&self, method: Method, ticket: &Value, link: &str) -> Result<RequestBuilder> {
+        self.service.request(method, ticket[link].as_str().with_context(|| format!("its answer has no {link}"))?)
+    }
+}
+
+#[async_trait]
+impl Maker for Fal {
+    async fn submit(&self, kind: Kind, order: &Order, picture: Option<&Content>) -> Result<Progress> {
+        let picture = picture.map(Content::inline).map(|it| format!("data:{};base64,{}", it.mime_type, it.data));
+        let mut input = json!({"prompt": order.prompt, "aspect_ratio": order.aspect_ratio});
+        // Models that edit take a list.
+        match self.model.ends_with("/edit") {
+            true => input["image_urls"] = json!(picture.map(|picture| [picture])),
+            false => input["image_url"] = json!(picture),
+        }
+        if kind == Kind::Video {
+            input["duration"] = json!(order.duration_seconds);
+        } else {
+            (input["num_images"], input["image_size"]) = (json!(order.count), json!(image_size(order)));
+        }
+        let answer = service::json(self.service.post(&self.model)?.json(&without_nulls(input))).await?;
+        let ticket = json!({
+            "status_url": answer["status_url"], "response_url": answer["response_url"], "cancel_url": answer["cancel_url"],
+        });
+        let is_whole =
+            ["status_url", "response_url"].iter().all(|link| self.request(Method::GET, &ticket, link).is_ok());
+        ensure!(is_whole, "its answer names no job at its own address");
+        Ok(Progress::Accepted(ticket))
+    }
+
+    async fn check(&self, ticket: &Value) -> Result<Progress> {
+        let job = service::json(self.request(Method::GET, ticket, "status_url")?).await?;
+        match (job["status"].as_str().unwrap_or_default(), job["error"].as_str()) {
+            (_, Some(error)) | (error @ ("FAILED" | "CANCELLED"), _) => return Ok(Progress::Failed(brief(error))),
+            ("COMPLETED", None) => {}
+            _ => return Ok(Progress::Working),
+        }
+        let output = service::json(self.request(Method::GET, ticket, "response_url")?).await?;
+        let lists = ["images", "videos"].into_iter().filter_map(|key| output[key].as_array()).flatten();
+        let urls = lists.chain([&output["image"], &output["video"]]).filter_map(|file| file["url"].as_str());
+        let mut files = Vec::new();
+        for url in urls.take(MAX_FILES).collect::<Vec<_>>() {
+            files.push(fetch(&self.service, url).await?);
+        }
+        Ok(Progress::Done(files))
+    }
+
+    async fn cancel(&self, ticket: &Value) -> Result<()> {
+        service::bytes(self.request(Method::PUT, ticket, "cancel_url")?).await.map(drop)
+    }
+}
+
+fn image_size(order: &Order) -> Option<Value> {
+    if let Some((width, height)) = order.size.as_ref().and_then(|size| size.split_once('x')) {
+        return Some(json!({"width": width.trim().parse::<u32>().ok()?, "height": height.trim().parse::<u32>().ok()?}));
+    }
+    Some(json!(match order.aspect_ratio.as_deref()? {
+        "1:1" => "square_hd",
+        "4:3" => "landscape_4_3",
+        "16:9" => "landscape_16_9",
+        "3:4" => "portrait_4_3",
+        "9:16" => "portrait_16_9",
+        _ => return None,
+    }))
+}

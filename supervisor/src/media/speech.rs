@@ -1,0 +1,201 @@
+//! Text to speech, with the first voice of `tts` that manages it.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use heck::ToSnakeCase;
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use serde_json::{Map, json};
+
+use super::program::{self, Program, Run};
+use super::service::{self, Api, Attempts, Overrides, Service, without_nulls};
+use super::settings::{OutputFormat, Tts, Voice};
+use super::{Content, Kind};
+use crate::app::App;
+use crate::config::Settings;
+use crate::redact;
+
+const OPUS: &[&str] = &["-vn", "-ac", "1", "-ar", "48000", "-c:a", "libopus", "-b:a", "48k", "-f", "ogg"];
+/// OpenClaw's providers that have a format of their own, which we do not speak.
+const UNSUPPORTED: [&str; 9] =
+    ["microsoft", "edge", "azure-speech", "google", "minimax", "inworld", "gradium", "xai", "fal"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Ogg Opus, if it can be had.
+    VoiceNote,
+    /// Something that every browser plays.
+    Playback,
+}
+
+#[async_trait]
+trait Speaker: Send + Sync {
+    async fn speak(&self, app: &App, text: &str, purpose: Purpose) -> Result<Vec<u8>>;
+}
+
+pub fn is_configured(settings: &Settings) -> bool {
+    voices(&settings.config.media.tts).iter().any(|(id, voice)| speaker(settings, id, voice).is_ok())
+}
+
+/// `text` must be within `tts.maxTextLength`.
+pub async fn speak(app: &App, text: &str, purpose: Purpose) -> Result<Content> {
+    let settings = app.settings();
+    let (tts, text) = (&settings.config.media.tts, redact::text(text));
+    let (voices, mut attempts) = (voices(tts), Attempts::default());
+    ensure!(!voices.is_empty(), "no voice is set up; set tts.provider");
+    for (id, voice) in &voices {
+        let speak = async {
+            let audio = Content::new(speaker(&settings, id, voice)?.speak(app, &text, purpose).await?);
+            ensure!(audio.kind == Kind::Audio, "what it made is not audio");
+            Ok(audio)
+        };
+        let usual = if voice.command.is_some() { 120_000 } else { 30_000 };
+        let limit = Duration::from_millis(voice.timeout_ms.or(tts.timeout_ms).map_or(usual, NonZeroU32::get).into());
+        if let Some(audio) = attempts.make(id, limit, speak).await {
+            return Ok(if purpose == Purpose::VoiceNote { as_voice_note(app, audio).await } else { audio });
+        }
+    }
+    Err(attempts.into_error())
+}
+
+pub fn check_length(settings: &Settings, text: &str) -> Result<()> {
+    let most = settings.config.media.tts.max_chars();
+    ensure!(!text.trim().is_empty(), "there is no text to speak");
+    ensure!(text.chars().count() <= most, "the text is over {most} characters (tts.maxTextLength)");
+    Ok(())
+}
+
+/// Without ffmpeg it stays as it is, and goes as a file.
+pub(super) async fn as_voice_note(app: &App, audio: Content) -> Content {
+    if audio.is_voice_note() {
+        return audio;
+    }
+    let converted = program::convert(app, &audio, OPUS, "ogg").await;
+    converted.and_then(|it| it.map_err(|error| service::failure("a voice note", &error)).ok()).unwrap_or(audio)
+}
+
+/// The words of Markdown, without its marks, its code blocks or the addresses of its links.
+pub fn speakable(markdown: &str) -> String {
+    let (mut words, mut in_code) = (String::new(), false);
+    for event in Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH) {
+        match event {
+            Event::Start(Tag::CodeBlock(_)) => in_code = true,
+            Event::End(TagEnd::CodeBlock) => in_code = false,
+            Event::Text(text) | Event::Code(text) if !in_code => words.push_str(&text),
+            Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough | TagEnd::Link) => {}
+            Event::SoftBreak | Event::End(TagEnd::TableCell) => words.push(' '),
+            Event::HardBreak | Event::End(_) | Event::Start(Tag::List(_)) if !words.ends_with('\n') => words.push('\n'),
+            _ => {}
+        }
+    }
+    words.trim().to_owned()
+}
+
+pub(super) fn problems(settings: &Settings) -> Vec<String> {
+    let problem =
+        |(id, voice): &(&str, Voice)| Some(format!("{id} cannot speak: {:#}", speaker(settings, id, voice).err()?));
+    voices(&settings.config.media.tts).iter().filter_map(problem).collect()
+}
+
+/// `provider` first, and then the others as they are written.
+fn voices(tts: &Tts) -> Vec<(&str, Voice)> {
+    let older = [("openai", &tts.openai), ("elevenlabs", &tts.elevenlabs)].map(|(id, it)| Some((id, it.as_ref()?)));
+    let listed = tts.providers.iter().map(|(id, voice)| (id.as_str(), voice)).chain(older.into_iter().flatten());
+    let mut voices: Vec<_> = listed.map(|(id, voice)| (id, voice.clone())).collect();
+    if let Some(chosen) = tts.provider.as_deref().map(str::trim) {
+        let at = voices.iter().position(|(id, _)| *id == chosen);
+        let first = at.map_or((chosen, Voice::default()), |at| voices.remove(at));
+        voices.insert(0, first);
+    }
+    voices.retain(|(_, voice)| voice.enabled != Some(false));
+    voices
+}
+
+fn speaker<'a>(settings: &Settings, id: &str, voice: &'a Voice) -> Result<Box<dyn Speaker + 'a>> {
+    if voice.command.is_some() || id == "tts-local-cli" {
+        let line = voice.command.as_deref().context("it has no `command`")?;
+        // It may be a whole command line.
+        let words =
+            if settings.home.resolve(line).is_file() { Some(vec![line.to_owned()]) } else { shlex::split(line) };
+        let mut words = words.context("its `command` has an open quote")?.into_iter().chain(voice.args.clone());
+        let local = Local { command: words.next().unwrap_or_default(), args: words.collect(), voice };
+        local.program().check(settings)?;
+        return Ok(Box::new(local));
+    }
+    if UNSUPPORTED.contains(&id) {
+        bail!("it is not supported; use openai, elevenlabs, deepgram, tts-local-cli or a server in OpenAI's format");
+    }
+    let own = Overrides { base_url: voice.base_url.as_ref(), key: voice.api_key.as_ref(), ..Overrides::default() };
+    Ok(Box::new(Remote { service: Service::new(settings, id, own)?, voice }))
+}
+
+struct Remote<'a> {
+    service: Service,
+    voice: &'a Voice,
+}
+
+#[async_trait]
+impl Speaker for Remote<'_> {
+    async fn speak(&self, _: &App, text: &str, purpose: Purpose) -> Result<Vec<u8>> {
+        let Self { service, voice } = self;
+        let (model, speaker) = (voice.model.as_deref(), voice.speaker_voice.as_deref());
+        let wants_opus = purpose == Purpose::VoiceNote;
+        let request = match service.api {
+            Api::Deepgram => {
+                let format: &[_] =
+                    if wants_opus { &[("encoding", "opus"), ("container", "ogg")] } else { &[("encoding", "mp3")] };
+                let model = [("model", model.or(speaker).unwrap_or("aura-2-thalia-en"))];
+                service.post("speak")?.query(&model).query(format).json(&json!({"text": text}))
+            }
+            Api::ElevenLabs => {
+                let tuning = voice.voice_settings.iter().map(|(key, value)| (key.to_snake_case(), value.clone()));
+                let body = json!({
+                    "text": text, "model_id": model.unwrap_or("eleven_multilingual_v2"), "seed": voice.seed,
+                    "language_code": voice.language_code, "apply_text_normalization": voice.apply_text_normalization,
+                    "voice_settings": Some(tuning.collect::<Map<_, _>>()).filter(|tuning| !tuning.is_empty()),
+                });
+                let path = format!("v1/text-to-speech/{}", speaker.unwrap_or("pMsXgVXv3BLzUgSXRplE"));
+                let format = [("output_format", if wants_opus { "opus_48000_64" } else { "mp3_44100_128" })];
+                service.post(&path)?.query(&format).json(&without_nulls(body))
+            }
+            Api::OpenAi | Api::Fal => {
+                let format = voice.response_format.as_deref().unwrap_or(if wants_opus { "opus" } else { "mp3" });
+                let mut body = json!({
+                    "model": model.unwrap_or("gpt-4o-mini-tts"), "input": text, "voice": speaker.unwrap_or("coral"),
+                    "response_format": format, "speed": voice.speed, "instructions": voice.instructions,
+                });
+                voice.extra_body.iter().for_each(|(key, value)| body[key] = value.clone());
+                service.post("audio/speech")?.json(&without_nulls(body))
+            }
+        };
+        service::bytes(request).await
+    }
+}
+
+struct Local<'a> {
+    command: String,
+    args: Vec<String>,
+    voice: &'a Voice,
+}
+
+impl Local<'_> {
+    fn program(&self) -> Program<'_> {
+        Program { command: &self.command, args: &self.args, env: &self.voice.env, read: &self.voice.read }
+    }
+}
+
+#[async_trait]
+impl Speaker for Local<'_> {
+    async fn speak(&self, app: &App, text: &str, _: Purpose) -> Result<Vec<u8>> {
+        let output = match self.voice.output_format {
+            Some(OutputFormat::Wav) => "wav",
+            Some(OutputFormat::Opus) => "opus",
+            Some(OutputFormat::Mp3) | None => "mp3",
+        };
+        let takes_argument = self.args.iter().any(|arg| arg.replace(' ', "").to_ascii_lowercase().contains("{{text}}"));
+        let stdin = if takes_argument { &[] } else { text.as_bytes() };
+        self.program().run(app, Run { input: None, output, values: vec![("Text", text.to_owned())], stdin }).await
+    }
+}

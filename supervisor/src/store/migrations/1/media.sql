@@ -1,0 +1,21 @@
+-- Copies of the files that went with replies.
+CREATE TABLE media (
+    id TEXT PRIMARY KEY,
+    created_at INTEGER NOT NULL,
+    record TEXT NOT NULL,
+    bytes BLOB NOT NULL
+) STRICT;
+
+-- Files that we saved in agents' folders on this machine, so that they can expire.
+CREATE TABLE saved_media (
+    folder TEXT NOT NULL,
+    path TEXT NOT NULL,  -- from that folder
+    created_at INTEGER NOT NULL
+) STRICT;
+
+-- Images and videos that are being made.
+CREATE TABLE media_jobs (
+    task TEXT PRIMARY KEY,
+    record TEXT NOT NULL,
+    picture BLOB  -- to start from
+) STRICT;
