@@ -69,7 +69,8 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
     let id = |configured: Option<String>, key, variable| {
         let configured = configured.and_then(|id| id.try_into().ok());
         let id = Uuid::parse_str(Credential::required(configured, setup, key, variable)?.expose());
-        id.map(|id| id.to_string()).map_err(|_| ConfigError::new(key, "expected the GUID from the app's page in Entra"))
+        id.map(|id| id.to_string())
+            .map_err(|_| ConfigError::unsupported(key, "expected the GUID from the app's page in Entra"))
     };
     let host = |usual| Address::root(config.api_root.clone(), usual);
     let api = Api {

@@ -10,8 +10,14 @@ use crate::bare::Bare;
 use crate::stage::ALICE;
 use crate::webhooks::outcome;
 
-pub fn port(platform: &(impl Platform + ?Sized)) -> u16 {
+pub fn port(platform: &impl Platform) -> u16 {
     platform.config()["webhookPort"].as_u64().unwrap().try_into().unwrap()
+}
+
+/// macOS leaves a connection to a port that is only reserved unanswered.
+pub async fn is_open(port: u16) -> bool {
+    let connecting = tokio::time::timeout(std::time::Duration::from_secs(2), TcpStream::connect(("127.0.0.1", port)));
+    matches!(connecting.await, Ok(Ok(_)))
 }
 
 #[tokio::test]
@@ -41,7 +47,7 @@ async fn platforms_share_a_port_by_path_until_the_last_one_stops() {
     assert_eq!((outcome(&to_line).await, outcome(&to_whatsapp).await), ((404, false), (200, true)));
     assert_eq!([first.message().await.text, second.message().await.text], ["for LINE", "for WhatsApp"]);
     second.kill().await;
-    let is_closed = async || TcpStream::connect(("127.0.0.1", port(&line))).await.is_err().then_some(());
+    let is_closed = async || (!is_open(port(&line)).await).then_some(());
     openclaw_tests::eventually("the port to close", is_closed).await;
 }
 

@@ -6,10 +6,9 @@ use openclaw_channels::{ADAPTERS, config};
 use openclaw_tests::platforms::{Platform, line::Line};
 use openclaw_tests::{Scene, eventually, processes};
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
 
 use crate::bare::Bare;
-use crate::receiver::port;
+use crate::receiver;
 
 /// Every platform that is built in, and one that is a plugin.
 fn all_turned_off() -> Value {
@@ -43,7 +42,7 @@ async fn the_supervisor_has_no_account_thread_process_or_port_for_one() {
     let line = Line::start().await;
     let (plain, mut scene) = (Scene::new(json!({})).await, Scene::new(json!({"channels": all_turned_off()})).await);
     let (baseline, (supervisor, mut operator)) = (plain.start().await, scene.run().await);
-    let is_open = async || TcpStream::connect(("127.0.0.1", port(&line))).await.is_ok();
+    let is_open = async || receiver::is_open(receiver::port(&line)).await;
     let mut is_idle = async || {
         let has_accounts = operator.call("channels.status", Value::Null).await["accounts"] != json!([]);
         let has_more =
