@@ -14,6 +14,7 @@ use crate::config::{Agent, Settings};
 use crate::models::{Credential, Tokens};
 
 const DEADLINE: Duration = Duration::from_secs(20);
+const NEW_KEY: &str = "Give it a key that works. For the main model: openclaw-supervisor onboard --api-key-file FILE";
 
 pub async fn check(settings: &Settings, machine: &Machine) -> Vec<Finding> {
     let (mut findings, mut programs_tried, mut models_tried) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
@@ -92,12 +93,12 @@ pub async fn provider(settings: &Settings, choice: &Choice) -> Vec<Finding> {
     let Some(endpoint) = &choice.endpoint else { return Vec::new() };
     let keyless = choice.credentials.is_empty().then_some(None);
     let credentials = choice.credentials.iter().map(Some).chain(keyless);
-    join_all(credentials.map(|credential| try_key(settings, endpoint.clone(), credential))).await
+    join_all(credentials.map(|credential| try_key(settings, endpoint.clone(), &choice.model, credential))).await
 }
 
-async fn try_key(settings: &Settings, mut endpoint: Endpoint, credential: Option<&Credential>) -> Finding {
-    let (url, model) = (endpoint.base_url.clone(), endpoint.model.id.clone());
-    let key = credential.map_or("a request with no key".to_owned(), |it| format!("the key in {}", it.name));
+async fn try_key(settings: &Settings, mut endpoint: Endpoint, model: &str, credential: Option<&Credential>) -> Finding {
+    let url = endpoint.base_url.clone();
+    let key = credential.map_or("no key".to_owned(), |it| format!("the key in {}", it.name));
     if credential.is_some_and(Credential::can_be_renewed) {
         return Finding::info(format!("{url} was not shown {key}, as that would renew it."));
     }
@@ -113,9 +114,9 @@ async fn try_key(settings: &Settings, mut endpoint: Endpoint, credential: Option
         Ok(Err(failure)) => failure,
         Ok(Ok(models)) => {
             // Other providers also take names that they do not list.
-            let has_it = models.iter().any(|it| it.id == model || it.id.strip_suffix(":latest") == Some(&model));
+            let has_it = models.iter().any(|it| it.id == model || it.id.strip_suffix(":latest") == Some(model));
             return match has_it || endpoint.api != Api::Ollama {
-                true => Finding::ok(format!("{url} takes {key}.")),
+                true => Finding::ok(format!("{url} answers, with {key}.")),
                 false => Finding::error(format!("{url} has no model {model}."), format!("Run: ollama pull {model}")),
             };
         }
@@ -125,9 +126,7 @@ async fn try_key(settings: &Settings, mut endpoint: Endpoint, credential: Option
     match failure.kind {
         // OpenAI's restricted keys may call a model and not list them.
         FailureKind::Auth if message.contains("api.model.read") => untried(),
-        FailureKind::Auth => {
-            Finding::error(message, "Give it a new key: openclaw-supervisor onboard --api-key-file FILE")
-        }
+        FailureKind::Auth => Finding::error(message, NEW_KEY),
         FailureKind::Billing => Finding::error(message, "Add credit to that account."),
         FailureKind::Unreachable | FailureKind::Config => Finding::error(message, is_there),
         FailureKind::Overloaded | FailureKind::RateLimit => Finding::warning(message, "Try again later."),

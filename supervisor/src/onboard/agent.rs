@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use openclaw_backends::Api;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::survey::{self, OLLAMA};
 use super::{Changes, Onboarding, Terminal, accept, say};
@@ -69,25 +69,42 @@ fn ask(terminal: Terminal, settings: &Settings, found: &[survey::Candidate]) -> 
         ("A provider whose key I paste".to_owned(), Pick::Key),
         ("A server of my own that speaks OpenAI's API".to_owned(), Pick::Server),
     ];
+    let later = settings.default_agent().model.is_none().then(|| ("Nobody for now".to_owned(), Pick::Keep));
     let whole = |name: String| match known(&name) {
         Some(known) => terminal.text("Model", known.first_model).map(|model| format!("{name}/{model}")),
         None => Ok(name),
     };
-    Ok(Some(match terminal.choose("Who should do the work?", current.chain(found).chain(others).collect())? {
-        Pick::Keep => return Ok(None),
-        Pick::Found(name) => Wish { model: Some(whole(name)?), ..Wish::default() },
-        Pick::Key => {
-            let ids: Vec<_> = KNOWN.iter().filter(|known| !known.is_local()).map(|known| known.id()).collect();
-            say(format!("These need no address: {}.", ids.join(", ")));
-            let name = terminal.text("Provider", ids.first().copied())?.to_lowercase();
-            Wish { key: terminal.secret("Its key")?, model: Some(whole(name)?), server: None }
-        }
-        Pick::Server => Wish {
-            server: Some((terminal.text("Its address, which usually ends in /v1", None)?, Api::OpenaiCompletions)),
-            key: terminal.secret("Its key, if it needs one")?,
-            model: Some(format!("{CUSTOM}/{}", terminal.text("Model", None)?)),
+    Ok(Some(
+        match terminal.choose("Who should do the work?", current.chain(found).chain(others).chain(later).collect())? {
+            Pick::Keep => return Ok(None),
+            Pick::Found(name) => Wish { model: Some(whole(name)?), ..Wish::default() },
+            Pick::Key => {
+                let ids: Vec<_> = KNOWN.iter().filter(|known| !known.is_local()).map(|known| known.id()).collect();
+                say(format!("These need no address: {}.", ids.join(", ")));
+                let name = terminal.text("Provider", ids.first().copied())?.to_lowercase();
+                Wish { key: terminal.secret("Its key")?, model: Some(whole(name)?), server: None }
+            }
+            Pick::Server => {
+                let url = terminal.text("Its address, which usually ends in /v1", None)?;
+                let mut ids =
+                    [CUSTOM.to_owned()].into_iter().chain((2_u32..).map(|number| format!("{CUSTOM}-{number}")));
+                let id = ids.find(|id| !has_key_for_another(settings, id, &url)).unwrap_or_default();
+                Wish {
+                    server: Some((url, Api::OpenaiCompletions)),
+                    key: terminal.secret("Its key, if it needs one")?,
+                    model: Some(format!("{id}/{}", terminal.text("Model", None)?)),
+                }
+            }
         },
-    }))
+    ))
+}
+
+/// One server's key must not be shown to another.
+fn has_key_for_another(settings: &Settings, id: &str, url: &str) -> bool {
+    let origin = |url: &str| url::Url::parse(url).ok().map(|url| url.origin());
+    let provider = crate::models::provider(settings, id).ok().flatten();
+    provider
+        .is_some_and(|it| !it.credentials.is_empty() && it.settings.base_url.as_deref().and_then(origin) != origin(url))
 }
 
 fn known(id: &str) -> Option<&'static crate::models::Known> {
@@ -106,6 +123,8 @@ async fn grant(mut changes: Changes, wish: Wish, checks: bool) -> Result<Changes
     let section = format!("models.providers.{provider}");
 
     if let Some((url, api)) = &wish.server {
+        let moves_key = wish.key.is_none() && has_key_for_another(&settings, provider, url);
+        ensure!(!moves_key, "{provider} has a key for another address; give a key, or another --custom-provider-id");
         changes.set(&format!("{section}.baseUrl"), json!(url.trim_end_matches('/')));
         changes.set(&format!("{section}.api"), json!(api));
     } else if provider == OLLAMA {
@@ -118,13 +137,15 @@ async fn grant(mut changes: Changes, wish: Wish, checks: bool) -> Result<Changes
     if let Some(key) = &wish.key {
         let exists = wish.server.is_some() || settings.config.models.providers.contains_key(provider);
         ensure!(exists || known(provider).is_some(), "{provider:?} is no provider that takes a key");
+        ensure!(!provider.contains(['.', '~']), "set the key of {provider} in the config by hand");
         changes.set_secret(&format!("{section}.apiKey"), key);
     }
 
     let settings = changes.preview().await?;
     let choice = choice::named(&settings, settings.default_agent(), &name).map_err(|problem| anyhow!(problem))?;
     if checks {
-        accept(doctor::backends::provider(&settings, &choice).await)?;
+        // The first key is the one that a turn starts with. The others are the doctor's business.
+        accept(doctor::backends::provider(&settings, &choice).await.into_iter().next())?;
     }
     if wish.key.is_some() && choice.endpoint.is_none() {
         say(format!("{} is signed in, and its login is used before the key.", choice.runtime_id));
@@ -150,9 +171,19 @@ async fn adopt_ollama(changes: &mut Changes, settings: &Settings, model: Option<
         bail!("Ollama at {url} has no such model that can chat; get it with `ollama pull {}`", model.unwrap_or("MODEL"))
     };
     if entry.is_none_or(|entry| entry.models.iter().all(|listed| listed.id != found.id)) {
-        changes.append("models.providers.ollama.models", json!(found));
+        changes.append("models.providers.ollama.models", without_nulls(json!(found)));
     }
     Ok(format!("{OLLAMA}/{}", found.id))
+}
+
+fn without_nulls(mut value: Value) -> Value {
+    if let Value::Object(members) = &mut value {
+        members.retain(|_, member| {
+            *member = without_nulls(member.take());
+            !member.is_null() && *member != json!({})
+        });
+    }
+    value
 }
 
 /// A service does not get this shell's variables, so a key and an address that come from them are saved.

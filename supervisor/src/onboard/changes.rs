@@ -1,19 +1,19 @@
-//! Edits to the config that can be tried on a copy, and then saved in one step.
+//! Edits to the config and its secrets that can be tried first, and then saved in one step.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Map, Value, json};
-use tempfile::TempPath;
 
 use crate::config::{KeyPath, Secrets, Settings, edit, parse_json5};
-use crate::home::{Home, create_private_dir, read_optional, replace_file};
+use crate::home::{Home, read_optional, replace_file};
 use crate::redact;
 
 /// The config refers to it. Unlike `.env`, it cannot be overruled by a stale variable.
 const SECRETS_FILE: &str = "onboard-secrets.json";
 const SECRETS_PROVIDER: &str = "onboard";
+/// What is added to it gets lines of its own.
+const NEW_CONFIG: &str = "{\n}\n";
 
 #[derive(Clone)]
 pub struct Changes {
@@ -27,12 +27,6 @@ enum Edit {
     Secret(String),
     Append(Value),
     Remove,
-}
-
-/// A copy of the config beside it, so that its includes and relative paths mean the same.
-struct Draft {
-    home: Home,
-    files: Vec<TempPath>,
 }
 
 impl Changes {
@@ -68,14 +62,9 @@ impl Changes {
             return Settings::load(&Home { config_is_named: false, ..self.home.clone() }, Secrets::All).await;
         }
         self.home.create()?;
-        let secrets = scratch_file(&self.home.state)?;
-        fs::write(&secrets, json!(self.secrets()?.1).to_string())?;
-        let draft = self.draft(&secrets)?;
-        let mut settings =
-            Settings::load(&draft.home, Secrets::All).await.map_err(|error| self.blame(&draft, &error))?;
-        settings.home = self.home.clone();
-        settings.warnings.iter_mut().for_each(|warning| *warning = self.renamed(&draft, warning));
-        Ok(settings)
+        let secrets = tempfile::NamedTempFile::new_in(&self.home.state).context("cannot write in the state folder")?;
+        serde_json::to_writer(&secrets, &self.secrets()?.1)?;
+        Settings::load_text(&self.home, Secrets::All, Some(&self.texts(secrets.path())?.1)).await
     }
 
     /// Returns the settings that it changed. A file that would say the same is not written.
@@ -83,22 +72,17 @@ impl Changes {
         if self.edits.is_empty() {
             return Ok(Vec::new());
         }
-        self.home.create()?;
+        let (_lock, file) = (edit::lock(&self.home)?, self.home.state.join(SECRETS_FILE));
         // A relative path still holds when the state folder is restored elsewhere.
         let is_beside = self.home.config_dir() == self.home.state;
-        let draft = self.draft(&if is_beside { SECRETS_FILE.into() } else { self.home.state.join(SECRETS_FILE) })?;
-        let (file, edited) = (self.real_file(), fs::read_to_string(&draft.home.config)?);
-        let meaning = |text: &str| parse_json5(text.trim_start_matches('\u{feff}')).unwrap_or_default();
-        let (mut old, mut new) = (meaning(&read_optional(&file)?.unwrap_or_default()), meaning(&edited));
-        let (old_secrets, new_secrets) = self.secrets()?;
+        let (stored, edited) = self.texts(if is_beside { Path::new(SECRETS_FILE) } else { &file })?;
+        let ((mut old, mut new), (old_secrets, new_secrets)) = ((meaning(&stored), meaning(&edited)), self.secrets()?);
         // First, so that the config never refers to a secret that is not there.
         if old_secrets != new_secrets {
-            replace_file(&self.home.state.join(SECRETS_FILE), format!("{:#}\n", json!(new_secrets)).as_bytes())?;
+            replace_file(&file, format!("{:#}\n", json!(new_secrets)).as_bytes())?;
         }
         if old != new {
-            let permissions = fs::metadata(&file).map(|before| before.permissions());
-            replace_file(&file, edited.as_bytes())?;
-            permissions.map_or(Ok(()), |permissions| fs::set_permissions(&file, permissions))?;
+            edit::write(&self.home, &edited)?;
         }
         let differs = |path: &String| {
             let place = KeyPath::dotted(path);
@@ -106,11 +90,6 @@ impl Changes {
         };
         let paths: indexmap::IndexSet<_> = self.edits.drain(..).map(|(path, _)| path).collect();
         Ok(paths.into_iter().filter(differs).collect())
-    }
-
-    /// A config that is a link stays one.
-    fn real_file(&self) -> PathBuf {
-        self.home.config.canonicalize().unwrap_or_else(|_| self.home.config.clone())
     }
 
     /// By the setting that each is for: as they are stored, and with ours.
@@ -129,56 +108,35 @@ impl Changes {
         Ok((stored, all))
     }
 
-    fn draft(&self, secrets_file: &Path) -> Result<Draft> {
-        create_private_dir(self.home.config_dir())?;
-        let real = self.real_file();
-        let copy = scratch_file(real.parent().unwrap_or(&self.home.state))?;
-        fs::write(&copy, read_optional(&real)?.unwrap_or_else(|| "{\n}\n".to_owned()))?;
-        let link = scratch_file(self.home.config_dir())?;
-        fs::remove_file(&link).and_then(|()| std::os::unix::fs::symlink(&copy, &link))?;
-        let home = Home { config: link.to_path_buf(), ..self.home.clone() };
-        let draft = Draft { home, files: vec![copy, link] };
-
+    /// The config as it is stored, and with our edits.
+    fn texts(&self, secrets_file: &Path) -> Result<(String, String)> {
+        let stored = edit::read(&self.home)?.unwrap_or_else(|| NEW_CONFIG.to_owned());
         let has_secret = self.edits.iter().any(|(_, edit)| matches!(edit, Edit::Secret(_)));
         let provider = Edit::Set(json!({"source": "file", "path": secrets_file.to_string_lossy()}));
         let provider = has_secret.then(|| (format!("secrets.providers.{SECRETS_PROVIDER}"), provider));
-        for (path, edit) in self.edits.iter().chain(&provider) {
-            apply(&draft.home, path, edit).map_err(|error| self.blame(&draft, &error))?;
-        }
-        Ok(draft)
+        let mut edits = self.edits.iter().chain(&provider);
+        let edited = edits.try_fold(stored.clone(), |text, (path, edit)| self.apply(text, path, edit))?;
+        Ok((stored, edited))
     }
 
-    fn blame(&self, draft: &Draft, error: &anyhow::Error) -> anyhow::Error {
-        anyhow!(self.renamed(draft, &format!("{error:#}")))
-    }
-
-    fn renamed(&self, draft: &Draft, text: &str) -> String {
-        let real = self.home.config.to_string_lossy();
-        draft.files.iter().fold(text.to_owned(), |text, file| text.replace(&*file.to_string_lossy(), &real))
-    }
-}
-
-fn apply(home: &Home, path: &str, change: &Edit) -> Result<()> {
-    let (section, key) = path.rsplit_once('.').with_context(|| format!("{path} is no setting"))?;
-    edit::object(home, &KeyPath::dotted(section), |object| {
-        match change {
-            Edit::Set(value) => edit::set(object, key, value),
-            Edit::Secret(_) => edit::set(
-                object,
-                key,
-                &json!({"source": "file", "provider": SECRETS_PROVIDER, "id": format!("/{path}")}),
-            ),
-            Edit::Append(item) => {
-                let list = object.array_value_or_create(key).with_context(|| format!("{path} is not a list"))?;
-                list.append(edit::input(item));
+    fn apply(&self, text: String, path: &str, change: &Edit) -> Result<String> {
+        let place = KeyPath::dotted(path);
+        let old = place.find(&mut meaning(&text)).map(Value::take);
+        let (place, value) = match change {
+            Edit::Set(value) if old.as_ref() == Some(value) => return Ok(text),
+            Edit::Set(value) => (place, Some(value.clone())),
+            Edit::Secret(_) => {
+                (place, Some(json!({"source": "file", "provider": SECRETS_PROVIDER, "id": format!("/{path}")})))
             }
-            Edit::Remove => object.get(key).into_iter().for_each(|member| member.remove()),
-        }
-        Ok(())
-    })
+            Edit::Append(item) => {
+                (place.child(old.as_ref().and_then(Value::as_array).map_or(0, Vec::len)), Some(item.clone()))
+            }
+            Edit::Remove => (place, None),
+        };
+        edit::with_value(&self.home, &text, &place, value.as_ref())
+    }
 }
 
-fn scratch_file(folder: &Path) -> Result<TempPath> {
-    let file = tempfile::Builder::new().prefix(".onboard").tempfile_in(folder);
-    Ok(file.with_context(|| format!("cannot write in {}", folder.display()))?.into_temp_path())
+fn meaning(text: &str) -> Value {
+    parse_json5(text.trim_start_matches('\u{feff}')).unwrap_or_default()
 }

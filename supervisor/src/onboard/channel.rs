@@ -213,7 +213,7 @@ impl Platform {
         let why = why.map_or("check its name, and give its keys with --channel-option", String::as_str);
         let account = account.with_context(|| format!("{title} would stay off: {why}"))?;
         if checks {
-            accept(vec![doctor::channels::credential(account).await])?;
+            accept(Some(doctor::channels::credential(account).await))?;
         }
         Ok(changes)
     }

@@ -63,7 +63,8 @@ pub async fn run(home: &Home, port: Option<u16>, options: &Options, may_ask: boo
     let has_openclaw = home.user.join(".openclaw").is_dir();
     if has_openclaw && !before.has_config_file {
         say("Found OpenClaw in ~/.openclaw. `openclaw-supervisor import` brings its settings and conversations over.");
-        let goes_on = terminal.map_or(Ok(true), |terminal| terminal.confirm("Set up afresh instead?", true))?;
+        // An import leaves a config that is there alone, so it is best made first.
+        let goes_on = terminal.map_or(Ok(true), |terminal| terminal.confirm("Set up afresh instead?", false))?;
         ensure!(goes_on, "nothing was set up; run `openclaw-supervisor import`, and then onboard again");
     }
     // A supervisor that runs keeps its port, whatever is saved now.
@@ -154,7 +155,7 @@ impl Onboarding<'_> {
         choice: Result<&choice::Choice>,
     ) -> Result<String> {
         if let Some(channel) = channel {
-            accept(vec![live.connected(channel).await?])?;
+            accept(Some(live.connected(channel).await?))?;
             if let Some(terminal) = self.terminal.filter(|_| owner.is_none()) {
                 *owner = owner::pair(terminal, live, &self.changes, channel).await?;
             }
@@ -185,12 +186,13 @@ fn check_workspace(settings: &Settings) -> Result<()> {
     Ok(openclaw_node::doctor::Trial::offline(&agents::machine(settings), &site).map(drop)?)
 }
 
-/// The first error, or else says what was found.
-fn accept(findings: Vec<Finding>) -> Result<()> {
-    if let Some(error) = findings.iter().find(|finding| finding.severity == Severity::Error) {
-        bail!("{}", in_words(error));
+/// An error stops onboarding, and anything else is said.
+fn accept(finding: Option<Finding>) -> Result<()> {
+    match finding {
+        Some(finding) if finding.severity == Severity::Error => bail!("{}", in_words(&finding)),
+        Some(finding) => tell(&finding),
+        None => {}
     }
-    findings.iter().for_each(tell);
     Ok(())
 }
 

@@ -64,6 +64,7 @@ pub async fn candidates(settings: &Settings) -> Vec<Candidate> {
 }
 
 fn line(what: &str, state: &str) {
+    let state = state.strip_prefix(&format!("{what} ")).unwrap_or(state);
     say(format!("  {what:<7} {state}"));
 }
 

@@ -187,19 +187,32 @@ async fn it_works_behind_nginx() {
     let (supervisor, mut operator) = scene.run().await;
     let ((chain, key, fingerprint), port) = (certificate(&scene, "proxy"), Scene::free_port());
     // The manual's own example, so that it cannot go stale.
-    let manual =
-        include_str!("../../../docs/nodes.md").split("```nginx\n").nth(1).unwrap().split("```").next().unwrap();
-    let location = manual.replace("18789", &scene.port.to_string());
+    let manual = include_str!("../../../docs/getting-started.md");
+    let server = manual.split("```nginx\n").nth(1).unwrap().split("```").next().unwrap();
+    let server = server
+        .replace("listen 443", &format!("listen 127.0.0.1:{port}"))
+        .replace(":18789", &format!(":{}", scene.port));
+    let server = server.replace("/etc/ssl/agents.crt", &chain).replace("/etc/ssl/agents.key", &key);
     let folders =
         ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};")).concat();
     let config = format!(
-        "daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; {folders}
-         server {{ listen 127.0.0.1:{port} ssl; ssl_certificate {chain}; ssl_certificate_key {key}; {location} }} }}"
+        "daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; {folders} {server} }}"
     );
     let mut proxy = tokio::process::Command::new(nginx);
     proxy.arg("-p").arg(&scene.root).arg("-c").arg(scene.write("nginx.conf", config)).args(["-e", "stderr"]);
     let _proxy = proxy.stdin(Stdio::null()).kill_on_drop(true).spawn().unwrap();
     eventually("nginx", async || tokio::net::TcpStream::connect(("127.0.0.1", port)).await.ok()).await;
+
+    // The web page is served, and is known for our own by the `Host` that is passed on.
+    let browser = reqwest::Client::builder().tls_danger_accept_invalid_certs(true).build().unwrap();
+    let site = format!("https://127.0.0.1:{port}");
+    assert_has(browser.get(&site).send().await.unwrap().text().await.unwrap(), "<!doctype html>");
+    let health = json!({"jsonrpc": "2.0", "id": 1, "method": "health", "params": {"padding": "x".repeat(2 << 20)}});
+    for (origin, status) in [(site.as_str(), 200), ("https://elsewhere.test", 403)] {
+        let body = if status == 200 { health.to_string() } else { String::new() };
+        let request = browser.post(format!("{site}/rpc")).bearer_auth(TOKEN).header("origin", origin).body(body);
+        assert_eq!(request.send().await.unwrap().status(), status);
+    }
 
     let url = format!("wss://127.0.0.1:{port}");
     let invite = async |more: &[&str]| {
