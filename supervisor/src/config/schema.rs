@@ -25,6 +25,7 @@ impl Schema {
         let mut root = of::<Config>();
         let sections = &mut root["properties"];
         sections["channels"] = openclaw_channels::config::schema(openclaw_channels::ADAPTERS);
+        sections["plugins"]["properties"]["entries"]["additionalProperties"] = of::<crate::plugins::Entry>();
         sections["secrets"] = of::<SecretSettings>();
         let variable = json!({"type": ["string", "number", "boolean", "object"], "writeOnly": true});
         let variables = json!({"type": "object", "additionalProperties": variable});

@@ -34,6 +34,9 @@ const SECRETS_EVERYWHERE: &str = r##"// Set up on a Sunday. The old password is 
     irc: { enabled: false, channels: ["#open", "#closed zq12"], nickserv: { password: "zq13 ü" } },
     telegram: { enabled: false, botToken: "${BOT_TOKEN}", proxy: "http://127.0.0.1:9/?k=zq14" },
   },
+  skills: { entries: { mine: { config: { any: "zq21" } } } },
+  cron: { webhookToken: "zq22" }, // until May: zq23
+  // on the 5" disk, token: zq24
   talk: { voice: "zq15", more: [{ deep: "zq16" }] },
   // export SOME_VALUE=zq17
   // token: zq18 and zq19
@@ -57,7 +60,8 @@ async fn every_secret_is_hidden_and_comes_back_byte_for_byte() {
     );
     let raw = read["raw"].as_str().unwrap();
     ["zq", "4711", TOKEN].into_iter().for_each(|secret| assert_lacks(raw, secret));
-    assert_lacks(&read["warnings"], "zq");
+    assert_lacks([&read["warnings"], &read["config"]].map(Value::to_string).concat(), "zq");
+    assert_eq!(read["config"]["session"]["dmScope"], "main");
     for kept in
         ["Set up on a Sunday", "docs/sessions.md", "~/elsewhere", "local/m1", "4096", "--fast", "#open", "${BOT_TOKEN}"]
     {

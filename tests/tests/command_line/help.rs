@@ -48,8 +48,9 @@ async fn every_command_explains_its_arguments_and_has_an_example_that_parses() {
     assert!(examples.len() > 80);
     for example in examples {
         // All that stands before --help is parsed, and nothing is run.
-        let words =
-            [" -- ", " > ", " < ", " | ", "  ", " \\"].iter().fold(&*example, |line, end| line.split(end).next().unwrap());
+        let words = [" -- ", " > ", " < ", " | ", "  ", " \\"]
+            .iter()
+            .fold(&*example, |line, end| line.split(end).next().unwrap());
         let parsed = shell("bash", &format!("{words} --help")).await;
         faults.extend((parsed.code != Some(0)).then(|| format!("{example}: {}", parsed.stderr)));
     }

@@ -47,30 +47,21 @@ impl<'a> Hidden<'a> {
     /// `edited` with each placeholder replaced by the very bytes that it stood for.
     pub fn restore(&self, edited: &str) -> Result<String> {
         let layout = Layout::of(edited)?;
-        let mut unused: Vec<_> = self.secrets.iter().collect();
-        let mut replacements = Vec::new();
+        let mut placeholders: Vec<_> = edited.match_indices(PLACEHOLDER).map(|(at, _)| (at, layout.at(at))).collect();
         // Live values choose first, so that a line that was commented out gets what is left.
-        let mut placeholders: Vec<_> = layout.candidates().filter(|found| found.value.contains(PLACEHOLDER)).collect();
-        placeholders.sort_by_key(|found| found.is_comment);
-        for Found { range, value, path, is_comment, .. } in placeholders {
-            let secret = match value.strip_prefix(PLACEHOLDER) {
-                Some("") => {
-                    self.secrets.iter().find(|secret| !secret.is_comment && secret.path == *path).or_else(|| {
-                        let same_key = |secret: &&Found| !secret.is_comment && secret.path.0.last() == path.0.last();
-                        unused.iter().copied().find(same_key).filter(|_| *is_comment)
-                    })
-                }
-                rest => rest
-                    .and_then(|rest| self.secrets.get(rest.strip_prefix('#')?.parse::<usize>().ok()?.checked_sub(1)?)),
-            };
-            let secret = secret.with_context(|| {
-                format!(
-                    "{}: {path}: this placeholder stands for no saved secret; write the value itself",
-                    line(edited, range)
-                )
+        placeholders.sort_by_key(|(_, place)| place.is_none_or(|place| place.is_comment));
+        let mut unused: Vec<_> = self.secrets.iter().filter(|secret| !secret.is_comment).collect();
+        let mut replacements = Vec::new();
+        for (at, place) in placeholders {
+            let found = placeholder_at(edited, at).and_then(|(range, number)| match number {
+                Some(number) => Some((range, self.secrets.get(number.checked_sub(1)?)?)),
+                None => Some((range, self.for_key(place?, &unused)?)),
+            });
+            let (range, secret) = found.with_context(|| {
+                format!("{}: this placeholder stands for no saved secret; write the value itself", line(edited, at))
             })?;
             unused.retain(|other| other.range != secret.range);
-            replacements.push((range.clone(), self.text[secret.range.clone()].to_owned()));
+            replacements.push((range, self.text[secret.range.clone()].to_owned()));
         }
         replacements.sort_by_key(|(range, _)| range.start);
 
@@ -80,10 +71,26 @@ impl<'a> Hidden<'a> {
         for place in places {
             let stays_hidden =
                 hidden.iter().any(|secret| secret.range.start <= place.start && place.end <= secret.range.end);
-            ensure!(stays_hidden, "{}: {shown}", line(&restored, &place));
+            ensure!(stays_hidden, "{}: {shown}", line(&restored, place.start));
         }
         Ok(restored)
     }
+
+    /// The secret that stood where `place` does. In a comment, the nesting is only a guess.
+    fn for_key<'s>(&'s self, place: &Found, unused: &[&'s Found]) -> Option<&'s Found> {
+        let same_key = |secret: &&Found| place.is_comment && secret.path.0.last() == place.path.0.last();
+        let same_path = self.secrets.iter().find(|secret| !secret.is_comment && secret.path == place.path);
+        same_path.or_else(|| unused.iter().copied().find(same_key))
+    }
+}
+
+/// The range, with its quotes, and the number of the placeholder that starts at `at`, if it is a whole string.
+fn placeholder_at(text: &str, at: usize) -> Option<(Range<usize>, Option<usize>)> {
+    let quote = text[..at].chars().next_back().filter(|quote| ['"', '\''].contains(quote))?;
+    let (suffix, after) = text[at + PLACEHOLDER.len()..].split_once(quote)?;
+    let number = if suffix.is_empty() { None } else { Some(suffix.strip_prefix('#')?.parse().ok()?) };
+    // One quote cannot both end this and begin the next.
+    (!after.starts_with(PLACEHOLDER)).then(|| (at - 1..text.len() - after.len(), number))
 }
 
 /// A whole config's value, with the plain placeholder for each secret.
@@ -107,6 +114,6 @@ fn splice(text: &str, replacements: impl IntoIterator<Item = (Range<usize>, Stri
     (spliced + &text[done..], places)
 }
 
-fn line(text: &str, range: &Range<usize>) -> usize {
-    text[..range.start].matches('\n').count() + 1
+fn line(text: &str, at: usize) -> usize {
+    text[..at].matches('\n').count() + 1
 }

@@ -17,6 +17,8 @@ use crate::redact;
 
 /// Bounds the search for copies of one secret in other values.
 const MAX_SOUGHT: usize = 1024;
+/// The keys of a secret reference and of a file pattern, which only say where something is.
+const POINTERS: [&str; 5] = ["source", "provider", "id", "path", "pattern"];
 /// Comments can open any number of brackets.
 const MAX_COMMENT_NESTING: usize = 32;
 
@@ -83,8 +85,10 @@ impl<'a> Layout<'a> {
         Ok(layout)
     }
 
-    pub fn candidates(&self) -> impl Iterator<Item = &Found> {
-        self.candidates.iter()
+    /// The value or word that holds the byte at `position`.
+    pub fn at(&self, position: usize) -> Option<&Found> {
+        let index = self.candidates.partition_point(|found| found.range.end <= position);
+        self.candidates.get(index).filter(|found| found.range.contains(&position))
     }
 
     pub fn secrets(self, schema: &Schema) -> Vec<Found> {
@@ -95,7 +99,18 @@ impl<'a> Layout<'a> {
                 || sought.iter().any(|secret| secret.len() >= 8 && value.contains(secret))
                 || redact::text(value) != value
         };
-        self.candidates.iter().filter(|found| found.is_secret(schema, is_copy)).cloned().collect()
+        // A remark beside a credential often holds the one before it.
+        let mut credential_line = 0..0;
+        let is_secret = |found: &&Found| {
+            if !found.is_comment && found.is_named() {
+                let rest = self.text[found.range.end..].find('\n');
+                credential_line = found.range.end..rest.map_or(self.text.len(), |rest| found.range.end + rest);
+            }
+            let stands_out = || self.text[found.range.clone()].contains(|it: char| it.is_ascii_digit() || it == '"');
+            found.is_comment && credential_line.contains(&found.range.start) && stands_out()
+                || found.is_secret(schema, is_copy)
+        };
+        self.candidates.iter().filter(is_secret).cloned().collect()
     }
 
     fn value(&mut self, node: &Node, path: &KeyPath, has_fixed_path: bool, is_announced: bool) {
@@ -212,9 +227,10 @@ impl Found {
         let is_placed = match schema.at(&self.path) {
             Place::Setting(setting) if choices(setting).contains(&value.into()) => return false,
             Place::Setting(setting) => setting["writeOnly"] == true,
-            Place::Within => false,
+            Place::Within if self.keys().any(|key| key == "$include") => false,
+            Place::Within if self.keys().next().is_some_and(|key| POINTERS.contains(&key)) => false,
             // Nothing says what a setting that we do not know holds.
-            Place::Unknown { .. } => self.form == Form::Text,
+            Place::Within | Place::Unknown { .. } => self.form == Form::Text,
         };
         let gives_itself_away = || clues::holds_secret(value) || is_copy(value) || value.contains(PLACEHOLDER);
         is_placed

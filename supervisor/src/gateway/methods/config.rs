@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Call, Methods, NoParams};
 use crate::config::draft::{Findings, Saved};
-use crate::config::{MAX_FILE_BYTES, Schema, Settings, edit, reload};
+use crate::config::hiding::without_secrets;
+use crate::config::{MAX_FILE_BYTES, Schema, Settings, edit, read_as_written, reload};
 use crate::inbox::refusal;
 
 pub fn register(methods: &mut Methods) {
@@ -25,6 +26,9 @@ async fn get(call: Call, _: NoParams) -> Result<Value> {
     report["path"] = home.config.to_string_lossy().into();
     report["exists"] = saved.text.is_some().into();
     report["raw"] = saved.shown().into();
+    // OpenClaw's clients read this one.
+    report["config"] =
+        read_as_written(home).and_then(|(root, _)| without_secrets(&root, &saved.schema)).unwrap_or_default();
     report["hash"] = saved.hash()?.into();
     Ok(report)
 }
