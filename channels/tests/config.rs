@@ -149,9 +149,9 @@ fn the_narrowest_group_rule_wins() {
 
 #[test]
 fn a_plugin_gets_the_keys_that_are_not_shared() {
-    let loaded = load(json!({ "matrix": { "homeserver": "https://m.test", "dm": { "policy": "disabled" } } })).unwrap();
+    let loaded = load(json!({ "matrix": { "plugin": { "command": "bot" }, "homeserver": "https://m.test", "dm": { "policy": "disabled" } } })).unwrap();
     let account = &loaded.accounts[0];
-    assert_eq!(account.plugin.as_ref().unwrap().command, "openclaw-channel-matrix");
+    assert_eq!(account.plugin.as_ref().unwrap().command.as_deref(), Some("bot"));
     assert_eq!(account.setup.config, json!({ "homeserver": "https://m.test" }));
 }
 
@@ -212,7 +212,7 @@ fn a_thread_with_no_known_parent_does_not_slip_past_a_channels_rule() {
 
 #[test]
 fn allowlist_only_overrules_every_accounts_policies() {
-    let loaded = load(json!({ "matrix": { "allowlistOnly": true, "accounts": {
+    let loaded = load(json!({ "matrix": { "plugin": {}, "allowlistOnly": true, "accounts": {
         "a": { "groupPolicy": "open", "dm": { "policy": "open", "allowFrom": ["*", "@a:m.test"] } },
         "b": { "groupPolicy": "disabled", "dm": { "policy": "disabled" } },
         "c": {},

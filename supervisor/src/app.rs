@@ -28,6 +28,7 @@ use crate::models::Models;
 use crate::nodes::Nodes;
 use crate::page::Links;
 use crate::places::Places;
+use crate::plugins::Services;
 use crate::schedule::Schedule;
 use crate::store::Store;
 use crate::store::inbox::InboxId;
@@ -50,6 +51,7 @@ pub struct App {
     pub places: Places,
     pub browser: Browsers,
     pub mcp: Servers,
+    pub plugins: Services,
     pub models: Models,
     pub media: Media,
     pub memory: Memories,
@@ -83,6 +85,7 @@ impl App {
             places: Places::default(),
             browser: Browsers::default(),
             mcp: Servers::default(),
+            plugins: Services::default(),
             models: Models::default(),
             media: Media::default(),
             memory: Memories::default(),

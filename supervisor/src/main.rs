@@ -31,6 +31,7 @@ mod nodes;
 mod onboard;
 mod page;
 mod places;
+mod plugins;
 mod random;
 mod redact;
 mod routing;

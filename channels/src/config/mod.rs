@@ -19,7 +19,7 @@ pub use settings::{AllowBots, CardTarget, DmPolicy, ExecApprovals, GroupPolicy, 
 use crate::{Adapter, Channel, ConfigError, Setup};
 
 pub const DEFAULT_ACCOUNT: &str = "default";
-/// The plugins that ship with the supervisor, and so need no `plugin.command`.
+/// The plugins that have shared keys of their own, and so a schema apart from the others'.
 const OWN_PLUGINS: [&str; 1] = ["matrix"];
 
 /// Something to say about one setting.
@@ -60,9 +60,12 @@ impl fmt::Debug for Account {
     }
 }
 
+/// `channels.NAME.plugin`, which is laid over the plugin's manifest if it has one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PluginSettings {
-    pub command: String,
+    /// Left for the caller, to tell one installation of the plugin from the next.
+    pub revision: u64,
+    pub command: Option<String>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// What it may read besides its program and its state folder.
@@ -80,8 +83,13 @@ pub fn load(channels: &Value, adapters: &[Adapter], state_dir: &Path) -> Result<
     shared.finish(&mut loaded);
     for (name, section) in root.children()? {
         let adapter = adapters.iter().find(|adapter| adapter.name == name);
-        if adapter.is_none() && !OWN_PLUGINS.contains(&name.as_str()) && !section.keys.contains_key("plugin") {
-            loaded.warnings.push(section.remark("", "no such channel is built in; name its program in plugin.command"));
+        if adapter.is_none() && !section.keys.contains_key("plugin") {
+            loaded.warnings.push(
+                section.remark(
+                    "",
+                    "no such channel is built in; install its plugin, or name its program in plugin.command",
+                ),
+            );
             continue;
         }
         let loader = Loader { name: &name, adapter, state_dir, loaded: &mut loaded };
@@ -202,19 +210,14 @@ impl Loader<'_> {
             return Ok(None);
         }
         let mut section = root.child("plugin")?;
-        let mut plugin = PluginSettings {
-            command: section.take("command")?.unwrap_or_default(),
+        let plugin = PluginSettings {
+            revision: 0,
+            command: section.take("command")?,
             args: section.take("args")?.unwrap_or_default(),
             env: section.take("env")?.unwrap_or_default(),
             read: section.take("read")?.unwrap_or_default(),
             hosts: section.take("hosts")?.unwrap_or_default(),
         };
-        if plugin.command.is_empty() {
-            if !OWN_PLUGINS.contains(&self.name) {
-                return Err(section.remark("command", "expected the plugin's program"));
-            }
-            plugin.command = format!("openclaw-channel-{}", self.name);
-        }
         section.finish(self.loaded);
         Ok(Some(plugin))
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use openclaw_backends::{Endpoint, Price, ProviderSettings, Runtime, Thinking, is_signed_in, login_token_file};
+use openclaw_backends::{Api, Endpoint, Price, ProviderSettings, Runtime, Thinking, is_signed_in, login_token_file};
 use openclaw_node::Machine;
 
 use crate::config::{Agent, KeyPath, ModelOptions, Settings};
@@ -157,6 +157,11 @@ pub fn named(settings: &Settings, agent: &Agent, name: &str) -> Result<Choice, S
         }
     };
     let found = models::provider(settings, provider)?.ok_or_else(|| unknown(settings, name))?;
+    if found.settings.api == Some(Api::Plugin) && runtime != Runtime::Embedded {
+        return Err(format!(
+            "{name} is a plugin's model, which only the embedded loop can use. Remove its agentRuntime."
+        ));
+    }
     if found.missing_key().is_some() && maker(runtime_id) == Some(provider) {
         return Ok(choose(runtime_id, runtime, None));
     }

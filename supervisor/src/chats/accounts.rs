@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::allowance::{Allowance, Lane};
 use super::pace::{Lifetime, Pace, STEADY};
-use super::{AccountId, Link, plugin, receive};
+use super::{AccountId, Link, receive};
 use crate::app::App;
 use crate::clock::{self, Millis};
 use crate::home::create_private_dir;
@@ -137,7 +137,10 @@ impl Runner {
     async fn channel(&self, built: &mut Option<Arc<dyn Channel>>) -> Result<Arc<dyn Channel>, Error> {
         create_private_dir(&self.account.setup.state_dir).map_err(|error| Error::passing(format!("{error:#}")))?;
         if let Some(settings) = &self.account.plugin {
-            let started = tokio::time::timeout(MIN_TIME_TO_CONNECT, plugin::start(&self.app, &self.account, settings));
+            let started = tokio::time::timeout(
+                MIN_TIME_TO_CONNECT,
+                crate::plugins::channel::start(&self.app, &self.account, settings),
+            );
             return started.await.map_err(|_| Error::passing("the plugin did not answer `initialize`"))?;
         }
         if built.is_none() {
@@ -211,7 +214,7 @@ async fn set_menu(app: Arc<App>, id: AccountId) {
     let link = app.chats.connected(&id).await;
     tokio::time::sleep(link.quiet_for()).await;
     if link.capabilities().command_menu
-        && let Err(error) = link.perform(Action::SetCommands { commands: inbox::menu() }).await
+        && let Err(error) = link.perform(Action::SetCommands { commands: inbox::menu(&app.settings()) }).await
     {
         tracing::warn!("{}: cannot set the command menu: {error}", link.account);
     }

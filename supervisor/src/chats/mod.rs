@@ -13,7 +13,6 @@ mod link;
 mod networks;
 mod pace;
 pub mod pairing;
-mod plugin;
 mod receive;
 mod settings;
 
@@ -23,11 +22,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use accounts::Health;
-pub use accounts::health;
+pub use accounts::{State as AccountState, health};
 use anyhow::Result;
 pub use arrivals::Arrival;
 pub use card_text::MARK as CARD_MARK;
 pub use link::Link;
+pub use pace::{Lifetime, Pace};
 use parking_lot::Mutex;
 pub use settings::{Address, ChatSettings, Target, approvers, owner_addresses, owners};
 use tokio::sync::watch;

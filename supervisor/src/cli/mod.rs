@@ -20,6 +20,7 @@ mod nodes;
 mod offline;
 mod onboard;
 mod output;
+mod plugins;
 mod progress;
 mod send;
 mod sessions;
@@ -120,6 +121,8 @@ enum Command {
     Memory(memory::Arguments),
     /// List, check and install skills
     Skills(skills::Arguments),
+    /// List, install, enable and check plugins
+    Plugins(plugins::Arguments),
     /// Schedule work
     Cron(cron::Arguments),
     /// List hooks
@@ -194,6 +197,7 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Models(it) => return models::run(context, it).await,
         Command::Memory(it) => return memory::run(context, it).await,
         Command::Skills(it) => return skills::run(context, it).await,
+        Command::Plugins(it) => return plugins::run(context, it).await,
         Command::Cron(it) => return cron::run(context, it).await,
         Command::Hooks(it) => return hooks::run(context, it).await,
         Command::Tasks(it) => return tasks::run(context, it).await,

@@ -13,7 +13,13 @@ pub fn run(settings: &Settings, document: &Document) -> Result<Vec<String>> {
     report.agents(settings)?;
     report.sessions(settings)?;
     report.targets(settings);
-    let parts = [crate::hooks::warnings, crate::mcp::warnings, crate::media::warnings, crate::web::warnings];
+    let parts = [
+        crate::hooks::warnings,
+        crate::mcp::warnings,
+        crate::plugins::warnings,
+        crate::media::warnings,
+        crate::web::warnings,
+    ];
     for (path, remark) in parts.into_iter().flat_map(|warnings| warnings(settings)) {
         report.warn(&path, &remark);
     }

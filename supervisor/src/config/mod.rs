@@ -10,6 +10,7 @@ pub mod hiding;
 mod key_path;
 mod locate;
 mod media;
+mod plugins;
 pub mod reload;
 pub mod schema;
 mod secrets;
@@ -68,6 +69,7 @@ pub struct Settings {
     /// The default agent is the first.
     pub agents: IndexMap<String, Agent>,
     pub chats: ChatSettings,
+    pub plugins: crate::plugins::Active,
     pub warnings: Vec<String>,
     /// Everything that was read: it is watched, and kept from agents.
     pub files: Vec<PathBuf>,
@@ -115,14 +117,16 @@ impl Settings {
         take_gateway_variables(&mut config.gateway, &variables)?;
         config.media = media::load(&mut document)?;
         let mut warnings = Vec::new();
-        let channels = chats::section(&mut document, home, &mut files);
+        let mut channels = chats::section(&mut document, home, &mut files);
+        let plugins = plugins::load(&mut document, &mut config, &mut channels, home, wanted, &mut warnings)?;
         // An adapter would take a secret that was not fetched for a wrong one.
-        let chats = match wanted {
+        let mut chats = match wanted {
             Secrets::All | Secrets::WithoutCommands | Secrets::Trial => {
                 chats::load(&mut document, channels, home, &missing, &mut warnings)?
             }
             Secrets::GatewayOnly | Secrets::None => ChatSettings::default(),
         };
+        plugins::adopt(&plugins, &mut chats, wanted);
         document.ignored.retain(|path| !NOT_SETTINGS.iter().any(|key| *path == KeyPath::dotted(key)));
 
         let ignored = document.ignored.iter().map(|path| document.remark(path, "not supported, and ignored"));
@@ -150,6 +154,7 @@ impl Settings {
             config,
             agents,
             chats,
+            plugins,
             warnings,
             files,
             has_config_file,
@@ -230,7 +235,8 @@ pub fn read_as_written(home: &Home) -> Result<(Value, Vec<PathBuf>)> {
 
 /// Just enough for a client to reach the supervisor, so that a mistake elsewhere in the file locks nobody out.
 pub async fn load_gateway(home: &Home) -> Result<Gateway> {
-    let Loaded { mut document, variables, missing, .. } = Loaded::read(home, Secrets::GatewayOnly, None, |_, _| {}).await?;
+    let Loaded { mut document, variables, missing, .. } =
+        Loaded::read(home, Secrets::GatewayOnly, None, |_, _| {}).await?;
     let mut gateway: Gateway = document.section(&KeyPath::dotted("gateway"))?;
     take_gateway_variables(&mut gateway, &variables)?;
     let needed = KeyPath::dotted(if gateway.is_remote() { "gateway.remote" } else { "gateway.auth" });

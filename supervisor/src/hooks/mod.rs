@@ -17,9 +17,10 @@ pub use builtin::bootstrap_files;
 pub use events::{
     Event, after_tool, before_tool, before_turn, command, received, sent, session_changed, settled, shutdown,
 };
+pub use mail::ImapSettings;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-pub use settings::{HooksSettings, PluginSettings};
+pub use settings::{HooksSettings, Subscription};
 use tokio::sync::Notify;
 
 use crate::app::App;
@@ -59,6 +60,7 @@ pub fn list(app: &App) -> Value {
     for (name, hook) in &config.internal.entries {
         let (kind, events) = match &hook.prompt {
             _ if builtin::NAMES.contains(&name.as_str()) => ("built-in", builtin::events(name)),
+            _ if hook.plugin.is_some() => ("plugin", hook.events.iter().map(|event| event.0.clone()).collect()),
             Some(_) => ("prompt", hook.events.iter().map(|event| event.0.clone()).collect()),
             None => ("program", hook.events.iter().map(|event| event.0.clone()).collect()),
         };

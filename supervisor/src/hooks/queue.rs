@@ -60,7 +60,13 @@ async fn serve(app: Arc<App>, name: String, bell: Arc<Notify>) {
             continue;
         };
         // What a program did is not known, whereas a prompt or a built-in hook can safely be begun again.
-        let is_program = app.settings().config.hooks.internal.get(&name).is_some_and(|hook| hook.command.is_some());
+        let is_program = app
+            .settings()
+            .config
+            .hooks
+            .internal
+            .get(&name)
+            .is_some_and(|hook| hook.command.is_some() || hook.plugin.is_some());
         if was_cut_off && is_program {
             tracing::warn!("a restart cut the hook {name} off, and it does not get that event twice");
         } else if let Err(problem) = run(&app, &name, &event).await {
@@ -77,7 +83,10 @@ pub async fn run(app: &Arc<App>, name: &str, event: &Event) -> Result<(), String
     let result = match (&hook.command, &hook.prompt) {
         (Some(command), _) => program::run(app, name, hook, command, event).await,
         (_, Some(prompt)) => start_turn(app, name, hook, prompt, event).await,
-        (None, None) => builtin::run(app, name, hook, event).await,
+        (None, None) => match &hook.plugin {
+            Some(plugin) => crate::plugins::hooks::run(app, plugin, &event.json).await,
+            None => builtin::run(app, name, hook, event).await,
+        },
     };
     let result = result.map_err(|error| redact::text(&format!("{error:#}")).into_owned());
     let ending = result.as_ref().map_or_else(|problem| format!("failed: {problem}"), |()| "ok".into());

@@ -14,7 +14,6 @@ use super::builtin;
 use super::mail::ImapSettings;
 use crate::config::{KeyPath, Settings};
 use crate::schedule::{WakeMode, id_as_text};
-use crate::web::SearchPlugin;
 
 /// Each type with its actions. None are listed where any name will do, such as a chat command's.
 const EVENTS: [(&str, &[&str]); 5] = [
@@ -123,6 +122,9 @@ pub struct Hook {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub sandbox: SandboxSettings,
+    /// The plugin that gets the events, in place of a program.
+    #[serde(skip)]
+    pub plugin: Option<String>,
 
     pub prompt: Option<String>,
     pub agent_id: Option<String>,
@@ -146,63 +148,6 @@ pub struct Hook {
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Subscription(pub String);
-
-/// `plugins`, as far as OpenClaw's have counterparts here: the mail watcher, the browser and the search engines.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct PluginSettings {
-    enabled: Option<bool>,
-    allow: Vec<String>,
-    deny: Vec<String>,
-    pub entries: Plugins,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Plugins {
-    pub brave: SearchPlugin,
-    pub duckduckgo: SearchPlugin,
-    pub exa: SearchPlugin,
-    pub perplexity: SearchPlugin,
-    pub searxng: SearchPlugin,
-    pub tavily: SearchPlugin,
-    pub xai: SearchPlugin,
-    browser: BrowserPlugin,
-    imap: ImapPlugin,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct BrowserPlugin {
-    enabled: Option<bool>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct ImapPlugin {
-    enabled: bool,
-    config: ImapSettings,
-}
-
-impl PluginSettings {
-    pub fn imap(&self) -> Option<&ImapSettings> {
-        (self.allows("imap") && self.entries.imap.enabled).then_some(&self.entries.imap.config)
-    }
-
-    /// As in OpenClaw, a `browser` section stands for an entry in `allow`.
-    pub fn allows_browser(&self, has_section: bool) -> bool {
-        let is_allowed = self.allows("browser") || has_section && !self.denies("browser");
-        is_allowed && self.entries.browser.enabled != Some(false)
-    }
-
-    pub fn allows(&self, id: &str) -> bool {
-        !self.denies(id) && (self.allow.is_empty() || self.allow.iter().any(|name| name == id))
-    }
-
-    fn denies(&self, id: &str) -> bool {
-        self.enabled == Some(false) || self.deny.iter().any(|name| name == id)
-    }
-}
 
 impl HooksSettings {
     /// With a slash in front and none behind.
@@ -288,6 +233,7 @@ impl Default for Hook {
             args: Vec::new(),
             env: BTreeMap::new(),
             sandbox: SandboxSettings::default(),
+            plugin: None,
             prompt: None,
             agent_id: None,
             model: None,
@@ -319,6 +265,8 @@ impl Hook {
             ["agent:before-tool", "message:sent", "gateway:shutdown"].contains(&event.0.as_str())
         };
         Err(match (&self.command, &self.prompt) {
+            (None, None) if self.plugin.is_some() => return Ok(()),
+            _ if self.plugin.is_some() => "that is the name of a plugin's hook",
             (None, None) if builtin::NAMES.contains(&name) => return Ok(()),
             _ if builtin::NAMES.contains(&name) => "that is the name of a built-in hook",
             (None, None) => "it needs a `command` or a `prompt`; OpenClaw's JavaScript handlers are not run",

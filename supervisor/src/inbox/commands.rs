@@ -11,10 +11,11 @@ use super::{Envelope, Origin, Outcome, Profile};
 use crate::agents::choice;
 use crate::app::App;
 use crate::approvals::{self, Answer};
+use crate::config::Settings;
 use crate::lanes::QueueSettings;
-use crate::sessions;
 use crate::store::sessions::{self as stored, Session};
 use crate::store::{self, Tx};
+use crate::{plugins, sessions};
 
 pub struct ChatCommand {
     /// Without the slash.
@@ -31,6 +32,11 @@ pub enum Reply {
     Turn(String),
     /// The same, for a turn that only compacts the conversation.
     Compact(String),
+    /// The same, for a turn in which the plugin `id` answers.
+    Plugin {
+        id: String,
+        line: String,
+    },
 }
 
 const BASIC: &[ChatCommand] = &[
@@ -77,7 +83,12 @@ const BASIC: &[ChatCommand] = &[
         about: "show who you are here",
         run: |it, _| Ok(Reply::Text(it.whoami())),
     },
-    ChatCommand { name: "help", arguments: "", about: "show this list", run: |_, _| Ok(Reply::Text(help())) },
+    ChatCommand {
+        name: "help",
+        arguments: "",
+        about: "show this list",
+        run: |it, _| Ok(Reply::Text(help(&it.app.settings()))),
+    },
 ];
 
 pub fn all() -> impl Iterator<Item = &'static ChatCommand> {
@@ -92,17 +103,19 @@ fn find(word: &str) -> Option<&'static ChatCommand> {
 }
 
 /// For the platforms that have a command menu.
-pub fn menu() -> Vec<openclaw_channels::Command> {
-    all().map(|it| openclaw_channels::Command { name: it.name.into(), description: it.about.into() }).collect()
+pub fn menu(settings: &Settings) -> Vec<openclaw_channels::Command> {
+    let own = all().map(|it| openclaw_channels::Command { name: it.name.into(), description: it.about.into() });
+    own.chain(plugins::commands::menu(settings)).collect()
 }
 
-/// Whether `text` is in the menu, and so is answered with no turn.
+/// Whether `text` is one of our own commands, and so is answered with no turn.
 pub fn is_command(text: &str) -> bool {
     text.split_whitespace().next().and_then(find).is_some()
 }
 
-fn help() -> String {
-    let lines: String = all().map(|it| format!("/{}{}: {}\n", it.name, it.arguments, it.about)).collect();
+fn help(settings: &Settings) -> String {
+    let mut lines: String = all().map(|it| format!("/{}{}: {}\n", it.name, it.arguments, it.about)).collect();
+    lines.extend(plugins::commands::menu(settings).iter().map(|it| format!("/{}: {}\n", it.name, it.description)));
     lines + "! COMMAND: run a shell command in the sandbox, with no model"
 }
 
@@ -138,7 +151,8 @@ pub fn carry_out(app: &Arc<App>, tx: &Tx, session: &mut Session, envelope: &mut 
     };
     let reply = match find(name) {
         Some(found) => Some((found.run)(&mut command, rest)),
-        None if name.starts_with('/') => crate::skills::by_name(&mut command, name, rest).transpose(),
+        None if name.starts_with('/') => plugins::commands::accept(&command, name, rest)
+            .or_else(|| crate::skills::by_name(&mut command, name, rest).transpose()),
         None => None,
     };
     let Some(reply) = reply else { return Ok(None) };
@@ -153,6 +167,10 @@ pub fn carry_out(app: &Arc<App>, tx: &Tx, session: &mut Session, envelope: &mut 
         }
         Ok(Reply::Compact(text)) => {
             (envelope.text, envelope.options.compact) = (text, true);
+            Ok(None)
+        }
+        Ok(Reply::Plugin { id, line }) => {
+            (envelope.text, envelope.options.plugin) = (line, Some(id));
             Ok(None)
         }
         Err(error) => Ok(Some(Outcome::error(error.downcast::<WireError>()?.message))),

@@ -40,6 +40,9 @@ pub struct TurnOptions {
     pub light_context: bool,
     /// The turn only compacts the conversation, and the text says what to keep.
     pub compact: bool,
+    /// The text is a chat command of this plugin, and no model is involved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
 }
 
 impl TurnOptions {

@@ -179,7 +179,7 @@ async fn close_when_obsolete(app: &App, Handle { memory, plan }: &Handle) {
 
 impl Handle {
     /// OpenClaw's result of `memory.search`.
-    pub async fn search(&self, query: Query) -> Result<Value> {
+    pub async fn search(&self, app: &Arc<App>, query: Query) -> Result<Value> {
         anyhow::ensure!(!query.text.trim().is_empty(), WireError::invalid("query must be a non-empty string"));
         let is_score = query.min_score.is_none_or(|score| (0.0..=1.0).contains(&score));
         anyhow::ensure!(is_score, WireError::invalid("minScore must be a number from 0 to 1"));
@@ -188,12 +188,14 @@ impl Handle {
                 WireError::invalid("transcripts are not indexed; add \"sessions\" to memory.search.sources").into()
             );
         }
-        let Found { hits, is_hybrid, warning } = self.memory.search(query).await?;
+        let Found { hits, is_hybrid, warning } =
+            self.memory.search(Query { text: query.text.clone(), ..query }).await?;
         let mut found = json!({"searchMode": if is_hybrid { "hybrid" } else { "fts-only" }, "results": hits});
         let unusable = self.plan.provider.as_ref().err().map(|why| format!("Only keywords were searched: {why}"));
         if let Some(warning) = warning.or(unusable) {
             found["warning"] = json!(warning);
         }
+        crate::plugins::memory::search(app, &self.plan.agent, &query, &mut found).await;
         redact::json(&mut found);
         Ok(found)
     }

@@ -1,6 +1,7 @@
 //! `memory_search` and `memory_get`, with OpenClaw's arguments.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -10,7 +11,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Handle, transcripts};
+use crate::app::App;
 use crate::gate::Asker;
+use crate::plugins::memory as backend;
 use crate::tools::{Request, Toolset, arguments};
 use crate::turns::{Workplace, untrusted};
 
@@ -77,8 +80,8 @@ impl Toolset for Tools {
         require_privacy(asker)?;
         let (handle, given) = (super::open(&asker.app, asker.session.key.agent()).await?, request.arguments.clone());
         Ok(ToolOutput::ok(match request.name.as_str() {
-            SEARCH => search(&handle, arguments(given)?).await?,
-            _ => get(&handle, arguments(given)?).await?,
+            SEARCH => search(&asker.app, &handle, arguments(given)?).await?,
+            _ => get(&asker.app, &handle, arguments(given)?).await?,
         }))
     }
 }
@@ -88,24 +91,33 @@ fn require_privacy(asker: &Asker) -> Result<()> {
     Ok(())
 }
 
-async fn search(handle: &Handle, Search { query, max_results, min_score, corpus }: Search) -> Result<String> {
+async fn search(
+    app: &Arc<App>,
+    handle: &Handle,
+    Search { query, max_results, min_score, corpus }: Search,
+) -> Result<String> {
     let kind = corpus.and_then(|corpus| serde_json::from_value(json!(corpus)).ok());
-    let found = handle.search(Query { text: query, max_results, min_score, kind }).await?;
-    let quotes = found["results"].as_array().into_iter().flatten().any(|hit| hit["source"] == json!(Kind::Sessions));
-    // A transcript holds forwarded text and quotes, where a note holds what the agent chose to keep.
+    let found = handle.search(app, Query { text: query, max_results, min_score, kind }).await?;
+    let quotes = found["results"].as_array().into_iter().flatten().any(|hit| hit["source"] != json!(Kind::Memory));
+    // A transcript or a plugin may hold others' text, where a note holds what the agent chose to keep.
     Ok(found.as_object().filter(|_| quotes).map_or_else(|| found.to_string(), untrusted::block))
 }
 
-async fn get(handle: &Handle, Get { path, from, lines }: Get) -> Result<String> {
+async fn get(app: &Arc<App>, handle: &Handle, Get { path, from, lines }: Get) -> Result<String> {
     let path = Path::new(path.trim());
     let path = path.strip_prefix(&handle.plan.workspace).or(path.strip_prefix(".")).unwrap_or(path).to_string_lossy();
-    let whole = handle.memory.read(&path).await?;
+    let whole = match path.strip_prefix(backend::PREFIX) {
+        Some(id) => backend::get(app, &handle.plan.agent, id).await?,
+        None => handle.memory.read(&path).await?,
+    };
     let (skipped, total) = (from.unwrap_or(1).saturating_sub(1), whole.lines().count());
     ensure!(skipped < total.max(1), "{path} has only {total} lines");
     let kept: Vec<_> = whole.lines().skip(skipped).take(lines.unwrap_or(USUAL_LINES).max(1)).collect();
     let mut text = kept.join("\n");
     if path.starts_with(transcripts::PREFIX) {
         text = untrusted::block(&Map::from_iter([("transcript".to_owned(), json!(text))]));
+    } else if path.starts_with(backend::PREFIX) {
+        text = untrusted::block(&Map::from_iter([("memory".to_owned(), json!(text))]));
     }
     let next = skipped + kept.len() + 1;
     Ok(if next <= total { format!("{text}\n[{total} lines in all; go on with from: {next}]") } else { text })

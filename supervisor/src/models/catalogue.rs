@@ -149,6 +149,9 @@ async fn ask(settings: &Settings, tokens: &Tokens, id: &str) -> Found {
     let listing = async {
         let unknown = || format!("The provider \"{id}\" is unknown. Define it under models.providers.");
         let provider = provider(settings, id)?.ok_or_else(unknown)?;
+        if provider.settings.api == Some(openclaw_backends::Api::Plugin) {
+            return Ok(provider.settings.models);
+        }
         let mut endpoint = provider.endpoint("")?;
         if let Some(credential) = provider.credentials.first() {
             tokens.sign_in(&settings.home, &mut endpoint, credential, None).await.map_err(|failure| failure.message)?;

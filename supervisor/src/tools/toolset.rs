@@ -55,6 +55,7 @@ pub fn all() -> impl Iterator<Item = &'static dyn Toolset> {
         tasks::TOOLS,
         schedule::TOOLS,
         crate::media::TOOLS,
+        crate::plugins::TOOLS,
         mcp::TOOLS,
     ];
     toolsets.into_iter().flatten().copied()

@@ -118,7 +118,7 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
         runtime: choice.runtime.clone(),
         model: choice.model_to_ask_for(),
         thinking: choice.thinking,
-        embedded: loop_options(&turn.asker, &agent),
+        embedded: loop_options(&turn.asker, &agent, choice),
         system_prompt: tokio::task::spawn_blocking(move || system_prompt::build(&asker, &agent)).await?,
         tools: fingerprint.tools.clone(),
         cwd,
@@ -157,7 +157,7 @@ async fn forget_conversation(turn: &Turn, choice: &Choice, ledger: &Ledger) -> R
     turn.app().store.run(move |tx| sessions::forget_conversation(tx, &session, &runtime, profile.name())).await
 }
 
-fn loop_options(asker: &Asker, agent: &config::Agent) -> LoopOptions {
+fn loop_options(asker: &Asker, agent: &config::Agent, choice: &Choice) -> LoopOptions {
     let (settings, usual) = (asker.app.settings(), LoopOptions::default());
     let defaults = &settings.config.agents.defaults;
     // An editor's folder or a worktree is no place for the agent's notes.
@@ -177,6 +177,6 @@ fn loop_options(asker: &Asker, agent: &config::Agent) -> LoopOptions {
         memory_file: remembers.then(|| format!("memory/{}", today())),
         cache_key: asker.session.uuid.clone(),
         compact_only: asker.options.compact,
-        source: None,
+        source: crate::plugins::models::source(&asker.app, choice),
     }
 }

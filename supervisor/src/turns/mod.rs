@@ -4,6 +4,7 @@ mod agent;
 mod cut_off;
 mod exchange;
 mod failover;
+mod plugin_command;
 mod progress;
 mod recall;
 mod shell;
@@ -146,7 +147,10 @@ async fn work(
     let reply = async {
         if turn.first().envelope.is_shell {
             shell::run(&turn, ledger).await
+        } else if let Some(plugin) = &turn.asker.options.plugin {
+            Ok(Box::pin(plugin_command::run(&turn, plugin, ledger)).await)
         } else {
+            let opening = Box::pin(with_context(&turn, opening, ledger)).await;
             let outcome = failover::run(&turn, chain, opening, ledger, controls, warm).await?;
             Ok(Box::pin(crate::media::enclose(&turn.asker, &turn.messages, outcome)).await)
         }
@@ -163,6 +167,21 @@ async fn work(
     })
 }
 
+/// What plugins add is for this turn alone, and so is not in the transcript.
+async fn with_context(turn: &Turn, mut opening: Opening, ledger: &Ledger) -> Opening {
+    let asker = &turn.asker;
+    if !(turn.was_cut_off || asker.options.compact || asker.options.light_context) {
+        let said: Vec<_> = turn.messages.iter().map(|message| message.envelope.text.as_str()).collect();
+        for problem in crate::plugins::context::add(asker, &said.join("\n\n"), &mut opening.prompt).await {
+            tracing::warn!("{}", problem.escape_debug());
+            if crate::memory::is_private(asker) {
+                ledger.advise(asker, &problem);
+            }
+        }
+    }
+    opening
+}
+
 /// Takes the messages up and puts them in the transcript, in one commit.
 fn begin(app: Arc<App>, tx: &Tx, key: &SessionKey, ids: &[InboxId], seat: Arc<Seat>) -> Result<(Turn, Chain, Opening)> {
     let settings = app.settings();
@@ -176,9 +195,10 @@ fn begin(app: Arc<App>, tx: &Tx, key: &SessionKey, ids: &[InboxId], seat: Arc<Se
         sessions::announce(&app, tx, &session, reason);
     }
 
-    let is_shell = first.envelope.is_shell;
+    let is_for_plugin = first.envelope.options.plugin.is_some();
+    let needs_model = !first.envelope.is_shell && !is_for_plugin;
     let chain = choice::chain(&settings, &app.machine, &session, &first.envelope.options);
-    let runners = chain.as_deref().ok().filter(|_| !is_shell).unwrap_or_default();
+    let runners = chain.as_deref().ok().filter(|_| needs_model).unwrap_or_default();
     let runner = runners.first();
     let model = runner.map(Choice::name).unwrap_or_default();
     let options = first.envelope.options;
@@ -187,7 +207,7 @@ fn begin(app: Arc<App>, tx: &Tx, key: &SessionKey, ids: &[InboxId], seat: Arc<Se
     let messages = if was_cut_off {
         store::inbox::of_turn(tx, key, asker.turn)?
     } else {
-        let replayable = runners.iter().all(|choice| choice.runtime.reports_every_call());
+        let replayable = !is_for_plugin && runners.iter().all(|choice| choice.runtime.reports_every_call());
         let taken = ids.iter().filter_map(|&id| store::inbox::take_up(tx, id, asker.turn, replayable).transpose());
         let messages: Vec<_> = taken.collect::<Result<_>>()?;
         opening = Opening::record(tx, &asker, opening_prompt(tx, key, &messages)?)?;

@@ -44,7 +44,7 @@ pub struct Config {
     pub skills: crate::skills::SkillsSettings,
     pub cron: crate::schedule::CronSettings,
     pub hooks: crate::hooks::HooksSettings,
-    pub plugins: crate::hooks::PluginSettings,
+    pub plugins: crate::plugins::PluginSettings,
     pub budget: crate::budgets::GlobalBudget,
     /// Gathered from several sections.
     #[serde(skip)]

@@ -44,7 +44,7 @@ async fn open(call: &Call, agent: Option<String>) -> Result<(String, Handle)> {
 
 async fn search(call: Call, Search { agent_id, query, max_results, min_score }: Search) -> Result<Value> {
     let (agent, handle) = open(&call, agent_id).await?;
-    let mut found = handle.search(Query { text: query, max_results, min_score, kind: None }).await?;
+    let mut found = handle.search(&call.app, Query { text: query, max_results, min_score, kind: None }).await?;
     found["agentId"] = json!(agent);
     found["provider"] = json!(handle.provider());
     Ok(found)

@@ -15,6 +15,7 @@ mod models;
 mod nodes;
 mod operating;
 mod page;
+mod plugins;
 mod processes;
 mod secrets;
 mod sessions;
@@ -77,6 +78,7 @@ impl Methods {
             models::register,
             memory::register,
             skills::register,
+            plugins::register,
             cron::register,
             talk::register,
             tasks::register,
