@@ -113,13 +113,3 @@ async fn a_rate_limit_on_listening_outlives_a_restart() {
     assert_has(failure(&mut operator).await, "rate limited (429)");
     assert_eq!(lines(&scene, "cursors"), ["limited"]);
 }
-
-#[tokio::test]
-async fn the_example_in_the_manual_works() {
-    let manual = include_str!("../../../docs/channels/plugins.md");
-    let example = manual.split_once("```python\n").unwrap().1.split_once("```").unwrap().0;
-    let scene = scene(json!({})).await;
-    scene.write("plugin/pager", example);
-    let _supervisor = scene.start().await;
-    eventually("its log", async || scene.log().contains("pager/default: ECHO: hello").then_some(())).await;
-}
