@@ -3,6 +3,7 @@
 //!
 //! Call [`enter`] first, make one [`Machine`], and from it a [`Cell`] for each session.
 
+pub mod autostart;
 pub mod browser;
 mod cell;
 pub mod command_line;

@@ -24,6 +24,7 @@ use crate::lanes::Lanes;
 use crate::mcp::Servers;
 use crate::media::Media;
 use crate::memory::Memories;
+use crate::metrics::otlp::Exporter;
 use crate::models::Models;
 use crate::nodes::Nodes;
 use crate::page::Links;
@@ -62,6 +63,9 @@ pub struct App {
     pub budgets: Budgets,
     pub outcomes: Waiters<InboxId, Outcome>,
     pub rulings: Waiters<String, Approval>,
+    pub telemetry: Exporter,
+    /// Rings when a restore waits for us to start again.
+    pub restart: Notify,
     pub started_at: Millis,
     shutdown: CancellationToken,
     tracker: TaskTracker,
@@ -95,6 +99,8 @@ impl App {
             budgets: Budgets::default(),
             outcomes: Waiters::default(),
             rulings: Waiters::default(),
+            telemetry: Exporter::default(),
+            restart: Notify::new(),
             started_at: clock::now(),
             shutdown: CancellationToken::new(),
             tracker: TaskTracker::new(),

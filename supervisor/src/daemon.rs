@@ -1,6 +1,7 @@
 //! Starting up, saying what was found, and stopping.
 
 use std::io::{IsTerminal, Write};
+use std::os::unix::process::CommandExt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -12,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::agents::choice::{self, VENDORS};
 use crate::app::App;
+use crate::backup::swap;
 use crate::config::{self, AuthMode, Settings};
 use crate::events::Topic;
 use crate::gate::Grants;
@@ -36,6 +38,8 @@ const PARTS: &[Start] = &[
 
 pub async fn run(home: Home, port: Option<u16>) -> Result<()> {
     openclaw_sandbox::prepare_daemon().context("cannot protect this process")?;
+    // Asked now, as an upgrade may replace the file.
+    let program = std::env::current_exe();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop = async {
         tokio::select! {
@@ -49,7 +53,11 @@ pub async fn run(home: Home, port: Option<u16>) -> Result<()> {
         () = &mut stop => return Ok(()),
     };
 
-    stop.await;
+    let restarts = tokio::select! {
+        biased;
+        () = stop => false,
+        () = app.restart.notified() => true,
+    };
     tracing::info!("stopping");
     app.events.emit(Topic::Shutdown, || json!({"reason": "the supervisor is stopping"}));
     crate::hooks::shutdown(&app).await;
@@ -61,7 +69,12 @@ pub async fn run(home: Home, port: Option<u16>) -> Result<()> {
     };
     let _ = tokio::time::timeout(STOP_TIMEOUT, wind_down).await;
     // With a deadline of its own: a browser that its keeper ends loses the latest cookies.
-    app.browser.shutdown().await;
+    tokio::join!(app.browser.shutdown(), crate::metrics::otlp::shutdown(&app));
+    if restarts {
+        // In the same process, so that a terminal or a service manager goes on watching it.
+        let failure = std::process::Command::new(program?).args(std::env::args_os().skip(1)).exec();
+        return Err(failure).context("cannot start again");
+    }
     Ok(())
 }
 
@@ -71,6 +84,11 @@ async fn start(home: Home, port: Option<u16>) -> Result<(Arc<App>, std::fs::File
     home.create()?;
     let lock = home.lock()?;
     logs::keep_in(home.log());
+    match swap::finish(&home) {
+        // It has been undone, and whoever asked for it reads the log.
+        Err(error) if !swap::is_pending(&home) => logs::mark(Milestone::Failed, &format!("{error:#}")),
+        finished => finished.context("cannot finish the restore")?,
+    }
     let loaded_at = SystemTime::now();
     let mut settings = Settings::load_to_serve(&home, port).await?;
     logs::configure(&settings.config.logging);
@@ -92,6 +110,7 @@ async fn start(home: Home, port: Option<u16>) -> Result<(Arc<App>, std::fs::File
     };
     app.store.run(recover).await.context("cannot take up the work that was left")?;
 
+    app.spawn(crate::metrics::otlp::export(app.clone()));
     app.spawn(gateway::serve(app.clone(), listener));
     app.spawn(config::reload::follow(app.clone(), port, hangup, loaded_at));
     app.spawn(sessions::archive::prune_regularly(app.clone()));

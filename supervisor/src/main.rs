@@ -5,6 +5,7 @@
 mod agents;
 mod app;
 mod approvals;
+mod backup;
 mod browser;
 mod budgets;
 mod chats;
@@ -26,6 +27,7 @@ mod lanes;
 mod mcp;
 mod media;
 mod memory;
+mod metrics;
 mod models;
 mod nodes;
 mod onboard;

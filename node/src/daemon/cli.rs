@@ -18,6 +18,7 @@ use super::dialer::{Dialer, unreachable};
 use super::host::Home;
 use super::pairing::Pairing;
 use super::work::Work;
+use crate::autostart;
 use crate::command_line::{self, completion};
 use crate::logs::{self, Milestone};
 
@@ -28,6 +29,8 @@ struct Arguments {
     #[command(subcommand)]
     command: Command,
 }
+
+const NOT_PAIRED: &str = "this node is not paired. Run `openclaw-supervisor nodes invite` on the supervisor's machine, and here the command that it prints";
 
 const AFTER_HELP: &str = "\
 Environment:
@@ -62,6 +65,17 @@ enum Command {
     Status {
         /// Print JSON instead of text
         #[arg(long)]
+        json: bool,
+    },
+    /// Have launchd or systemd keep this node running
+    Service {
+        #[command(flatten)]
+        arguments: autostart::Arguments,
+        /// With install: answer /healthz and /readyz on this address
+        #[arg(long, global = true, value_name = "ADDRESS")]
+        health: Option<SocketAddr>,
+        /// Print JSON instead of text
+        #[arg(long, global = true)]
         json: bool,
     },
     /// Print the latest records of the log
@@ -116,6 +130,10 @@ pub fn main() -> ExitCode {
             Ok(())
         }
         Command::Status { json } => status(&home, json),
+        Command::Service { arguments, health, json } => {
+            ensure!(!arguments.installs() || Pairing::read(&home.state)?.is_some(), NOT_PAIRED);
+            autostart::run(&home.as_service(health), arguments, json)
+        }
         Command::Logs { arguments, json } => runtime()?.block_on(logs::view::show_file(&home.log(), arguments, json)),
     });
     if let Err(error) = &done {
@@ -165,9 +183,10 @@ fn dialer(host: &Host, code: Option<JoinCode>, impatient: bool, options: &Option
         pin = pin.or(earlier.as_ref().and_then(|earlier| earlier.tls_fingerprint));
     }
     let urls = options.url.clone().map(|url| vec![url]).or(code.as_ref().map(JoinCode::addresses));
-    let urls = urls.or(earlier.as_ref().map(|earlier| earlier.urls.clone())).filter(|urls| !urls.is_empty()).context(
-        "this node is not paired. Run `openclaw-supervisor nodes invite` on the supervisor's machine, and here the command that it prints",
-    )?;
+    let urls = urls
+        .or(earlier.as_ref().map(|earlier| earlier.urls.clone()))
+        .filter(|urls| !urls.is_empty())
+        .context(NOT_PAIRED)?;
     let pairing = Pairing::new(&urls, pin, earlier)?;
     let introduction = match code {
         Some(code) => Some(Credentials { bootstrap_token: Some(code.bootstrap_token), ..Credentials::default() }),

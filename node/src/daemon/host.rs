@@ -12,6 +12,7 @@ use openclaw_protocol::identity::DeviceKey;
 use parking_lot::Mutex;
 
 use super::NodeConfig;
+use crate::autostart::Program;
 use crate::paths::{absolute, follow};
 use crate::{Machine, MachineSetup, logs};
 
@@ -143,6 +144,23 @@ impl Home {
 
     pub fn log(&self) -> PathBuf {
         logs::path(&self.state, "node")
+    }
+
+    pub fn as_service(&self, health: Option<std::net::SocketAddr>) -> Program {
+        let is_elsewhere = self.config != self.state.join("node.json5");
+        Program {
+            role: "node",
+            user_home: self.user.clone(),
+            state: self.state.clone(),
+            state_variable: "OPENCLAW_NODE_HOME",
+            config: is_elsewhere.then(|| ("OPENCLAW_NODE_CONFIG", self.config.clone())),
+            arguments: ["run".to_owned()]
+                .into_iter()
+                .chain(health.map(|address| format!("--health={address}")))
+                .collect(),
+            check: &["status"],
+            drain_seconds: NodeConfig::load(&self.config, false, &self.user).unwrap_or_default().0.drain_seconds,
+        }
     }
 
     fn own_files(&self) -> Vec<PathBuf> {

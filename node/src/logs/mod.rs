@@ -16,7 +16,7 @@ use parking_lot::{Mutex, RwLock};
 pub use record::{Milestone, Record};
 use settings::ConsoleStyle;
 pub use settings::{Level, LogSettings};
-pub use tail::{Query, Tail, tail};
+pub use tail::{Query, Tail, await_start, tail};
 use tracing::subscriber::Interest;
 use tracing::{Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};

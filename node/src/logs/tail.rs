@@ -4,11 +4,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
+use anyhow::{bail, ensure};
+use openclaw_policies::display::escape;
 use serde::{Deserialize, Serialize};
 
-use super::Record;
 use super::file::{ARCHIVES, numbered};
+use super::{Milestone, Record};
 
 const MAX_LINES: usize = 5000;
 const MAX_BYTES: u64 = 1_000_000;
@@ -89,6 +92,24 @@ pub fn tail(path: &Path, query: Query) -> io::Result<Tail> {
         truncated: excess > 0 || start > cursor.unwrap_or(first),
         reset: query.cursor != cursor,
     })
+}
+
+/// Blocks until the log says, after `cursor`, that its program has started or why it has not.
+pub fn await_start(path: &Path, mut cursor: u64, limit: Duration) -> anyhow::Result<()> {
+    let start = Instant::now();
+    loop {
+        let tail = tail(path, Query::since(Some(cursor)))?;
+        for record in tail.lines.iter().filter_map(|line| Record::parse(line)) {
+            match record.milestone {
+                Some(Milestone::Started) => return Ok(()),
+                Some(Milestone::Failed) => bail!("{}", escape(&record.message)),
+                None => {}
+            }
+        }
+        ensure!(start.elapsed() < limit, "it was not up after {} seconds; see {}", limit.as_secs(), path.display());
+        cursor = tail.cursor;
+        std::thread::sleep(Duration::from_millis(25));
+    }
 }
 
 /// Newest first, and without a gap.

@@ -24,7 +24,7 @@ use crate::inbox::{Coded, Origin, Outcome};
 use crate::store::Tx;
 use crate::store::budgets::{self, Account, Spend};
 use crate::store::inbox::{InboxId, Received};
-use crate::{chats, tasks};
+use crate::{chats, metrics, tasks};
 
 /// The calls of each running turn that are not yet on disk, with their models.
 #[derive(Default)]
@@ -96,6 +96,7 @@ fn record(app: &App, tx: &Tx, account: &Account, steps: &[(String, Spend)]) -> R
     let settings = app.settings();
     let day = caps::day(&settings, 0);
     steps.iter().try_for_each(|(model, spend)| budgets::add(tx, account, &day, model, spend))?;
+    steps.iter().for_each(|(model, spend)| metrics::spent(tx, account.session.agent(), model, spend));
     gauges(&settings, tx, account)
 }
 

@@ -2,6 +2,7 @@
 
 mod acp;
 mod approvals;
+mod backup;
 mod channels;
 mod config;
 pub mod connection;
@@ -23,6 +24,7 @@ mod output;
 mod plugins;
 mod progress;
 mod send;
+mod service;
 mod sessions;
 mod skills;
 mod status;
@@ -135,6 +137,12 @@ enum Command {
     Login(login::Arguments),
     /// Copy an OpenClaw installation into the state folder
     Import(import::Arguments),
+    /// Have launchd or systemd keep the supervisor running
+    Service(openclaw_node::autostart::Arguments),
+    /// Write the state folder and the workspaces to an archive, also while the supervisor runs
+    Backup(backup::Arguments),
+    /// Go back to a backup. A running supervisor starts again on it, and the present state is kept
+    Restore(backup::RestoreArguments),
     /// Print the latest records of the log
     Logs(openclaw_node::logs::view::Arguments),
     /// Call any gateway method and print its payload
@@ -204,6 +212,9 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Usage(it) => return usage::run(context, it).await,
         Command::Login(it) => return login::run(context, it).await,
         Command::Import(it) => return import::run(context, it).await,
+        Command::Service(it) => service::run(context, it).await?,
+        Command::Backup(it) => backup::run(context, it).await?,
+        Command::Restore(it) => backup::restore(context, it).await?,
         Command::Logs(it) => logs::run(context, it).await?,
         Command::Call { method, params } => {
             let mut client = connect().await?;

@@ -19,6 +19,7 @@ pub fn run(settings: &Settings, document: &Document) -> Result<Vec<String>> {
         crate::plugins::warnings,
         crate::media::warnings,
         crate::web::warnings,
+        crate::metrics::warnings,
     ];
     for (path, remark) in parts.into_iter().flat_map(|warnings| warnings(settings)) {
         report.warn(&path, &remark);

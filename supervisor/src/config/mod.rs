@@ -57,6 +57,7 @@ const OPTIONAL_PARTS: &[&str] = &[
     "hooks",
     "cron.webhookToken",
     "plugins.entries",
+    "diagnostics.otel",
 ];
 /// Read by the loader itself, or bookkeeping that OpenClaw writes.
 const NOT_SETTINGS: [&str; 5] = ["env", "secrets", "$schema", "meta", "wizard"];

@@ -10,6 +10,7 @@ mod methods;
 mod pairing;
 mod peer;
 mod rpc;
+mod scrape;
 mod socket;
 mod stream;
 pub mod tls;
@@ -57,6 +58,8 @@ pub async fn serve(app: Arc<App>, listener: TcpListener) {
         .route("/", get(socket::upgrade))
         .route("/page/{*name}", get(crate::page::files::serve))
         .route("/rpc", post(rpc::handle))
+        .route("/metrics", get(scrape::handle))
+        .route("/api/diagnostics/prometheus", get(scrape::handle))
         .route("/health", get(alive))
         .route("/healthz", get(alive))
         .route("/ready", get(ready))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use futures_util::future::join_all;
@@ -33,24 +33,9 @@ pub async fn handle(
 ) -> Response {
     let (head, body) = request.into_parts();
     let settings = gateway.app.settings();
-    let config = &settings.config.gateway;
-    let peer = match Peer::identify(config, link.address, head.headers)
-        .and_then(|peer| peer.check_origin(config).map(|()| peer))
-    {
-        Ok(peer) => peer,
-        Err(refusal) => return refuse(StatusCode::FORBIDDEN, refusal),
-    };
-    if let Err(refusal) = gateway.limiter.check(config.auth.rate_limit, &peer) {
-        let seconds = refusal.retry_after_ms.unwrap_or_default().div_ceil(1000);
-        return ([(header::RETRY_AFTER, seconds.to_string())], refuse(StatusCode::TOO_MANY_REQUESTS, refusal))
-            .into_response();
-    }
-    let caller = match authenticate(&gateway, &settings, &peer).await {
+    let caller = match admit(&gateway, &settings, &link, head.headers).await {
         Ok(caller) => caller,
-        Err(refusal) => {
-            gateway.limiter.count_failure(config.auth.rate_limit, &peer);
-            return ([(header::WWW_AUTHENTICATE, "Bearer")], refuse(StatusCode::UNAUTHORIZED, refusal)).into_response();
-        }
+        Err(refusal) => return *refusal,
     };
 
     link.allowance.lift();
@@ -82,6 +67,27 @@ pub async fn handle(
         Ok(one) => answer(&gateway, &caller, one).await,
     };
     answer.map_or_else(|| StatusCode::NO_CONTENT.into_response(), |answer| Json(answer).into_response())
+}
+
+/// Who is asking, or the answer that turns them away.
+pub async fn admit(
+    gateway: &Gateway,
+    settings: &Settings,
+    link: &Link,
+    headers: HeaderMap,
+) -> Result<Caller, Box<Response>> {
+    let config = &settings.config.gateway;
+    let peer = Peer::identify(config, link.address, headers)
+        .and_then(|peer| peer.check_origin(config).map(|()| peer))
+        .map_err(|refusal| Box::new(refuse(StatusCode::FORBIDDEN, refusal)))?;
+    if let Err(refusal) = gateway.limiter.check(config.auth.rate_limit, &peer) {
+        let wait = [(header::RETRY_AFTER, refusal.retry_after_ms.unwrap_or_default().div_ceil(1000).to_string())];
+        return Err(Box::new((wait, refuse(StatusCode::TOO_MANY_REQUESTS, refusal)).into_response()));
+    }
+    authenticate(gateway, settings, &peer).await.map_err(|refusal| {
+        gateway.limiter.count_failure(config.auth.rate_limit, &peer);
+        Box::new(([(header::WWW_AUTHENTICATE, "Bearer")], refuse(StatusCode::UNAUTHORIZED, refusal)).into_response())
+    })
 }
 
 /// `None` for a notification.
@@ -139,7 +145,7 @@ async fn authenticate(gateway: &Gateway, settings: &Settings, peer: &Peer) -> Re
     holder.map(|(scopes, id)| Caller { scopes, device: Some(id), by_device_token: true, ..caller }).ok_or(refusal)
 }
 
-fn refuse(status: StatusCode, refusal: WireError) -> Response {
+pub fn refuse(status: StatusCode, refusal: WireError) -> Response {
     (status, Json(failure(to_rpc_error(refusal, ErrorCode::InvalidRequest)))).into_response()
 }
 

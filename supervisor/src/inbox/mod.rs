@@ -20,7 +20,7 @@ use crate::lanes::{Event, Waiting};
 use crate::store::inbox::{self, InboxId, Received};
 use crate::store::{Tx, sessions};
 use crate::waiters::Pending;
-use crate::{budgets, hooks, tasks};
+use crate::{budgets, hooks, metrics, tasks};
 
 const MAX_RUN_ID_BYTES: usize = 1024;
 
@@ -50,6 +50,7 @@ pub fn admit(app: &Arc<App>, tx: &Tx, run_id: String, key: SessionKey, mut envel
     };
     let message = inbox::insert(tx, run_id, key, envelope)?;
     hooks::received(app, tx, &message);
+    metrics::received(tx, &message);
     match answer {
         Some(outcome) => settle(app, tx, &[message.id], &outcome)?,
         None => {
@@ -62,6 +63,7 @@ pub fn admit(app: &Arc<App>, tx: &Tx, run_id: String, key: SessionKey, mut envel
 
 /// In the commit that starts a turn on `messages`. `model` is absent if no model runs it. An error refuses the turn.
 pub fn began(app: &Arc<App>, tx: &Tx, messages: &[Received], model: Option<String>) -> Result<()> {
+    metrics::began(tx, messages, model.as_deref());
     if let Some((first, model)) = messages.first().zip(model) {
         budgets::begin(app, tx, first, &model)?;
     }

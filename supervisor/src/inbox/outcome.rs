@@ -12,7 +12,7 @@ use crate::app::App;
 use crate::events::Topic;
 use crate::store::Tx;
 use crate::store::inbox::{self, InboxId, Received};
-use crate::{budgets, clock, delivery, hooks, redact, schedule, tasks};
+use crate::{budgets, clock, delivery, hooks, metrics, redact, schedule, tasks};
 
 /// Sorts after every event of the run that came before it.
 const LAST_SEQ: u32 = 1 << 30;
@@ -112,6 +112,7 @@ pub fn settle(app: &Arc<App>, tx: &Tx, ids: &[InboxId], outcome: &Outcome) -> Re
     for follow in [delivery::reply, tasks::settled, schedule::settled, hooks::settled, budgets::settled] {
         follow(app, tx, &settled, outcome)?;
     }
+    metrics::settled(tx, &settled, outcome);
     let (app, outcome) = (app.clone(), outcome.clone());
     tx.after_commit(move || {
         for message in &settled {

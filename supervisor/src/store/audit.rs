@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Tx;
 use super::inbox::InboxId;
 use crate::clock::Millis;
-use crate::redact;
+use crate::{metrics, redact};
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,11 +58,14 @@ pub fn insert(tx: &Tx, record: &Record) -> Result<i64> {
         sql,
         params![at_ms, turn, session_key, asked_by, tool, subject, allowed, decided_by, reason, approval_id],
     )?;
+    metrics::decided(tx, record);
     Ok(tx.last_insert_rowid())
 }
 
 pub fn conclude(tx: &Tx, id: i64, outcome: &str) -> Result<()> {
-    tx.change("UPDATE audit SET outcome = ? WHERE id = ?", params![redact::text(outcome), id]).map(drop)
+    let sql = "UPDATE audit SET outcome = ? WHERE id = ? RETURNING *";
+    tx.one(sql, params![redact::text(outcome), id], read)?.iter().for_each(|record| metrics::concluded(tx, record));
+    Ok(())
 }
 
 /// Gives `outcome` to each of the turn's permits that has none.

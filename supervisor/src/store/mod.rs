@@ -118,7 +118,7 @@ impl Store {
     }
 }
 
-fn connect(path: &Path) -> Result<Connection> {
+pub fn connect(path: &Path) -> Result<Connection> {
     let mut connection = Connection::open(path)?;
     connection.set_prepared_statement_cache_capacity(128);
     connection.execute_batch(

@@ -50,6 +50,7 @@ pub struct Config {
     #[serde(skip)]
     pub media: crate::media::MediaSettings,
     pub logging: openclaw_node::logs::LogSettings,
+    pub diagnostics: crate::metrics::Diagnostics,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]

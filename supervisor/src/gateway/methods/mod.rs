@@ -168,6 +168,7 @@ impl Methods {
         let method = move |params: Params<'static>, app, mut extensions: Extensions| async move {
             let (caller, interim): (Caller, _) =
                 extensions.remove().ok_or(ErrorObject::from(RpcCode::InternalError))?;
+            crate::metrics::called(name);
             caller.require(scope).map_err(|refusal| to_rpc_error(refusal, RpcCode::InvalidRequest))?;
             let result = async {
                 start(Call { app, caller, interim }, params.parse().unwrap_or_default())?.await.map_err(fault)

@@ -1,0 +1,71 @@
+//! Reads an archive, and trusts nothing in it until all of it has been read.
+
+use std::fs::{File, Permissions};
+use std::io::{self, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use flate2::bufread::GzDecoder;
+use tar::{Archive, EntryType};
+
+use super::manifest::{self, FOREIGN, Manifest, OUTSIDE, STATE};
+use super::{Progress, database};
+
+const DATABASE: &str = "state/state.db";
+const DAMAGED: &str = "it is damaged or cut short";
+
+/// Reads all of it, and unpacks only its database, into `room`.
+pub fn verify(archive: &Path, room: &Path, progress: Progress) -> Result<(Manifest, u64)> {
+    let scratch = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir_in(room);
+    let scratch = scratch.with_context(|| format!("cannot write in {}", room.display()))?;
+    unpack(archive, scratch.path(), |name| name == Path::new(DATABASE), progress)
+}
+
+/// Returns how many files it holds.
+pub fn unpack(archive: &Path, into: &Path, wanted: fn(&Path) -> bool, progress: Progress) -> Result<(Manifest, u64)> {
+    let file = File::open(archive).with_context(|| format!("cannot read {}", archive.display()))?;
+    read(file, into, wanted, progress).with_context(|| format!("cannot use {}", archive.display()))
+}
+
+fn read(file: File, into: &Path, wanted: fn(&Path) -> bool, progress: Progress) -> Result<(Manifest, u64)> {
+    let mut archive = Archive::new(GzDecoder::new(BufReader::new(file)));
+    let mut entries = archive.entries()?;
+    let first = entries.next().and_then(Result::ok);
+    let first = first.filter(|entry| entry.path().is_ok_and(|name| name == Path::new(manifest::NAME)));
+    let (manifest, mut files, mut has_state) = (Manifest::read(first.context(FOREIGN)?)?, 0, false);
+    for entry in entries {
+        let mut entry = entry.context(DAMAGED)?;
+        let (name, kind) = (entry.path().context(DAMAGED)?.into_owned(), entry.header().entry_type());
+        ensure!(belongs(&name, kind), "it holds {name:?}, which no backup does");
+        has_state |= name == Path::new(STATE);
+        files += u64::from(kind.is_file());
+        // It refuses to write through a link that leaves the folder.
+        match wanted(&name).then(|| entry.unpack_in(into)) {
+            Some(Err(error)) => bail!("cannot unpack {name:?}, so it is damaged or the disk is full: {}", cause(error)),
+            Some(Ok(_)) | None => progress(files),
+        }
+    }
+    // The checksum comes after the last entry.
+    io::copy(&mut archive.into_inner(), &mut io::sink()).context(DAMAGED)?;
+    ensure!(has_state, DAMAGED);
+    if into.join(DATABASE).exists() {
+        database::check(&into.join(DATABASE))?;
+    }
+    Ok((manifest, files))
+}
+
+/// What we open ourselves afterwards must not be a link.
+fn belongs(name: &Path, kind: EntryType) -> bool {
+    let is_usual = match name.strip_prefix(STATE).ok().and_then(Path::to_str) {
+        _ if name == Path::new(STATE) || name == Path::new(OUTSIDE) => kind.is_dir(),
+        _ if name == Path::new(DATABASE) => kind.is_file(),
+        Some("state.db-wal" | "state.db-shm" | "state.db-journal") => false,
+        _ => kind.is_file() || kind.is_dir() || kind.is_symlink(),
+    };
+    is_usual && manifest::is_beneath(name) && (name.starts_with(STATE) || name.starts_with(OUTSIDE))
+}
+
+fn cause(error: io::Error) -> String {
+    anyhow::Error::from(error).root_cause().to_string()
+}
