@@ -5,8 +5,12 @@
 pub mod config;
 mod contract;
 #[cfg(feature = "adapters")]
+mod dingtalk;
+#[cfg(feature = "adapters")]
 mod discord;
 pub mod format;
+#[cfg(feature = "adapters")]
+mod feishu;
 #[cfg(feature = "adapters")]
 mod googlechat;
 #[cfg(feature = "adapters")]
@@ -17,6 +21,8 @@ mod line;
 #[cfg(feature = "adapters")]
 mod msteams;
 #[cfg(feature = "adapters")]
+mod qqbot;
+#[cfg(feature = "adapters")]
 mod slack;
 #[cfg(feature = "adapters")]
 mod telegram;
@@ -24,6 +30,8 @@ mod telegram;
 mod web;
 #[cfg(feature = "adapters")]
 mod webhook;
+#[cfg(feature = "adapters")]
+mod wecom;
 #[cfg(feature = "adapters")]
 mod whatsapp_cloud;
 #[cfg(feature = "adapters")]
@@ -36,13 +44,17 @@ pub use contract::*;
 #[cfg(feature = "adapters")]
 pub const ADAPTERS: &[Adapter] = &[
     // One line a platform.
+    dingtalk::ADAPTER,
     discord::ADAPTER,
+    feishu::ADAPTER,
     googlechat::ADAPTER,
     irc::ADAPTER,
     line::ADAPTER,
     msteams::ADAPTER,
+    qqbot::ADAPTER,
     slack::ADAPTER,
     telegram::ADAPTER,
+    wecom::ADAPTER,
     whatsapp_cloud::ADAPTER,
     zalo::ADAPTER,
 ];

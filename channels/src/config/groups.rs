@@ -19,10 +19,21 @@ pub struct Groups {
     inherits_access: bool,
     /// On the platforms where a group that is no channel is a direct chat of several people.
     group_dms: Option<GroupDms>,
+    /// On the platforms where `groupAllowFrom` lists groups and not senders.
+    roster: Option<Roster>,
     /// Listing some groups shuts out the others even under `groupPolicy: "open"`.
     fenced: bool,
     /// Whoever is in a listed group may talk unless a list says otherwise: its workspace or server let them in.
     pub trusts_members: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Roster {
+    ids: Vec<String>,
+    /// Not under `groupPolicy: "open"`, where the other groups must keep their rules.
+    shuts_out_others: bool,
+    /// A group that has a rule under its own id counts as listed.
+    includes_ruled: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -66,6 +77,16 @@ impl Groups {
             && self.group_dms.as_ref().is_some_and(|dms| !dms.admit(&chat.id))
         {
             return Some(GroupRule { enabled: Some(false), ..GroupRule::default() });
+        }
+        if let Some(roster) = &self.roster {
+            let is_ruled = roster.includes_ruled && self.rules.nodes.contains_key(&chat.id);
+            let is_listed = is_ruled || roster.ids.iter().any(|id| id == "*" || *id == chat.id);
+            if !is_listed && roster.shuts_out_others {
+                return None;
+            }
+            if is_listed && !self.rules.ids_only && self.rules.find(&chat.id).is_none() {
+                return Some(GroupRule::default());
+            }
         }
         let group = self.rules.find(if self.by_guild { guild? } else { &chat.id })?;
         let any = self.rules.defaults();
@@ -168,6 +189,27 @@ impl Loader<'_> {
             if section.keys.contains_key(*key) {
                 groups.rules = self.nodes(section.child(key)?, below)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Takes the groups out of `groupAllowFrom`, and leaves there any senders, which Feishu's ids tell apart.
+    pub(super) fn roster(&self, section: &mut Section, policy: GroupPolicy, groups: &mut Groups) -> Result<(), Remark> {
+        let is_feishu = self.name == "feishu";
+        if (is_feishu || self.name == "wecom")
+            && let Some(entries) = section.take::<Vec<Id>>("groupAllowFrom")?
+        {
+            let ids = entries.iter().filter_map(|Id(entry)| entry.trim().rsplit(':').next().map(String::from));
+            let (senders, ids): (Vec<_>, Vec<_>) = ids.partition(|id| is_feishu && id.starts_with("ou_"));
+            if !ids.is_empty() || senders.is_empty() {
+                groups.roster = Some(Roster { ids, includes_ruled: is_feishu, ..Roster::default() });
+            }
+            if !senders.is_empty() {
+                section.keys.insert("groupAllowFrom".into(), senders.into());
+            }
+        }
+        if let Some(roster) = &mut groups.roster {
+            roster.shuts_out_others = policy != GroupPolicy::Open;
         }
         Ok(())
     }

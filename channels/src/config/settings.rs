@@ -190,8 +190,11 @@ impl Loader<'_> {
         dm.finish(self.loaded);
 
         section.set("groupPolicy", &mut settings.group_policy)?;
-        if let Some(senders) = self.senders(section, "groupAllowFrom")? {
-            settings.group_allow_from = Some(senders);
+        self.roster(section, settings.group_policy, &mut settings.groups)?;
+        for key in ["groupAllowFrom"].into_iter().chain((self.name == "feishu").then_some("groupSenderAllowFrom")) {
+            if let Some(senders) = self.senders(section, key)? {
+                settings.group_allow_from = Some(senders);
+            }
         }
         self.groups(section, &mut settings.groups)?;
         section.set("requireMention", &mut settings.require_mention)?;

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 
 use super::Address;
-use crate::{ConfigError, Error, File};
+use crate::{ConfigError, Error, ErrorKind, File};
 
 const LARGEST_ANSWER: u64 = 16 << 20;
 /// For a 429 that states no wait.
@@ -88,6 +88,15 @@ impl Answer {
         let strange =
             |_| Error::unconfirmed(format_args!("the answer ({}) is not the API's; check apiRoot", self.status));
         serde_json::from_slice(&self.bytes).map_err(strange)
+    }
+
+    /// The failure of a login. Unless the credential itself `is_refused`, it may work later.
+    pub fn no_token(&self, is_refused: bool, message: String, fix: &str) -> Error {
+        match self.status {
+            _ if is_refused => Error::new(ErrorKind::Revoked, format_args!("{message}; {fix}")),
+            StatusCode::TOO_MANY_REQUESTS => self.failure(None, message),
+            _ => Error::passing(message),
+        }
     }
 
     /// The failure that the status alone implies. `wait` is the seconds that the body states for a 429.

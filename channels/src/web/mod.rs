@@ -20,7 +20,10 @@ pub use http::{Answer, Http, body, file_part};
 use serde::de::DeserializeOwned;
 pub use settings::{Address, Token};
 pub use socket::{Frame, Socket};
-use tokio::task::JoinSet;
+use tokio::{
+    task::JoinSet,
+    time::{Instant, Interval, MissedTickBehavior},
+};
 
 use crate::{Attachment, Done, Error, File};
 
@@ -34,6 +37,13 @@ pub async fn patiently<T>(work: impl Future<Output = Result<T, Error>>) -> Resul
 pub async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let late = |_| Error::passing(format_args!("the platform did not answer within {deadline:?}"));
     tokio::time::timeout(deadline, work).await.map_err(late)?
+}
+
+/// Ticks for pings: first after one `period`, and never in a burst after a stall.
+pub fn beat(period: Duration) -> Interval {
+    let mut beat = tokio::time::interval_at(Instant::now() + period, period);
+    beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    beat
 }
 
 /// Reads an event. One of a shape that we do not know is skipped, since it would otherwise block all that follow.

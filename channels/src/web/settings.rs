@@ -4,7 +4,7 @@ use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use crate::{ConfigError, Setup};
+use crate::{ConfigError, Error, Setup};
 
 /// An `http` or `https` URL.
 #[derive(Clone, Deserialize)]
@@ -41,6 +41,13 @@ impl Address {
         let host = url.domain().unwrap_or_default();
         let under = |domain: &&str| host.strip_suffix(domain).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
         (url.origin() == self.0.origin() || url.scheme() == "https" && domains.iter().any(under)).then_some(url)
+    }
+
+    /// As [`Address::trusts`], for a file whose URL may come with `http:` or with no scheme. It is fetched over TLS.
+    pub fn file(&self, url: &str, domains: &[&str]) -> Result<Url, Error> {
+        let secured = format!("https://{}", url.trim_start_matches("http:").trim_start_matches('/'));
+        let url = self.trusts(url, domains).or_else(|| self.trusts(&secured, domains));
+        url.ok_or_else(|| Error::permanent("the file is not on a server of the platform's"))
     }
 }
 
@@ -97,6 +104,15 @@ mod tests {
         ] {
             assert_eq!(root.trusts(url, &["chat.example"]).is_some(), trusted, "{url}");
         }
+    }
+
+    #[test]
+    fn a_file_is_fetched_over_tls_or_not_at_all() {
+        let root = Address::try_from("https://api.example".to_owned()).unwrap();
+        for url in ["http://chat.example/a", "//chat.example/a", "chat.example/a", "https://chat.example/a"] {
+            assert_eq!(root.file(url, &["chat.example"]).unwrap().as_str(), "https://chat.example/a");
+        }
+        assert!(root.file("http://other.example/a", &["chat.example"]).is_err());
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! A WebSocket of JSON texts. It is opened through the HTTP client, so both share a proxy and certificates.
+//! A WebSocket of JSON texts or of bytes. It is opened through the HTTP client, so both share a proxy and certificates.
 
 use futures_util::{SinkExt, StreamExt};
 use reqwest::{Method, StatusCode, Upgraded, Url};
@@ -60,6 +60,21 @@ impl Socket {
 
     pub async fn send(&mut self, json: Value) -> Result<(), Error> {
         self.0.send(Message::text(json.to_string())).await.map_err(broken)
+    }
+
+    /// As [`Socket::next`], where frames are binary. None once it is closed.
+    pub async fn next_bytes(&mut self) -> Result<Option<bytes::Bytes>, Error> {
+        loop {
+            match self.0.next().await.transpose().map_err(broken)? {
+                Some(Message::Binary(bytes)) => return Ok(Some(bytes)),
+                Some(Message::Close(_)) | None => return Ok(None),
+                Some(_) => {}
+            }
+        }
+    }
+
+    pub async fn send_bytes(&mut self, bytes: Vec<u8>) -> Result<(), Error> {
+        self.0.send(Message::binary(bytes)).await.map_err(broken)
     }
 
     pub async fn ping(&mut self) -> Result<(), Error> {

@@ -50,7 +50,8 @@ async fn download(app: &App, route: &Route, attachment: Attachment) -> Result<Fi
         tokio::time::sleep(link.quiet_for()).await;
         match link.perform(Action::Download { attachment: attachment.clone(), limit }).await {
             Ok(Done::File { file }) if file.bytes.len() as u64 <= limit => {
-                return Ok(File { name: attachment.name, ..file });
+                // On some platforms only the download says what the file is called.
+                return Ok(if file.name.is_empty() { File { name: attachment.name, ..file } } else { file });
             }
             Ok(_) => bail!("the channel gave no file within the limit of {limit} bytes ({setting})"),
             // Some platforms give no size beforehand.

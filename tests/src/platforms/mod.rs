@@ -1,12 +1,16 @@
 //! Chat platforms, real or fake, as their users see them. One suite runs over all of them.
 
+pub mod dingtalk;
 pub mod discord;
 mod fake;
+pub mod feishu;
 pub mod googlechat;
 pub mod line;
 pub mod msteams;
+pub mod qqbot;
 pub mod slack;
 pub mod telegram;
+pub mod wecom;
 pub mod whatsapp_cloud;
 pub mod zalo;
 
@@ -15,7 +19,7 @@ pub mod matrix;
 pub mod servers;
 
 pub use async_trait::async_trait;
-pub use fake::{Intercepted, Posting, signing::VECTORS};
+pub use fake::{Intercepted, Posting, feed::SDK, signing::VECTORS};
 use serde_json::Value;
 
 /// One bot account, three users and one group that all four are in. Nothing is shared with another instance, so

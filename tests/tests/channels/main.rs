@@ -29,6 +29,10 @@ macro_rules! on_every_platform {
             row!($name $tag, fake googlechat: googlechat::GoogleChat [faults edits media webhook]);
             row!($name $tag, fake line: line::Line [backlog faults media overhears webhook]);
             row!($name $tag, fake zalo: zalo::Zalo [faults media webhook]);
+            row!($name $tag, fake feishu: feishu::Feishu [faults edits media overhears]);
+            row!($name $tag, fake wecom: wecom::WeCom [faults media]);
+            row!($name $tag, fake dingtalk: dingtalk::DingTalk [faults media]);
+            row!($name $tag, fake qqbot: qqbot::Qq [backlog faults media]);
             row!($name $tag, real matrix: matrix::EncryptedMatrix [backlog faults edits media overhears]);
             row!($name $tag, real irc: irc::Irc [overhears]);
         }
@@ -79,13 +83,16 @@ mod approvals;
 mod bare;
 mod cards;
 mod delivery;
+mod dingtalk;
 mod discord;
+mod feishu;
 mod googlechat;
 mod irc;
 mod line;
 mod matrix;
 mod msteams;
 mod plugins;
+mod qqbot;
 mod receiver;
 mod replies;
 mod sessions;
@@ -94,6 +101,7 @@ mod staying_up;
 mod telegram;
 mod unconfigured;
 mod webhooks;
+mod wecom;
 mod whatsapp_cloud;
 mod zalo;
 

@@ -1,6 +1,7 @@
 //! What the fakes of hosted platforms share. Each fake is a [`Dialect`]: its API over one common [`World`].
 
 mod call;
+pub mod feed;
 pub mod markup;
 pub mod rest;
 pub mod signing;

@@ -1,0 +1,88 @@
+//! Files: fetched and decrypted on the way in, and sent in chunks over the socket on the way out.
+
+use aws_lc_rs::cipher::{AES_256, DecryptingKey, DecryptionContext, UnboundCipherKey};
+use base64::{
+    Engine, alphabet,
+    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
+    prelude::BASE64_STANDARD,
+};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::WeCom;
+use crate::{
+    Attachment, Done, Error, ErrorKind, File,
+    web::{body, downloaded},
+};
+
+const FILE_SERVERS: [&str; 3] = ["myqcloud.com", "qq.com", "qpic.cn"];
+const CHUNK: usize = 512 << 10;
+const MOST_CHUNKS: usize = 100;
+const LARGEST_PICTURE: usize = 2_000_000;
+/// WeCom pads to two AES blocks, where PKCS #7 would pad to one.
+const MOST_PADDING: u8 = 32;
+/// A key may be 43 random letters, with no `=` and with bits to spare.
+const KEY_BASE64: GeneralPurpose = GeneralPurpose::new(
+    &alphabet::STANDARD,
+    GeneralPurposeConfig::new()
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+impl WeCom {
+    /// Returns the type of message that shows the file, and its `media_id`.
+    pub(super) async fn upload(&self, file: File) -> Result<(&'static str, Value), Error> {
+        let (size, chunks) = (file.bytes.len(), file.bytes.chunks(CHUNK));
+        if !(1..=MOST_CHUNKS).contains(&chunks.len()) {
+            return Err(Error::permanent("WeCom takes no file that is empty or larger than 50 MiB"));
+        }
+        let is_picture = matches!(&*file.mime, "image/png" | "image/jpeg" | "image/gif") && size <= LARGEST_PICTURE;
+        let kind = if is_picture { "image" } else { "file" };
+        let start = json!({ "type": kind, "filename": file.name, "total_size": size, "total_chunks": chunks.len() });
+        let id = self.link.call("aibot_upload_media_init", start).await?["upload_id"].clone();
+        for (index, chunk) in chunks.enumerate() {
+            let chunk = json!({ "upload_id": id, "chunk_index": index, "base64_data": BASE64_STANDARD.encode(chunk) });
+            self.link.call("aibot_upload_media_chunk", chunk).await?;
+        }
+        let stored = self.link.call("aibot_upload_media_finish", json!({ "upload_id": id })).await?;
+        Ok((kind, stored["media_id"].clone()))
+    }
+
+    pub(super) async fn download(&self, mut attachment: Attachment, limit: u64) -> Result<Done, Error> {
+        let (key, url) = attachment.handle.split_once(' ').unwrap_or_default();
+        let response = self.http.request(Method::GET, self.root.file(url, &FILE_SERVERS)?).await?.send().await?;
+        let name = response.headers().get("content-disposition");
+        let name = name.and_then(|header| file_name(&String::from_utf8_lossy(header.as_bytes())));
+        let too_large = || Error::permanent(format_args!("it is larger than the limit of {limit} bytes"));
+        let is_served = response.status().is_success();
+        let mut bytes = match body(response, limit.saturating_add(MOST_PADDING.into())).await {
+            // Its own words would name the limit with the padding.
+            Err(error) if is_served && error.kind == ErrorKind::Permanent => return Err(too_large()),
+            bytes => bytes?,
+        };
+        if !key.is_empty() {
+            bytes = decrypt(bytes, key).ok_or_else(|| Error::permanent("the file does not fit its key"))?;
+        }
+        if bytes.len() as u64 > limit {
+            return Err(too_large());
+        }
+        attachment.name = name.unwrap_or(attachment.name);
+        Ok(downloaded(attachment, bytes))
+    }
+}
+
+fn decrypt(mut bytes: Vec<u8>, key: &str) -> Option<Vec<u8>> {
+    let key = KEY_BASE64.decode(key).ok()?;
+    let start: [u8; 16] = *key.first_chunk()?;
+    let cipher = DecryptingKey::cbc(UnboundCipherKey::new(&AES_256, &key).ok()?).ok()?;
+    cipher.decrypt(&mut bytes, DecryptionContext::Iv128(start.into())).ok()?;
+    let padding = *bytes.last().filter(|padding| (1..=MOST_PADDING).contains(*padding))?;
+    let tail = bytes.split_off(bytes.len().checked_sub(padding.into())?);
+    tail.iter().all(|byte| *byte == padding).then_some(bytes)
+}
+
+fn file_name(disposition: &str) -> Option<String> {
+    let (_, name) = disposition.split_once("filename*=UTF-8''").or_else(|| disposition.split_once("filename="))?;
+    let name = name.split(';').next()?.trim().trim_matches('"').replace('+', "%2B").replace('&', "%26");
+    url::form_urlencoded::parse(format!("name={name}").as_bytes()).next().map(|(_, name)| name.into_owned())
+}
