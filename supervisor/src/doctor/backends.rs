@@ -91,6 +91,10 @@ async fn program(settings: &Settings, machine: &Machine, agent: &Agent, choice: 
 /// Asks the provider for its list of models with each key, which costs nothing.
 pub async fn provider(settings: &Settings, choice: &Choice) -> Vec<Finding> {
     let Some(endpoint) = &choice.endpoint else { return Vec::new() };
+    if endpoint.api == Api::Plugin {
+        let id = &choice.provider;
+        return vec![Finding::info(format!("{id} is a plugin; `openclaw-supervisor plugins check {id}` tries it."))];
+    }
     let keyless = choice.credentials.is_empty().then_some(None);
     let credentials = choice.credentials.iter().map(Some).chain(keyless);
     join_all(credentials.map(|credential| try_key(settings, endpoint.clone(), &choice.model, credential))).await
