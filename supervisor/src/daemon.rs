@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use nix::sys::stat::{FileStat, SFlag, fstat};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use openclaw_node::logs::{self, Milestone};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
@@ -89,6 +90,8 @@ async fn start(home: Home, port: Option<u16>) -> Result<(Arc<App>, std::fs::File
         Err(error) if !swap::is_pending(&home) => logs::mark(Milestone::Failed, &format!("{error:#}")),
         finished => finished.context("cannot finish the restore")?,
     }
+    // The keepers of before a restore are still our children, and we have started no others yet.
+    while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status != WaitStatus::StillAlive) {}
     let loaded_at = SystemTime::now();
     let mut settings = Settings::load_to_serve(&home, port).await?;
     logs::configure(&settings.config.logging);
