@@ -127,8 +127,8 @@ impl<'a> Intake<'a> {
 
     /// The words are the sender's own, so they join the text. Under their heading they can never be a command.
     async fn hear(&mut self, audio: &Content) -> Result<()> {
-        let caption = self.envelope.text.trim();
-        if inbox::is_command(caption) || inbox::shell_line(caption).is_some() {
+        let opening = format!("{}\n\n{HEARD}\n", self.envelope.text.trim()).trim_start().to_owned();
+        if inbox::is_command(&opening) || inbox::shell_line(&opening).is_some() {
             bail!("it came with a command");
         }
         let heard = self.text_of(audio).await;
@@ -148,7 +148,7 @@ impl<'a> Intake<'a> {
             let format = rules.echo_format.as_deref().unwrap_or("📝 \"{transcript}\"");
             self.notices.push(format.replace("{transcript}", &words));
         }
-        self.envelope.text = format!("{}\n\n{HEARD}\n{words}", self.envelope.text.trim()).trim_start().to_owned();
+        self.envelope.text = opening + &words;
         Ok(())
     }
 

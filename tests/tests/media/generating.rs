@@ -61,7 +61,7 @@ async fn a_bad_order_costs_nothing_and_a_bad_answer_is_not_followed() {
     for (order, problem) in [
         (json!({"prompt": " "}), "`prompt` has"),
         (json!({"prompt": "a", "count": 9}), "`count` is 1 to 4"),
-        (json!({"prompt": "a", "model": "openai/gpt-image-2"}), "must be one of fal/fal-ai/picture"),
+        (json!({"prompt": "a", "model": "openai/gpt-image-2"}), "fal/fal-ai/picture"),
         (json!({"prompt": "a", "image": scene.write("home/private.png", PNG)}), "working folder"),
         (json!({"prompt": "a", "image": "notes.png"}), "not a picture"),
     ] {

@@ -136,6 +136,8 @@ async fn a_local_command_is_confined_and_its_words_are_never_a_command() {
     let message = json!({"message": "! echo shell", "idempotencyKey": "a", "attachments": attachments});
     operator.call("chat.send", message).await;
     assert_eq!(operator.reply("a").await.trim(), "shell");
+    operator.call("chat.send", json!({"message": "!", "idempotencyKey": "b", "attachments": attachments})).await;
+    assert_eq!(operator.reply("b").await, "ECHO: !");
     assert_eq!(show(&mut operator, "memo", WAV).await, "ECHO: ! touch heard");
     assert_eq!(scene.read("heard"), None);
     let is_empty = async || std::fs::read_dir(scene.state.join("media")).unwrap().next().is_none().then_some(());

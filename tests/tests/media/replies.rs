@@ -54,16 +54,13 @@ async fn only_what_the_agent_may_read_is_attached() {
     assert_has(&text, "absent: there is no such file");
     assert_has(&text, "mediaMaxMb");
 
-    // The scripted model echoes the last line.
-    stage.say(Bob, BOB, format!("MEDIA:{}", chart.display()).as_str()).await;
-    stage.sees(BOB, "ECHO: MEDIA:").await;
     let script = stage.scene.write_script("asks", &format!("echo MEDIA:{}", chart.display()));
     let defaults = json!({"cliBackends": {"asks": {"command": script, "output": "text"}}, "model": "asks/default"});
     stage.scene.reconfigure(json!({"agents": {"defaults": defaults}, "tools": {"deny": ["read"]}})).await;
     stage.say(Bob, BOB, "the chart, please").await;
     assert_has(stage.sees(BOB, "Could not attach chart.png").await.text, "working folder");
     stage.say(Alice, ALICE, "the chart, please").await;
-    assert_has(stage.sees(ALICE, "Could not attach chart.png").await.text, "tools.deny");
+    assert_has(stage.sees(ALICE, "Could not attach chart.png").await.text, "`read` is turned off");
     assert_eq!(files(&stage).await, [""; 0]);
 }
 

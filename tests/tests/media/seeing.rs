@@ -76,7 +76,9 @@ async fn a_pdf_that_cannot_go_as_it_is_goes_as_text() {
     let mut scene = Scene::new(takes(&["text", "pdf"])).await;
     scene.configure(json!({"agents": {"defaults": {"pdfMaxPages": 2}}}));
     let (_supervisor, mut operator) = scene.run().await;
-    let cases: [(&[u8], &[&str]); 3] = [
+    let table = "12) Tj 80 0 Td (34) Tj -80 -14 Td [(w) 20 (ide) -300.5 (gap)] TJ (.";
+    let cases: [(&[u8], &[&str]); 4] = [
+        (&pdf(&[table, "", ""]), &[r"12 34\\nwide gap."]),
         (&pdf(&["first heron", "second heron", "third ibis"]), &["first heron", "second heron", r#"pagesInText\":2"#]),
         (&pdf(&["", "", ""]), &["holds no text"]),
         (b"%PDF-1.7 and nothing that belongs in one", &["notRead", "-notice.pdf"]),

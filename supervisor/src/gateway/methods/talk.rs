@@ -16,7 +16,7 @@ use crate::store::{self, Tx};
 pub fn register(methods: &mut Methods) {
     methods.add("talk.status", Scope::Read, |call, _: NoParams| async move {
         let settings = call.app.settings();
-        let can_transcribe = understand::is_configured(&settings, Kind::Audio);
+        let can_transcribe = understand::is_usable(&settings, Kind::Audio);
         Ok(json!({"canTranscribe": can_transcribe, "canSpeak": speech::is_configured(&settings)}))
     });
     methods.add("talk.transcribe", Scope::Write, transcribe);

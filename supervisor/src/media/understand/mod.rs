@@ -2,6 +2,7 @@
 
 mod describe;
 pub mod pdf;
+mod pdf_text;
 mod transcribe;
 
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -29,6 +30,11 @@ trait Interpreter: Send + Sync {
 
 pub fn is_configured(settings: &Settings, kind: Kind) -> bool {
     !entries(settings, kind).is_empty()
+}
+
+/// Whether some entry has all that it needs.
+pub fn is_usable(settings: &Settings, kind: Kind) -> bool {
+    entries(settings, kind).iter().any(|entry| interpreter(settings, entry, kind).is_ok())
 }
 
 /// The words of a recording, or a description of anything else. A recording without speech gives none.

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::pdf_text::page_text;
 use crate::app::App;
 use crate::media::Content;
 use crate::web::reader;
@@ -48,14 +49,14 @@ fn extract(pdf: &[u8], max_pages: u32) -> Result<Document, &'static str> {
     if document.is_encrypted() {
         return Err("the PDF needs a password");
     }
-    let numbers: Vec<_> = document.get_pages().into_keys().collect();
-    if numbers.is_empty() {
+    let pages = document.get_pages();
+    if pages.is_empty() {
         return Err("the PDF has no pages");
     }
     let (mut text, mut pages_read) = (String::new(), 0);
-    for &number in numbers.iter().take(max_pages as usize) {
-        // One font that cannot be decoded must not cost the rest of its page.
-        text.extend(document.extract_text_chunks(&[number]).into_iter().flatten());
+    for &page in pages.values().take(max_pages as usize) {
+        // One page that cannot be decoded must not cost the others.
+        text.push_str(&page_text(&document, page).unwrap_or_default());
         text.push('\n');
         if let Some((end, _)) = text.char_indices().nth(MAX_CHARS) {
             text.truncate(end);
@@ -63,6 +64,6 @@ fn extract(pdf: &[u8], max_pages: u32) -> Result<Document, &'static str> {
         }
         pages_read += 1;
     }
-    let (pages, is_encrypted) = (numbers.len() as u32, document.was_encrypted());
+    let (pages, is_encrypted) = (pages.len() as u32, document.was_encrypted());
     Ok(Document { pages, pages_read, text: text.trim().to_owned(), is_encrypted })
 }
