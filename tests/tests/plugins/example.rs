@@ -82,7 +82,7 @@ async fn it_carries_a_conversation_with_approvals() {
 
     pager.say(r#"CALL: plugin_pager_count_words {"text": "one two three"}"#);
     pager.approve("one two three", "allow-once").await;
-    pager.sees("3 words").await;
+    scene.model.hears("3 words").await;
     assert_eq!(listed(&scene, "pager").await["state"], "running");
 
     let tree = processes::descendants(supervisor.id);

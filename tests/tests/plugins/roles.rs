@@ -15,17 +15,19 @@ fn greet() -> Value {
     json!([{"name": "greet", "description": "say hello"}])
 }
 
-async fn call(operator: &mut Operator, text: &str) -> String {
-    operator.ask(&format!("CALL: plugin_everything_shout {}", json!({"text": text}))).await
+/// The reply and the model's last input, since the scripted model leaves untrusted text out of its reply.
+async fn result(scene: &Scene, operator: &mut Operator, script: &str) -> String {
+    let reply = operator.ask(script).await;
+    format!("{reply}\n{}", scene.model.last_request().await["messages"].as_array().unwrap().last().unwrap())
+}
+
+async fn call(scene: &Scene, operator: &mut Operator, text: &str) -> String {
+    result(scene, operator, &format!("CALL: plugin_everything_shout {}", json!({"text": text}))).await
 }
 
 /// A plugin that has failed is started again only after a pause.
-async fn until_it_says(operator: &mut Operator, text: &str, part: &str) {
-    let says = async || {
-        let run = operator.send("main", text).await;
-        operator.outcome(&run).await.1.contains(part).then_some(())
-    };
-    eventually(part, says).await;
+async fn until_it_answers(scene: &Scene, operator: &mut Operator) {
+    eventually("an answer", async || call(scene, operator, "again").await.contains("AGAIN").then_some(())).await;
 }
 
 on_all_backends!(a_tool_passes_the_gate);
@@ -33,12 +35,13 @@ async fn a_tool_passes_the_gate(backend: Backend) {
     let Some(mut scene) = Scene::with_backend(backend, json!({})).await else { return };
     add(&mut scene, json!({"tools": shout()})).await;
     let (_supervisor, mut operator) = scene.run().await;
-    let script = r#"CALL: plugin_everything_shout {"text": "quiet"}"#;
-    let (card, reply) = operator.ask_and_answer(script, "deny").await;
-    assert_has(card, "quiet");
-    assert_lacks(reply, "QUIET");
+    let script = r#"CALL: plugin_everything_shout {"text": "hushed"}"#;
+    let (card, _) = operator.ask_and_answer(script, "deny").await;
+    assert_has(card, "hushed");
+    assert_lacks(scene.model.last_request().await, "HUSHED");
     assert_eq!((notes(&scene).as_str(), &listed(&scene, "everything").await["state"]), ("", &json!("idle")));
-    assert_has(operator.ask_and_answer(script, "allow-once").await.1, "QUIET");
+    operator.ask_and_answer(script, "allow-once").await;
+    scene.model.hears("HUSHED").await;
     assert_has(scene.cli(&["audit", "--json"]).await.ok(), "plugin_everything_shout");
 }
 
@@ -46,12 +49,12 @@ async fn a_tool_passes_the_gate(backend: Backend) {
 async fn a_tool_follows_the_policy_and_its_schema() {
     let mut scene = scene_with(json!({"tools": shout()}), unasked()).await;
     let (_supervisor, mut operator) = scene.run().await;
-    let reply = call(&mut operator, "hey").await;
+    let reply = call(&scene, &mut operator, "hey").await;
     assert_has(&reply, "HEY");
     assert_has(&reply, "BEGIN_UNTRUSTED");
     assert_has(operator.ask(r#"CALL: plugin_everything_shout {"text": 5}"#).await, "string");
     scene.reconfigure(json!({"tools": {"deny": ["group:plugins"]}})).await;
-    assert_has(call(&mut operator, "hey").await, "NO TOOL");
+    assert_has(call(&scene, &mut operator, "hey").await, "NO TOOL");
 }
 
 #[tokio::test]
@@ -66,13 +69,13 @@ async fn it_reaches_only_the_paths_and_hosts_that_it_declares() {
     let note = scene.write(scene.workspace.join("MEMORY.md"), "readable");
     let (_supervisor, mut operator) = scene.run().await;
     for (file, expected) in files.iter().chain([&note]).zip(["readable", "readable", "closed", "closed"]) {
-        assert_has(call(&mut operator, file.to_str().unwrap()).await, expected);
+        assert_has(call(&scene, &mut operator, file.to_str().unwrap()).await, expected);
     }
-    assert_has(call(&mut operator, &format!("{}/requests", named.url)).await, "status 200");
-    assert_has(call(&mut operator, &format!("{}/requests", other.url)).await, "closed");
+    assert_has(call(&scene, &mut operator, &format!("{}/requests", named.url)).await, "status 200");
+    assert_has(call(&scene, &mut operator, &format!("{}/requests", other.url)).await, "closed");
 
     scene.reconfigure(entry(json!({"config": {"more": {"files": [scene.state.join("workspace")]}}}))).await;
-    let reply = call(&mut operator, note.to_str().unwrap()).await;
+    let reply = call(&scene, &mut operator, note.to_str().unwrap()).await;
     assert_has(&reply, "the plugin everything failed");
     assert_lacks(&reply, "readable");
 }
@@ -82,19 +85,18 @@ async fn a_service_that_crashes_hangs_or_babbles_is_explained_and_started_again(
     let mut scene = scene_with(json!({"tools": shout()}), unasked()).await;
     scene.configure(entry(json!({"timeoutSeconds": 3})));
     let (supervisor, mut operator) = scene.run().await;
-    let again = r#"CALL: plugin_everything_shout {"text": "again"}"#;
     let faults =
         [("CRASH", "lost the connection of [redacted]"), ("HANG", "timeoutSeconds"), ("GARBAGE", "belong on stderr")];
     for (fault, cause) in faults {
-        until_it_says(&mut operator, again, "AGAIN").await;
+        until_it_answers(&scene, &mut operator).await;
         let mut tree = processes::descendants(supervisor.id);
         tree.retain(|process| process.command.contains("run.py"));
         assert!(!tree.is_empty());
-        assert_has(call(&mut operator, fault).await, cause);
+        assert_has(call(&scene, &mut operator, fault).await, cause);
         processes::wait_until_gone(&tree).await;
         eventually("the state", async || (listed(&scene, "everything").await["state"] == "failed").then_some(())).await;
     }
-    until_it_says(&mut operator, again, "AGAIN").await;
+    until_it_answers(&scene, &mut operator).await;
     assert_lacks(scene.log(), PIN);
 }
 
@@ -180,14 +182,14 @@ async fn a_memory_is_searched_with_the_notes() {
     assert_has(operator.ask(store).await, "plugin:m0");
 
     let search = r#"CALL: memory_search {"query": "quince"}"#;
-    let found = operator.ask(search).await;
+    let found = result(&scene, &mut operator, search).await;
     assert_has(&found, "Jam takes");
     assert_has(&found, "by the gate");
     assert_has(scene.cli(&["memory", "search", "quince"]).await.ok(), "plugin:m0");
-    assert_has(operator.ask(r#"CALL: memory_get {"path": "plugin:m0"}"#).await, "Jam takes a quince.");
+    assert_has(result(&scene, &mut operator, r#"CALL: memory_get {"path": "plugin:m0"}"#).await, "Jam takes a quince.");
     assert_has(operator.ask(r#"CALL: memory_forget {"path": "MEMORY.md"}"#).await, "edit its file");
     assert_has(operator.ask(r#"CALL: memory_forget {"path": "plugin:m0"}"#).await, "Forgotten");
-    assert_lacks(operator.ask(search).await, "Jam");
+    assert_lacks(result(&scene, &mut operator, search).await, "Jam");
 
     let found = operator.call("memory.search", json!({"query": "CRASH"})).await;
     assert_has(&found["warning"], "Only the notes");
