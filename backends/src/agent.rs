@@ -67,7 +67,7 @@ enum Backend {
     Codex(Codex),
     Acp(Box<Acp>),
     Plain(Box<Plain>),
-    Embedded(Embedded),
+    Embedded(Box<Embedded>),
 }
 
 impl Agent {
@@ -80,7 +80,7 @@ impl Agent {
             Runtime::Codex(settings) => Backend::Codex(Box::pin(Codex::start(&spec, settings, &*launcher)).await?),
             Runtime::Acp(settings) => Backend::Acp(Box::new(Box::pin(Acp::start(&spec, settings, launcher)).await?)),
             Runtime::Plain(settings) => Backend::Plain(Box::new(Plain::new(settings.clone(), spec, launcher)?)),
-            Runtime::Embedded => Backend::Embedded(Embedded::new(spec)?),
+            Runtime::Embedded => Backend::Embedded(Box::new(Embedded::new(spec)?)),
         };
         Ok(Self { backend, mid_turn: false })
     }

@@ -69,6 +69,7 @@ Environment:
   OPENCLAW_GATEWAY_TOKEN    its token";
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one in a process")]
 enum Command {
     /// Run the supervisor in the foreground
     Run,

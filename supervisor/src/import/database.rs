@@ -46,7 +46,7 @@ impl Database {
                 return Ok(None);
             }
             let mut statement = self.connection.prepare(&format!("SELECT * FROM {table}"))?;
-            let columns: Vec<_> = statement.column_names().into_iter().map(str::to_owned).collect();
+            let columns: Vec<_> = statement.column_names().map(str::to_owned).collect();
             statement.query_and_then([], |row| object(&columns, row))?.collect::<Result<_>>().map(Some)
         })
     }

@@ -141,12 +141,10 @@ async fn matrix_is_set_to_take_its_owners_invitation() {
 async fn a_second_run_changes_only_what_is_asked_and_a_running_supervisor_takes_it() {
     let (mut fresh, telegram) = (Fresh::new().await, Telegram::start().await);
     let (mock, own) = (fresh.scene.model.url.clone(), fresh.server.url.clone());
-    let written = format!(
-        "\u{feff}// Mine\r\n{{\r\n  gateway: {{ reload: {{ mode: 'off' }} }},\r\n  \
-         models: {{ providers: {{ $include: './providers.json5' }} }},\r\n  \
-         agents: {{ list: [{{ id: 'main', model: {{ primary: 'mock/m1', /* spare */ fallbacks: ['mock/m2'] }} }}] }},\r\n}}\r\n"
-    );
-    let kept = fresh.scene.write("dotfiles/claw.json5", &written);
+    let written = "\u{feff}// Mine\r\n{\r\n  gateway: { reload: { mode: 'off' } },\r\n  \
+         models: { providers: { $include: './providers.json5' } },\r\n  \
+         agents: { list: [{ id: 'main', model: { primary: 'mock/m1', /* spare */ fallbacks: ['mock/m2'] } }] },\r\n}\r\n";
+    let kept = fresh.scene.write("dotfiles/claw.json5", written);
     let providers = format!("{{ mock: {{ baseUrl: '{mock}/v1' }}, own: {{ baseUrl: '{own}/v1', apiKey: '{KEY}' }} }}");
     fresh.scene.write(fresh.scene.state.join("providers.json5"), &providers);
     fresh.scene.write("dotfiles/providers.json5", &providers);
