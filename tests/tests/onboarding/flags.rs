@@ -154,7 +154,7 @@ async fn a_second_run_changes_only_what_is_asked_and_a_running_supervisor_takes_
     fresh.export("TELEGRAM_BOT_TOKEN", telegram.config()["botToken"].as_str().unwrap());
     let changed = async |flags: &str| onboard(&fresh.scene, &format!("--json {flags}")).await.json()["changed"].take();
 
-    assert_eq!((changed("").await, fresh.config_text()), (json!([]), written.clone()));
+    assert_eq!((changed("").await, fresh.config_text()), (json!([]), written.to_owned()));
     assert_eq!(changed("--model own/m1").await, json!(["agents.list.0.model.primary"]));
     assert_eq!(fresh.config_text(), written.replace("'mock/m1'", "\"own/m1\""));
     assert_eq!(fresh.server.world.lock().unwrap().turns, 1);
