@@ -10,22 +10,38 @@ mod dingtalk;
 mod discord;
 pub mod format;
 #[cfg(feature = "adapters")]
+mod email;
+#[cfg(feature = "adapters")]
 mod feishu;
 #[cfg(feature = "adapters")]
 mod googlechat;
+#[cfg(feature = "adapters")]
+mod imessage;
 #[cfg(feature = "adapters")]
 mod irc;
 pub mod plugin;
 #[cfg(feature = "adapters")]
 mod line;
 #[cfg(feature = "adapters")]
+pub mod mail;
+#[cfg(feature = "adapters")]
+mod mattermost;
+#[cfg(feature = "adapters")]
 mod msteams;
 #[cfg(feature = "adapters")]
+mod people;
+#[cfg(feature = "adapters")]
+mod program;
+#[cfg(feature = "adapters")]
 mod qqbot;
+#[cfg(feature = "adapters")]
+mod signal;
 #[cfg(feature = "adapters")]
 mod slack;
 #[cfg(feature = "adapters")]
 mod telegram;
+#[cfg(feature = "adapters")]
+mod tls;
 #[cfg(feature = "adapters")]
 mod web;
 #[cfg(feature = "adapters")]
@@ -46,12 +62,17 @@ pub const ADAPTERS: &[Adapter] = &[
     // One line a platform.
     dingtalk::ADAPTER,
     discord::ADAPTER,
+    email::ADAPTER,
     feishu::ADAPTER,
     googlechat::ADAPTER,
+    imessage::bluebubbles::ADAPTER,
+    imessage::imsg::ADAPTER,
     irc::ADAPTER,
     line::ADAPTER,
+    mattermost::ADAPTER,
     msteams::ADAPTER,
     qqbot::ADAPTER,
+    signal::ADAPTER,
     slack::ADAPTER,
     telegram::ADAPTER,
     wecom::ADAPTER,

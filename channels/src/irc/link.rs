@@ -1,26 +1,17 @@
 //! Lines to and from the server, over TCP or TLS.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use futures_util::StreamExt;
-use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::{io::AsyncWriteExt, net::TcpStream};
-use tokio_rustls::{
-    TlsConnector,
-    client::TlsStream,
-    rustls::{
-        ClientConfig, RootCertStore,
-        crypto::aws_lc_rs,
-        pki_types::{CertificateDer, ServerName, pem::PemObject},
-    },
-};
+use tokio_rustls::{TlsConnector, client::TlsStream, rustls::pki_types::ServerName};
 use tokio_util::{
     codec::{AnyDelimiterCodec, FramedRead},
     either::Either,
 };
 
 use super::{config::Config, line::Line};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, tls::trust};
 
 /// Twice what the protocol allows for tags and text together.
 const LONGEST_LINE: usize = 2 * (8191 + 512);
@@ -76,17 +67,6 @@ impl Link {
     pub async fn pong(&mut self, ping: &Line) -> Result<(), Error> {
         self.write(&[format!("PONG :{}", ping.reason())]).await
     }
-}
-
-fn trust(ca_file: Option<&Path>) -> Result<ClientConfig, Box<dyn std::error::Error + Send + Sync>> {
-    let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
-    let builder = builder.with_safe_default_protocol_versions()?;
-    let Some(ca_file) = ca_file else { return Ok(builder.with_platform_verifier()?.with_no_client_auth()) };
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_file_iter(ca_file)? {
-        roots.add(certificate?)?;
-    }
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
 fn broken(error: impl std::fmt::Display) -> Error {

@@ -3,7 +3,7 @@
 mod actions;
 mod allowance;
 mod api;
-mod emoji;
+pub mod emoji;
 mod events;
 mod files;
 mod socket;

@@ -3,11 +3,16 @@
 pub mod dingtalk;
 pub mod discord;
 mod fake;
+pub mod email;
 pub mod feishu;
 pub mod googlechat;
+pub mod imessage;
 pub mod line;
+pub mod mattermost;
 pub mod msteams;
+mod program;
 pub mod qqbot;
+pub mod signal;
 pub mod slack;
 pub mod telegram;
 pub mod wecom;

@@ -1,9 +1,9 @@
 //! Mail, from a real server.
 
+use openclaw_tests::platforms::email::dovecot::{Dovecot, PASSWORD};
 use openclaw_tests::{Scene, assert_has, assert_lacks, eventually};
 use serde_json::{Value, json};
 
-use crate::dovecot::{Dovecot, PASSWORD};
 use crate::{admitted, prompt_with};
 
 const PASSED: &str = "Authentication-Results: mx.test;\n dmarc=pass (p=REJECT) header.from=example.test\n";

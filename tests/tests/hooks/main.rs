@@ -2,7 +2,6 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step of a test is a failed test")]
 
-mod dovecot;
 mod events;
 mod mail;
 mod webhooks;

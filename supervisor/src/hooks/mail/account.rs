@@ -1,17 +1,15 @@
 //! A mailbox to watch, in the keys of OpenClaw's IMAP plugin.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::num::NonZeroU32;
 
 use openclaw_backends::Secret;
+use openclaw_channels::mail::{GMAIL, GMAIL_WITNESS, Server, is_at_gmail, is_loopback, password_for};
 use serde::Deserialize;
 
 use crate::config::{KeyPath, Settings};
 use crate::hooks::settings::check_values;
 use crate::schedule::id_as_text;
-
-const GMAIL: &str = "imap.gmail.com";
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -89,9 +87,7 @@ enum Strength {
 
 impl Account {
     pub fn host(&self) -> &str {
-        let at_gmail =
-            ["@gmail.com", "@googlemail.com"].iter().any(|end| self.user.to_ascii_lowercase().ends_with(end));
-        self.host.as_deref().map(str::trim).or(at_gmail.then_some(GMAIL)).unwrap_or_default()
+        self.host.as_deref().map(str::trim).or(is_at_gmail(&self.user).then_some(GMAIL)).unwrap_or_default()
     }
 
     pub fn is_secure(&self) -> bool {
@@ -106,10 +102,15 @@ impl Account {
         self.mailbox.as_deref().unwrap_or("INBOX")
     }
 
-    /// Google shows an app password in groups of four, and the spaces are no part of it.
-    pub fn password(&self) -> String {
-        let password = self.password.as_ref().map_or("", Secret::expose);
-        if self.host() == GMAIL { password.split_whitespace().collect() } else { password.to_owned() }
+    pub fn server(&self, settings: &Settings) -> Server {
+        Server {
+            host: self.host().into(),
+            port: self.port(),
+            is_secure: self.is_secure(),
+            ca_file: self.ca_file.as_ref().map(|file| settings.home.resolve(file)),
+            user: self.user.clone(),
+            password: password_for(self.host(), self.password.as_ref().map_or("", Secret::expose)),
+        }
     }
 
     /// What its cursor is kept under.
@@ -124,21 +125,17 @@ impl Account {
     /// The servers whose word on a sender counts. `None` if no proof is wanted.
     pub fn witnesses(&self) -> Option<Vec<&str>> {
         let auth = &self.sender_auth;
-        let named = auth
-            .trusted_authserv_ids
-            .iter()
-            .map(|id| id.trim())
-            .chain((self.host() == GMAIL).then_some("mx.google.com"));
+        let named =
+            auth.trusted_authserv_ids.iter().map(|id| id.trim()).chain((self.host() == GMAIL).then_some(GMAIL_WITNESS));
         let is_wanted = auth.min != Strength::Unverified && !self.takes_anyone();
         is_wanted.then(|| named.filter(|_| auth.accept_trusted_authserv_id != Some(false)).collect())
     }
 
     pub fn check(&self, settings: &Settings, path: &KeyPath) -> Result<(), String> {
         check_values(settings, path, self.agent_id.as_deref())?;
-        let is_local = self.host() == "localhost" || self.host().parse::<IpAddr>().is_ok_and(|host| host.is_loopback());
         let problem = if self.host().is_empty() || self.user.is_empty() || self.password.is_none() {
             "it needs `host`, `user` and `password`"
-        } else if !self.is_secure() && !is_local {
+        } else if !self.is_secure() && !is_loopback(self.host()) {
             "without `secure` the password would cross the network unencrypted"
         } else if self.allowed_senders.is_empty() {
             "it needs `allowedSenders`: addresses, \"@domain\", or \"*\" for anyone"

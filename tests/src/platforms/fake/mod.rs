@@ -46,6 +46,9 @@ pub trait Dialect: Default + Send + 'static {
     fn say(world: &mut World<Self>, user: User, place: Place, say: Say) -> String;
     /// Returns the key in [`World::notices`] under which the bot's answer will be.
     fn press(world: &mut World<Self>, user: User, post: &Post, data: &str) -> String;
+    fn react(_: &mut World<Self>, _: User, _message: &str, _emoji: &str) {
+        panic!("cards on {} are not answered with reactions", Self::NAME);
+    }
     fn answer(shared: &Shared<Self>, call: Call) -> impl Future<Output = Response> + Send;
     /// Serves a WebSocket, which a platform that has none closes.
     fn converse(_: &Shared<Self>, _uri: String, _: WebSocket) -> impl Future<Output = ()> + Send {
@@ -186,8 +189,9 @@ impl<D: Dialect> Platform for Fake<D> {
         self.expect("the answer to a press", |world| world.notices.remove(&key)).await
     }
 
-    async fn react(&self, _: User, _: Place, _: &str, _: &str) {
-        panic!("cards on {} are answered with buttons", D::NAME);
+    async fn react(&self, user: User, _: Place, message: &str, emoji: &str) {
+        self.listening().await;
+        self.shared.change(|world| D::react(world, user, message, emoji));
     }
 
     async fn shown(&self, place: Place) -> Vec<Shown> {

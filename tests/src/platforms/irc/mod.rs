@@ -2,7 +2,7 @@
 
 mod client;
 mod server;
-mod wire;
+pub(super) mod wire;
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 

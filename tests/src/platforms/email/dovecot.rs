@@ -7,10 +7,12 @@ use std::process::{Child, Command};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Group, Pid, User, getuid};
-use openclaw_tests::{Scene, eventually, in_time, peers};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
+
+use crate::platforms::servers::until;
+use crate::{Scene, in_time, peers};
 
 pub const PASSWORD: &str = "dummy-mail-password";
 
@@ -58,11 +60,11 @@ impl Dovecot {
             .process
             .insert(Command::new("/usr/sbin/dovecot").arg("-F").arg("-c").arg(config).stderr(log).spawn().unwrap());
         let lmtp = self.lmtp;
-        let listens = async || {
+        let listens = || {
             assert!(process.try_wait().unwrap().is_none(), "Dovecot did not start");
-            TcpStream::connect(("127.0.0.1", lmtp)).await.ok()
+            async move { TcpStream::connect(("127.0.0.1", lmtp)).await.ok() }
         };
-        eventually("Dovecot", listens).await;
+        until("Dovecot", listens).await;
     }
 
     pub fn stop(&mut self) {

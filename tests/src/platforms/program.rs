@@ -1,0 +1,90 @@
+//! Fakes of programs that speak JSON-RPC on their standard streams. The child is a relay to the fake's WebSocket.
+
+use std::{os::unix::fs::PermissionsExt, path::PathBuf};
+
+use axum::extract::ws::{Message, WebSocket};
+use serde_json::{Value, json};
+
+use super::fake::{Dialect, Link, Shared, World, rest::text};
+
+/// A frame that is no JSON is the program's last words.
+const RELAY: &str = r#"
+const socket = new WebSocket(`${root}/${process.argv.slice(2).join("+")}`);
+socket.onopen = () => require("readline").createInterface(process.stdin).on("line", line => socket.send(line));
+socket.onmessage = ({ data }) => (data.startsWith("{") ? process.stdout : process.stderr).write(`${data}\n`);
+socket.onclose = () => process.exit(1);
+"#;
+
+pub trait Program: Dialect {
+    /// Its arguments, joined by `+`.
+    const ARGUMENTS: &str;
+    /// Why it ends at once, if it does.
+    fn starts(world: &mut World<Self>) -> Result<(), &'static str>;
+    fn notification(world: &mut World<Self>) -> Option<(&'static str, Value)>;
+    /// The result, or the error object.
+    fn call(shared: &Shared<Self>, method: &str, params: &Value) -> impl Future<Output = Result<Value, Value>> + Send;
+}
+
+/// A folder of the fake at `root`, which goes with the run's scratch HOME.
+pub fn folder(root: &str) -> PathBuf {
+    let name = format!("fake-{}", root.rsplit(':').next().unwrap_or_default());
+    let folder = std::env::home_dir().expect("a scratch HOME").join(name);
+    std::fs::create_dir_all(&folder).expect("a folder");
+    folder
+}
+
+pub fn relay(root: &str) -> PathBuf {
+    let (path, node) = (folder(root).join("relay.cjs"), crate::peers::folder().join("bin/node24"));
+    if !path.exists() {
+        let script = format!("#!{}\nconst root = {:?};{RELAY}", node.display(), root.replacen("http", "ws", 1));
+        std::fs::write(&path, script).expect("a script");
+        std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).expect("a mode");
+    }
+    path
+}
+
+pub async fn answer<P: Program>(shared: &Shared<P>, request: &Value) -> Value {
+    match P::call(shared, text(&request["method"]), &request["params"]).await {
+        Ok(result) => json!({ "jsonrpc": "2.0", "id": request["id"], "result": result }),
+        Err(error) => json!({ "jsonrpc": "2.0", "id": request["id"], "error": error }),
+    }
+}
+
+/// The error for a call that the program would refuse from anyone.
+pub fn wrong<P: Program>(shared: &Shared<P>, cause: String) -> Value {
+    shared.change(|world| world.violations.push(cause.clone()));
+    json!({ "code": -32602, "message": cause })
+}
+
+pub async fn converse<P: Program>(shared: &Shared<P>, uri: String, mut socket: WebSocket) {
+    if uri[1..] != *P::ARGUMENTS {
+        wrong(shared, format!("unknown arguments: {uri}"));
+    }
+    let (link, started) = shared.change(|world| (world.connect(), P::starts(world)));
+    if let Err(words) = started {
+        let _ = socket.send(Message::text(words)).await;
+        let _ = socket.send(Message::Close(None)).await;
+        return;
+    }
+    let next = |world: &mut World<P>| match world.link(link) {
+        Link::Open if link == world.connections => P::notification(world).map(Some),
+        Link::Frozen => None,
+        _ => Some(None),
+    };
+    loop {
+        let frame = tokio::select! {
+            notification = shared.until(next) => match notification {
+                Some((method, params)) => json!({ "jsonrpc": "2.0", "method": method, "params": params }),
+                None => return,
+            },
+            line = socket.recv() => match line {
+                Some(Ok(_)) if shared.change(|world| world.link(link)) == Link::Frozen => continue,
+                Some(Ok(Message::Text(line))) => answer(shared, &serde_json::from_str(&line).expect("JSON")).await,
+                _ => return,
+            },
+        };
+        if socket.send(Message::text(frame.to_string())).await.is_err() {
+            return;
+        }
+    }
+}
