@@ -8,18 +8,17 @@ mod contract;
 mod dingtalk;
 #[cfg(feature = "adapters")]
 mod discord;
-pub mod format;
 #[cfg(feature = "adapters")]
 mod email;
 #[cfg(feature = "adapters")]
 mod feishu;
+pub mod format;
 #[cfg(feature = "adapters")]
 mod googlechat;
 #[cfg(feature = "adapters")]
 mod imessage;
 #[cfg(feature = "adapters")]
 mod irc;
-pub mod plugin;
 #[cfg(feature = "adapters")]
 mod line;
 #[cfg(feature = "adapters")]
@@ -30,6 +29,7 @@ mod mattermost;
 mod msteams;
 #[cfg(feature = "adapters")]
 mod people;
+pub mod plugin;
 #[cfg(feature = "adapters")]
 mod program;
 #[cfg(feature = "adapters")]

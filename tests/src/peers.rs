@@ -34,6 +34,7 @@ pub fn supervisor() -> PathBuf {
 }
 
 pub fn chromium() -> Option<PathBuf> {
-    let usual = ["/usr/bin/chromium", "/usr/bin/google-chrome", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"];
+    let usual =
+        ["/usr/bin/chromium", "/usr/bin/google-chrome", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"];
     installed("chromium", usual.map(PathBuf::from).into_iter().find(|path| path.exists()).unwrap_or_default())
 }

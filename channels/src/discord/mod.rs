@@ -13,8 +13,8 @@ use serde::Deserialize;
 
 use self::api::Api;
 use crate::{
-    Action, Adapter, Capabilities, Channel, Chat, ChatKind, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit,
-    async_trait,
+    Action, Adapter, Capabilities, Channel, Chat, ChatKind, ConfigError, Done, Error, Inbox, Limit, Markup, Setup,
+    Unit, async_trait,
     web::{Address, Cache, Http, Token},
 };
 

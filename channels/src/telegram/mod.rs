@@ -17,7 +17,8 @@ use self::{
     updates::{Me, Update},
 };
 use crate::{
-    Action, Adapter, Capabilities, Channel, ChatKind, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit, async_trait,
+    Action, Adapter, Capabilities, Channel, ChatKind, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit,
+    async_trait,
     web::{Errands, patiently, understand, within},
 };
 

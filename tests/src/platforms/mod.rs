@@ -2,8 +2,8 @@
 
 pub mod dingtalk;
 pub mod discord;
-mod fake;
 pub mod email;
+mod fake;
 pub mod feishu;
 pub mod googlechat;
 pub mod imessage;

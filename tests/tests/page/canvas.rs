@@ -77,7 +77,8 @@ async fn the_older_a2ui_is_drawn_and_a_mistake_goes_back_to_the_model() {
     assert_eq!(operator.ask(&call(json!({"action": "hide"}))).await, "NO TOOL: canvas");
     let Some(mut browser) = Browser::on(&scene).await else { return };
 
-    let wrong = json!([{"updateComponents": {"surfaceId": "s", "components": [{"id": "root", "component": "Marquee"}]}}]);
+    let wrong =
+        json!([{"updateComponents": {"surfaceId": "s", "components": [{"id": "root", "component": "Marquee"}]}}]);
     assert_has(operator.ask(&call(json!({"action": "a2ui_push", "messages": wrong}))).await, "is one of: Text");
 
     let action = json!({"name": "greet", "context": [{"key": "who", "value": {"path": "/who"}}]});

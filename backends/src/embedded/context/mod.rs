@@ -70,10 +70,7 @@ impl Context {
         };
         for block in message.content_mut() {
             match block {
-                Block::Image(image)
-                    if !self.endpoint.takes(&image.mime_type)
-                        || image.data.len() > MAX_IMAGE_BYTES =>
-                {
+                Block::Image(image) if !self.endpoint.takes(&image.mime_type) || image.data.len() > MAX_IMAGE_BYTES => {
                     let what = if image.is_picture() { "an image" } else { "a file" };
                     *block = Block::Text { text: format!("[{what} that this model cannot be shown]") };
                 }

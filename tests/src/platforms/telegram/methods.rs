@@ -53,7 +53,9 @@ pub async fn answer(shared: &Shared<BotApi>, call: Call) -> Response {
         Some("setWebhook") => updates::set_webhook(shared, &call),
         Some(method) => shared.change(|world| perform(world, method, &call)),
     };
-    if outcome.is_ok() && matches!(method, Some("sendMessage" | "sendPhoto" | "sendVoice" | "sendVideo" | "sendDocument")) {
+    if outcome.is_ok()
+        && matches!(method, Some("sendMessage" | "sendPhoto" | "sendVoice" | "sendVideo" | "sendDocument"))
+    {
         shared.swallow_if_due().await;
     }
     let (code, mut body) = match outcome {
