@@ -3,7 +3,13 @@
 
 It starts what the installed file says, with that environment alone. It restarts nothing, and keeps its notes beside itself.
 """
-import os, plistlib, shlex, signal, subprocess, sys, time
+import os
+import plistlib
+import shlex
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 here, tool = Path(sys.argv[0]).parent, Path(sys.argv[0]).name
@@ -22,7 +28,7 @@ def pid(name):
     if not note(name).exists():
         return 0
     number = note(name).read_text()
-    state = subprocess.run(["ps", "-o", "stat=", "-p", number], capture_output=True, text=True).stdout.strip()
+    state = subprocess.run(["ps", "-o", "stat=", "-p", number], capture_output=True, text=True).stdout.strip(, check=False)
     return int(number) if state and not state.startswith("Z") else 0
 
 

@@ -1,6 +1,12 @@
 """A submission server that wants STARTTLS and a password. It logs each mail as Python's own parser reads it."""
 
-import asyncio, email, email.policy, json, os, ssl, sys
+import asyncio
+import email
+import email.policy
+import json
+import os
+import ssl
+import sys
 
 from aiosmtpd.smtp import SMTP, AuthResult
 
@@ -27,7 +33,7 @@ class Log:
             "file": file and [file.get_filename(), file.get_content_type(), list(file.get_payload(decode=True))],
             "defects": [repr(it) for part in mail.walk() for owner in (part, *part.values()) for it in owner.defects],
         }
-        with open(f"{folder}/sent", "a") as log:
+        with open(f"{folder}/sent", "a") as log:  # noqa: ASYNC230
             print(json.dumps(record), file=log)
         return "250 OK"
 
