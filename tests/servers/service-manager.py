@@ -28,7 +28,7 @@ def pid(name):
     if not note(name).exists():
         return 0
     number = note(name).read_text()
-    state = subprocess.run(["ps", "-o", "stat=", "-p", number], capture_output=True, text=True).stdout.strip(, check=False)
+    state = subprocess.run(["ps", "-o", "stat=", "-p", number], capture_output=True, text=True, check=False).stdout.strip()
     return int(number) if state and not state.startswith("Z") else 0
 
 

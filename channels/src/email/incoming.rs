@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Attachment, Chat, ChatKind, Event, Message, Quote, Sender,
-    mail::{passed_dmarc, sole_sender},
+    mail::{passed_dmarc, sole_sender, unnested},
     people::{addressed, mail_address},
     web::forwarded,
 };
@@ -22,7 +22,8 @@ const LONGEST_ID: usize = 250;
 impl Email {
     /// The error says why the mail starts nothing, and quotes no content.
     pub(super) fn read(&self, raw: &[u8], cursor: &str) -> Result<(Event, Option<Thread>), String> {
-        let mail = MessageParser::default().parse(raw).ok_or("it cannot be read as a mail")?;
+        let flat = unnested(raw)?;
+        let mail = MessageParser::default().parse(&flat).ok_or("it cannot be read as a mail")?;
         let from = self.proven_sender(&mail)?;
         let (kind, chat) = self.chat(&mail, &from)?;
         let own_id = mail.message_id().filter(|id| is_id(id)).map(String::from);
@@ -88,8 +89,9 @@ impl Email {
         if ["To", "Cc", "Subject", "Message-ID"].into_iter().any(|name| mail.header_values(name).count() > 1) {
             return Err("it repeats a header that a signature covers only once");
         }
+        // Not `Cc`: where the mail had none, one can be added without breaking its signature.
         let names = |wanted: &str| {
-            let recipients = mail.to().into_iter().chain(mail.cc()).flat_map(|list| list.iter());
+            let recipients = mail.to().into_iter().flat_map(|list| list.iter());
             recipients.filter_map(|it| it.address()).any(|address| address.eq_ignore_ascii_case(wanted))
         };
         let list =
@@ -97,7 +99,7 @@ impl Email {
         match list.filter(|list| names(list)) {
             Some(list) => Ok((ChatKind::Group, format!("{LIST}{list}"))),
             None if names(&self.address) => Ok((ChatKind::Direct, from.into())),
-            None => Err("neither To nor Cc names this address"),
+            None => Err("its To does not name this address"),
         }
     }
 }

@@ -14,7 +14,7 @@ use mail_parser::MessageParser;
 use crate::{
     Action, Adapter, Attachment, Capabilities, Channel, Chat, ChatKind, Done, Error, Inbox, Limit, Markup, Unit,
     async_trait,
-    mail::{Mailbox, Position, Server},
+    mail::{Mailbox, Position, Server, unnested},
     people::mail_address,
     web::downloaded,
 };
@@ -125,7 +125,8 @@ impl Email {
         if raw.len() >= LARGEST_MAIL {
             return Err(Error::permanent("its mail is larger than the limit of 32 MiB"));
         }
-        let mail = MessageParser::default().parse(&raw).ok_or_else(gone)?;
+        let flat = unnested(&raw).map_err(Error::permanent)?;
+        let mail = MessageParser::default().parse(&flat).ok_or_else(gone)?;
         let bytes = mail.attachments().nth(index).ok_or_else(gone)?.contents();
         if bytes.len() as u64 > limit {
             return Err(Error::permanent(format_args!("it is larger than the limit of {limit} bytes")));

@@ -4,7 +4,9 @@
 pub fn own(body: &str, is_reply: bool) -> String {
     let (lines, mut kept): (Vec<_>, Vec<&str>) = (body.lines().map(str::trim_end).collect(), Vec::new());
     for (at, &line) in lines.iter().enumerate() {
-        let next = lines[at + 1..].iter().find(|line| !line.is_empty()).copied();
+        // Blank lines do not look ahead, or a run of them would take quadratic time.
+        let later = if line.is_empty() { &[] } else { &lines[at + 1..] };
+        let next = later.iter().find(|line| !line.is_empty()).copied();
         let is_signature = line == "--" || line.starts_with("Sent from my ") && next.is_none_or(is_attribution);
         let opens_copy = line.starts_with("-----Original") || line.len() > 20 && line.bytes().all(|it| it == b'_');
         let comes_before_quote = next.is_some_and(|next| next.starts_with('>'));

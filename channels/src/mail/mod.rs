@@ -1,11 +1,13 @@
 //! Reading a mailbox, and telling who a mail is from. The email channel and the supervisor's mail events share it.
 
 mod mailbox;
+mod nesting;
 mod proof;
 
 use std::{net::IpAddr, path::PathBuf};
 
 pub use mailbox::{Mailbox, Position};
+pub use nesting::unnested;
 pub use proof::{passed_dmarc, sole_sender};
 use secrecy::SecretString;
 use tokio::net::TcpStream;

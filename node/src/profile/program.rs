@@ -40,7 +40,7 @@ pub(crate) fn needs_of(program: &Path, cell: &Cell) -> Needs {
         needs.read.extend(python_environment(&named));
         needs.read.extend(standard_library(&followed.real));
         next = interpreter(&followed.real).and_then(|name| match name.contains('/') {
-            true => Some(name.into()),
+            true => Some(PathBuf::from(name)).filter(|path| crate::paths::is_program(path)),
             false => cell.resolver().find_program(&name).or_else(|| {
                 let found = machine.find_program(&name)?;
                 needs.path.extend(found.parent().map(Path::to_owned));

@@ -17,12 +17,13 @@ export function composer(key, send, stop) {
   /** @type {File[]} */
   let attached = [];
   // Sending the same draft again after a broken link must not start a second turn.
-  let id = crypto.randomUUID();
+  let id = sessionStorage.getItem(`id:${key}`) ?? crypto.randomUUID();
   const chips = h('div', { class: 'chips' });
 
   const changed = () => {
     id = crypto.randomUUID();
     sessionStorage.setItem(key, text.value);
+    sessionStorage.setItem(`id:${key}`, id);
     const drop = (/** @type {File} */ file) => attach(attached.filter((other) => other !== file));
     fill(
       chips,

@@ -10,6 +10,8 @@ const SILENCE_MS = 75_000;
 const LONGEST_PAUSE_MS = 10_000;
 const APPROVAL_POLL_MS = 2000;
 
+/** @typedef {{ link?: string, ask?: boolean, spent?: Refusal }} How A link's token, a wish to be approved, or why a link failed. */
+
 export class Refusal extends Error {
   /** @param {{ message: string, code?: string, details?: Loose }} error */
   constructor(error) {
@@ -40,7 +42,7 @@ export class Gateway extends EventTarget {
     });
   }
 
-  /** @param {{ link?: string, ask?: boolean }} how A sign-in link's token, or a wish to be approved. */
+  /** @param {How} how */
   connect(how = {}) {
     this.#hangUp();
     const url = new URL('.', location.href);
@@ -86,8 +88,8 @@ export class Gateway extends EventTarget {
     this.addEventListener(event, (raised) => listener(/** @type {CustomEvent} */ (raised).detail), { signal });
   }
 
-  /** @param {{ nonce: string, ts: number }} challenge @param {{ link?: string, ask?: boolean }} how */
-  async #signIn({ nonce, ts }, { link, ask }) {
+  /** @param {{ nonce: string, ts: number }} challenge @param {How} how */
+  async #signIn({ nonce, ts }, { link, ask, spent }) {
     const { id, publicKey, sign } = this.device;
     const signed = [
       'v3',
@@ -115,9 +117,11 @@ export class Gateway extends EventTarget {
     } catch (error) {
       // A broken socket has its own retry.
       if (!(error instanceof Refusal) || error.isPassing) return;
+      // This browser may be the one that used the link.
+      if (error.details.code === 'AUTH_BOOTSTRAP_TOKEN_INVALID') return this.connect({ spent: error });
       this.#hangUp();
       if (error.details.code === 'PAIRING_REQUIRED') this.#reconnectIn(APPROVAL_POLL_MS);
-      this.#raise('refused', error);
+      this.#raise('refused', (error.details.code === 'SIGN_IN_REQUIRED' && spent) || error);
       return;
     }
     this.isOnline = true;

@@ -67,10 +67,29 @@ impl<W: Write> Copier<'_, W> {
     }
 
     pub fn snapshot(&mut self, place: &Place) -> Result<()> {
+        let file = self.copy_database(place)?;
+        self.add_database(place, file)
+    }
+
+    /// A damaged one must not cost the whole backup.
+    fn index(&mut self, place: &Place) -> Result<()> {
+        match self.copy_database(place) {
+            Ok(file) => self.add_database(place, file),
+            Err(error) => {
+                self.warn(place, &format!("is left out, and will be rebuilt: {error:#}"));
+                Ok(())
+            }
+        }
+    }
+
+    fn copy_database(&self, place: &Place) -> Result<std::fs::File> {
         let copy = self.scratch.join("snapshot");
-        database::snapshot(&place.source, &copy)?;
-        let file = std::fs::File::open(&copy)?;
-        std::fs::remove_file(copy)?;
+        let file = database::snapshot(&place.source, &copy).and_then(|_| Ok(std::fs::File::open(&copy)?));
+        let removed = std::fs::remove_file(copy);
+        file.and_then(|file| Ok(removed.map(|()| file)?))
+    }
+
+    fn add_database(&mut self, place: &Place, file: std::fs::File) -> Result<()> {
         self.files += 1;
         self.bytes(&place.name, file.metadata()?.len(), file)
     }
@@ -91,7 +110,7 @@ impl<W: Write> Copier<'_, W> {
     fn entry(&mut self, folder: &Dir, entry: &OsStr, place: &Place) -> Result<()> {
         match (self.treatment)(&place.name) {
             Treatment::Skip => return Ok(()),
-            Treatment::Snapshot => return self.snapshot(place),
+            Treatment::Snapshot => return self.index(place),
             Treatment::Copy => {}
         }
         if place.name.as_os_str().len() > MAX_PATH_BYTES || place.name.iter().count() > MAX_DEPTH {

@@ -22,6 +22,8 @@ pub struct Prepared {
     /// Where the present state will go.
     pub replaced: PathBuf,
     pub outside: Vec<Outside>,
+    /// The state folder that was backed up, if it was another.
+    pub moved_from: Option<PathBuf>,
 }
 
 /// Something that the config keeps outside the state folder.
@@ -52,7 +54,8 @@ pub fn prepare(home: &Home, scratch: &Scratch, archive: &Path, resume: bool, pro
     });
     let outside = outside.filter(|it| it.restored_to.exists()).collect();
     swap::announce(home, &draft, &Plan { replaced: replaced.clone(), left_out: manifest.left_out })?;
-    Ok(Prepared { created_at: manifest.created_at, files, stopped, replaced: home.state.join(replaced), outside })
+    let (replaced, moved_from) = (home.state.join(replaced), Some(manifest.state).filter(|it| *it != home.state));
+    Ok(Prepared { created_at: manifest.created_at, files, stopped, replaced, outside, moved_from })
 }
 
 /// What lay in the home folder lies in this machine's.

@@ -137,6 +137,8 @@ pub async fn restore(context: Context, RestoreArguments { archive, target, resum
                 false => format!("Left {} alone. Its copy is {}.", belongs_at.display(), restored_to.display()),
             }
         }));
+        let moved = prepared.moved_from.iter().map(|old| old.display());
+        lines.extend(moved.map(|old| format!("If the config names paths in {old}, change them before you start it.")));
         escape(&lines.join("\n"))
     });
     Ok(())

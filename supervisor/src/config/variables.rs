@@ -12,6 +12,9 @@ use crate::home::{Home, read_optional};
 /// The process's variables, over those of `.env` files, over the config's `env` block.
 ///
 /// A `.env` in the working folder is not read: that is often a repository that an agent can write to.
+/// A noncharacter, which no real file holds.
+const DOLLAR: &str = "\u{fdd0}";
+
 #[derive(Default)]
 pub struct Variables {
     fallback: BTreeMap<String, String>,
@@ -26,7 +29,9 @@ impl Variables {
         variables.files.dedup();
         for file in &variables.files {
             let text = read_optional(file)?.unwrap_or_default();
-            for entry in dotenvy::from_read_iter(text.trim_start_matches('\u{feff}').as_bytes()) {
+            // The parser would expand `$NAME`, and so cut a password short. OpenClaw's does not.
+            let text = text.trim_start_matches('\u{feff}').replace('$', DOLLAR);
+            for entry in dotenvy::from_read_iter(text.as_bytes()) {
                 // The parser's own message would quote the line, secret and all.
                 let (name, value) = entry.map_err(|_| {
                     anyhow!(
@@ -34,7 +39,7 @@ impl Variables {
                         file.display()
                     )
                 })?;
-                variables.fallback.insert(name, value);
+                variables.fallback.insert(name, value.replace(DOLLAR, "$"));
             }
         }
         Ok(variables)

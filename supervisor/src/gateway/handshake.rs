@@ -114,6 +114,9 @@ async fn prove(
     }
     let is_page =
         connect.device.is_some() && page::is_page(&connect.client) && connect.role == name_of(&Role::Operator);
+    if is_page && settings.config.gateway.control_ui.enabled == Some(false) {
+        return Err(WireError::invalid("The web page is switched off by gateway.controlUi.enabled."));
+    }
     if is_page && let Some(token) = &credentials.bootstrap_token {
         let spent = WireError::invalid("That sign-in link was used, has expired or is for the supervisor's machine.");
         return match gateway.app.page_links.redeem(token, peer.is_local) {

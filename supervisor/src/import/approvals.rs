@@ -68,9 +68,13 @@ fn limits(pass: &mut Pass, theirs: &Value, mut ours: Value) -> Result<ApprovalsF
             let Some(value) = section[field].as_str() else { continue };
             let name = format!("{place}.{field}: {value}");
             let is_same = sections(&ours).any(|(other, section)| other == agent && section[field] == value);
+            let own = sections(&ours).find(|(other, _)| *other == agent).and_then(|(_, section)| section.get(field));
+            let is_strictest = matches!(value, "deny" | "always");
+            let narrows_a_default = own.is_none_or(Value::is_null)
+                && (is_strictest || value == "allowlist" && ours["defaults"][field] == "full");
             if is_same || pass.has_come(Kind::Approval, &name)? {
                 pass.report.was_here(Kind::Approval, name);
-            } else if is_set_here || value == "full" && pass.keeps_our_config() {
+            } else if is_set_here && !narrows_a_default || value == "full" && pass.keeps_our_config() {
                 pass.report.leave_out(Kind::Approval, name, "the rules that are here stay; see exec-approvals.json");
             } else {
                 match agent {

@@ -16,6 +16,8 @@ use crate::config::{self, parse_json5};
 /// Holds the files that the config names and that lay in OpenClaw's folder.
 const NAMED_FILES: &str = "imported";
 const SET_ASIDE: &str = "openclaw.imported.json";
+/// Beside a config that stays, their variables could replace its token or port.
+const VARIABLES_SET_ASIDE: &str = ".env.imported";
 /// What these name is OpenClaw's own, and stays with it.
 const NOT_FOLLOWED: [&str; 7] = ["agentDir", "store", "plugins", "logging", "userDataDir", "meta", "wizard"];
 
@@ -24,9 +26,14 @@ type Changes = HashMap<String, String>;
 
 pub fn import(pass: &mut Pass) -> Result<()> {
     let (home, theirs) = (pass.home, &pass.theirs.home);
-    pass.copy(Kind::Config, ".env", &theirs.state.join(".env"), &home.config_dir().join(".env"))?;
+    let variables = theirs.state.join(".env");
+    let copy_variables =
+        |pass: &mut Pass, name| pass.copy(Kind::Config, name, &variables, &home.config_dir().join(name));
     let (root, files) = config::read_as_written(theirs).map_err(|error| Damage::new(&theirs.config, error))?;
-    let Some((main, included)) = files.split_first() else { return keep_ours(pass) };
+    let Some((main, included)) = files.split_first() else {
+        copy_variables(pass, if home.config.exists() { VARIABLES_SET_ASIDE } else { ".env" })?;
+        return keep_ours(pass);
+    };
 
     let mut changes = Changes::new();
     for (key, written) in members(&root) {
@@ -49,6 +56,7 @@ pub fn import(pass: &mut Pass) -> Result<()> {
     let (content, is_new) = (rewritten(main, &changes)?, !home.config.exists());
     // With another file in the place of one of its includes, it would be neither's config.
     let fate = if clashes { Fate::Clashes } else { pass.place(&home.config, content.clone(), true)? };
+    copy_variables(pass, if fate == Fate::Clashes { VARIABLES_SET_ASIDE } else { ".env" })?;
     match fate {
         Fate::Copied => pass.report.came(Kind::Config, "openclaw.json", format!("now {}", home.config.display())),
         Fate::Same => pass.report.was_here(Kind::Config, "openclaw.json"),

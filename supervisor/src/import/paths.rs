@@ -97,7 +97,8 @@ pub fn locate(theirs: &Home, written: &str) -> PathBuf {
         name == ".openclaw" || name.starts_with(".openclaw-") && Some(name.as_ref().as_ref()) == source.file_name()
     };
     let former = || path.ancestors().find(is_former).and_then(under).filter(|here| here.exists() || !path.exists());
-    through_link.and_then(under).or_else(former).unwrap_or(path)
+    let linked_into = || Some(real(&path)).filter(|real| real.starts_with(source));
+    through_link.and_then(under).or_else(linked_into).or_else(former).unwrap_or(path)
 }
 
 /// Has the source's config name the files where they are now, so that it loads.

@@ -28,6 +28,7 @@ async fn a_from_line_alone_is_no_owner_and_approves_nothing() {
         format!("From: bob@example.test\n{genuine}"),
         genuine.replace(ADDRESS, "bob@example.test"),
         format!("To: {ADDRESS}\n{}", genuine.replace(ADDRESS, "bob@example.test")),
+        format!("Cc: {ADDRESS}\n{}", genuine.replace(ADDRESS, "bob@example.test")),
         format!("Auto-Submitted: auto-replied\n{genuine}"),
     ] {
         email.dovecot.deliver(&mail).await;

@@ -35,6 +35,7 @@ const SECRETS_EVERYWHERE: &str = r##"// Set up on a Sunday. The old password is 
     telegram: { enabled: false, botToken: "${BOT_TOKEN}", proxy: "http://127.0.0.1:9/?k=zq14" },
   },
   skills: { entries: { mine: { config: { any: "zq21" } } } },
+  plugins: { entries: { mine: { enabled: false, config: { login: "zq25" } } } },
   cron: { webhookToken: "zq22" }, // until May: zq23
   // on the 5" disk, token: zq24
   talk: { voice: "zq15", more: [{ deep: "zq16" }] },

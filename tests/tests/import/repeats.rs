@@ -101,3 +101,14 @@ async fn a_config_and_a_conversation_that_are_here_stay() {
     assert_eq!(operator.history("main", "user").await, ["said here"]);
     assert_has(context(scene, &mut operator, "main:imported").await, "said to OpenClaw");
 }
+
+#[tokio::test]
+async fn a_limit_that_openclaw_has_added_since_narrows_the_default_that_came_before() {
+    let march = March::new(json!({})).await;
+    let mut approvals = json!({"version": 1, "defaults": {"security": "full"}});
+    march.write("exec-approvals.json", &approvals);
+    import(&march.scene).await;
+    approvals["agents"] = json!({"kid": {"security": "deny"}});
+    march.write("exec-approvals.json", &approvals);
+    assert_eq!(names(&import(&march.scene).await, "imported", "approval"), ["agents.kid.security: deny"]);
+}

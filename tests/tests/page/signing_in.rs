@@ -33,7 +33,8 @@ async fn a_link_works_once_and_another_browser_needs_approval() {
     let (_supervisor, mut operator) = scene.run().await;
     browser.miss(".banner").await;
     assert_lacks(scene.log(), "#link=");
-    browser.step(json!(["reload"])).await;
+    browser.step(json!(["open", "about:blank"])).await;
+    browser.step(json!(["open", link])).await;
     browser.visit("Machines").await;
     browser.click(&button("Add a phone")).await;
     let link = browser.see("dialog .command").await;
@@ -65,7 +66,7 @@ async fn a_link_works_once_and_another_browser_needs_approval() {
 
 #[tokio::test]
 async fn a_key_alone_admits_only_a_paired_browser_and_strangers_cannot_crowd_out_others() {
-    let scene = Scene::new(json!({})).await;
+    let mut scene = Scene::new(json!({})).await;
     let (supervisor, mut operator) = scene.run().await;
     let attempt = async |seed: u8, is_page: bool, asks: bool| {
         let mut connect = connect_request(&["operator.admin"]);
@@ -88,6 +89,8 @@ async fn a_key_alone_admits_only_a_paired_browser_and_strangers_cannot_crowd_out
     let request = operator.call("device.pair.list", Value::Null).await["pending"][0]["requestId"].take();
     operator.call("device.pair.reject", json!({"requestId": request})).await;
     assert_has(attempt(1, true, false).await, "not signed in");
+    scene.reconfigure(json!({"gateway": {"controlUi": {"enabled": false}}})).await;
+    assert_has(attempt(1, true, true).await, "switched off");
 }
 
 #[tokio::test]

@@ -106,7 +106,7 @@ async fn both_generations_load_and_what_is_ignored_is_named() {
 
 #[tokio::test]
 async fn secrets_come_from_every_source_and_show_nowhere() {
-    let secret = |source: &str| format!("{source}-secret-0123456789");
+    let secret = |source: &str| format!("{source}-$secret-0123456789");
     let reference = |source: &str, id: &str| json!({"source": source, "provider": source, "id": id});
     let mut scene = Scene::new(json!({})).await;
     scene.write(scene.state.join("vault.json"), json!({"keys": {"model": secret("file")}}).to_string());

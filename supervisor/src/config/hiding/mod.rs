@@ -79,7 +79,9 @@ impl<'a> Hidden<'a> {
     /// The secret that stood where `place` does. In a comment, the nesting is only a guess.
     fn for_key<'s>(&'s self, place: &Found, unused: &[&'s Found]) -> Option<&'s Found> {
         let same_key = |secret: &&Found| place.is_comment && secret.path.0.last() == place.path.0.last();
-        let same_path = self.secrets.iter().find(|secret| !secret.is_comment && secret.path == place.path);
+        // An edited list may have another secret at the same place.
+        let mut fixed = self.secrets.iter().filter(|secret| secret.has_fixed_path && !secret.is_comment);
+        let same_path = fixed.find(|secret| secret.path == place.path);
         same_path.or_else(|| unused.iter().copied().find(same_key))
     }
 }

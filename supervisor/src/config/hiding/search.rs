@@ -224,7 +224,9 @@ impl Found {
         }
         let in_block = self.keys().nth(1).is_some_and(|block| ["env", "vars", "headers"].contains(&block));
         let is_irc_key = self.keys().nth(1) == Some("channels") && value.starts_with(['#', '&']) && value.contains(' ');
+        let is_a_plugins = matches!(&self.path.0[..], [root, _, _, key, _] if root == "plugins" && key == "config");
         let is_placed = match schema.at(&self.path) {
+            _ if is_a_plugins => self.form == Form::Text,
             Place::Setting(setting) if choices(setting).contains(&value.into()) => return false,
             Place::Setting(setting) => setting["writeOnly"] == true,
             Place::Within if self.keys().any(|key| key == "$include") => false,

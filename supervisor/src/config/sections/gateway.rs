@@ -117,6 +117,8 @@ pub struct Tls {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ControlUi {
+    /// False lets no browser in by its key or a link.
+    pub enabled: Option<bool>,
     pub allowed_origins: Vec<String>,
 }
 

@@ -1,7 +1,7 @@
 //! One mail: whether its sender counts, and what a model is shown of it.
 
 use mail_parser::{Address, MessageParser, MimeHeaders};
-use openclaw_channels::mail::{passed_dmarc, sole_sender};
+use openclaw_channels::mail::{passed_dmarc, sole_sender, unnested};
 use openclaw_policies::display::escape_bounded;
 use serde_json::{Value, json};
 
@@ -13,7 +13,8 @@ const MAX_LISTED: usize = 20;
 
 /// The error says why the mail starts nothing, and quotes no content.
 pub fn read(account: &Account, raw: &[u8]) -> Result<Value, String> {
-    let mail = MessageParser::default().parse(raw).ok_or("it cannot be read as a mail")?;
+    let flat = unnested(raw)?;
+    let mail = MessageParser::default().parse(&flat).ok_or("it cannot be read as a mail")?;
     let from = sole_sender(&mail).ok_or("it does not have exactly one sender")?;
     let from = escape_bounded(&from, MAX_HEADER_CHARS);
     let domain = from.rsplit_once('@').map_or("", |(_, domain)| domain);
