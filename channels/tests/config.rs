@@ -191,7 +191,7 @@ fn a_restriction_keyed_by_a_name_turns_off_the_wildcard_and_open() {
             settings("slack", json!({ "channels": { "#ops": named, "*": { "users": ["U2"] }, "C1": {} } })).groups;
         assert_eq!((rule(&slack, None, "C2", None).is_some(), slack.opens_unlisted()), (open, open), "{named}");
         assert_eq!(rule(&slack, None, "C1", None).unwrap().users.unwrap().0, ["U2"]);
-        let matrix = settings("matrix", json!({ "groups": { "#ops:m.test": named } })).groups;
+        let matrix = settings("matrix", json!({ "plugin": {}, "groups": { "#ops:m.test": named } })).groups;
         assert_eq!(matrix.opens_unlisted(), open);
         for guilds in [json!({ "friends": named, "*": {} }), json!({ "1": { "channels": { "ops": named, "*": {} } } })]
         {

@@ -52,7 +52,7 @@ async fn the_folder_and_shell_that_the_model_chose_are_reported() {
     let request = rig.last_request().await;
     let tools = request["tools"].as_array().unwrap();
     let names: Vec<_> = tools.iter().map(|tool| tool["name"].as_str().or(tool["type"].as_str()).unwrap()).collect();
-    assert_eq!(names, ["exec_command", "write_stdin", "apply_patch", "openclaw__exec"]);
+    assert_eq!(names, ["exec_command", "write_stdin", "update_plan", "apply_patch", "openclaw__exec"]);
     assert!(tools[0]["parameters"]["properties"]["tty"].is_null());
 }
 

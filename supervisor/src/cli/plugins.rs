@@ -29,9 +29,15 @@ enum Action {
     /// Copy a plugin into the state folder, and show what it asks for. It stays off until it is enabled
     Install(Order),
     /// Turn a plugin on in the config
-    Enable { id: String },
+    Enable {
+        /// As `plugins list` shows it
+        id: String,
+    },
     /// Turn a plugin off in the config
-    Disable { id: String },
+    Disable {
+        /// As `plugins list` shows it
+        id: String,
+    },
     /// Run the conformance suite on a plugin, in its sandbox
     Check {
         /// A plugin's id, or anything that `install` takes

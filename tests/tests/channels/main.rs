@@ -24,20 +24,20 @@ macro_rules! on_every_platform {
             row!($name $tag, fake telegram: telegram::Telegram [backlog faults edits media overhears]);
             row!($name $tag, fake discord: discord::Discord [backlog faults edits media overhears]);
             row!($name $tag, fake slack: slack::Slack [backlog faults edits media overhears]);
-            row!($name $tag, fake whatsapp_cloud: whatsapp_cloud::WhatsAppCloud [backlog faults media overhears webhook]);
-            row!($name $tag, fake msteams: msteams::Teams [faults edits media overhears webhook]);
-            row!($name $tag, fake googlechat: googlechat::GoogleChat [faults edits media webhook]);
-            row!($name $tag, fake line: line::Line [backlog faults media overhears webhook]);
-            row!($name $tag, fake zalo: zalo::Zalo [faults media webhook]);
-            row!($name $tag, fake feishu: feishu::Feishu [faults edits media overhears]);
-            row!($name $tag, fake wecom: wecom::WeCom [faults media]);
-            row!($name $tag, fake dingtalk: dingtalk::DingTalk [faults media]);
-            row!($name $tag, fake qqbot: qqbot::Qq [backlog faults media]);
-            row!($name $tag, fake signal: signal::Signal [faults media overhears]);
-            row!($name $tag, fake imessage: imessage::Imsg [backlog media overhears]);
-            row!($name $tag, fake bluebubbles: imessage::BlueBubbles [backlog faults media overhears webhook]);
+            row!($name $tag, slow whatsapp_cloud: whatsapp_cloud::WhatsAppCloud [backlog faults media overhears webhook]);
+            row!($name $tag, slow msteams: msteams::Teams [faults edits media overhears webhook]);
+            row!($name $tag, slow googlechat: googlechat::GoogleChat [faults edits media webhook]);
+            row!($name $tag, slow line: line::Line [backlog faults media overhears webhook]);
+            row!($name $tag, slow zalo: zalo::Zalo [faults media webhook]);
+            row!($name $tag, slow feishu: feishu::Feishu [faults edits media overhears]);
+            row!($name $tag, slow wecom: wecom::WeCom [faults media]);
+            row!($name $tag, slow dingtalk: dingtalk::DingTalk [faults media]);
+            row!($name $tag, slow qqbot: qqbot::Qq [backlog faults media]);
+            row!($name $tag, slow signal: signal::Signal [faults media overhears]);
+            row!($name $tag, slow imessage: imessage::Imsg [backlog media overhears]);
+            row!($name $tag, slow bluebubbles: imessage::BlueBubbles [backlog faults media overhears webhook]);
             row!($name $tag, real email: email::Email [backlog media overhears]);
-            row!($name $tag, fake mattermost: mattermost::Mattermost [backlog faults edits media overhears]);
+            row!($name $tag, slow mattermost: mattermost::Mattermost [backlog faults edits media overhears]);
             row!($name $tag, real matrix: matrix::EncryptedMatrix [backlog faults edits media overhears]);
             row!($name $tag, real irc: irc::Irc [overhears]);
         }
@@ -57,7 +57,16 @@ macro_rules! on_every_platform {
     };
 }
 
+/// `slow` is a fake whose share of this suite is in the slow tier, apart from the checks of its webhook.
 macro_rules! row {
+    ($name:ident webhook, slow $($rest:tt)*) => {
+        row!($name webhook, fake $($rest)*);
+    };
+    ($name:ident $tag:ident, slow $test:ident: $($type:ident)::+ [$($tags:ident)*]) => {
+        if_tagged!($tag [$($tags)*] #[tokio::test] #[ignore = "slow tier"] async fn $test() {
+            super::$name(Box::new(platforms::$($type)::+::start().await)).await;
+        });
+    };
     ($name:ident $tag:ident, fake $test:ident: $($type:ident)::+ [$($tags:ident)*]) => {
         if_tagged!($tag [$($tags)*] #[tokio::test] async fn $test() {
             super::$name(Box::new(platforms::$($type)::+::start().await)).await;

@@ -8,7 +8,7 @@ use openclaw_tests::{Scene, assert_has, eventually};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::{HOUR, a_run, add, command, now, runs, turn};
+use crate::{HOUR, a_run, add, command, now, runs};
 
 fn database(scene: &Scene) -> rusqlite::Connection {
     rusqlite::Connection::open(scene.state.join("state.db")).unwrap()
@@ -118,7 +118,7 @@ async fn missed_runs_follow_their_rule_and_a_corrected_clock_is_followed() {
 async fn ten_thousand_waiting_jobs_wake_nothing() {
     let scene = Scene::new(json!({})).await;
     let (supervisor, mut operator) = scene.run().await;
-    add(&mut operator, turn("tomorrow"), json!({})).await;
+    add(&mut operator, crate::turn("tomorrow"), json!({})).await;
     supervisor.kill().await;
     let copy = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 9999)
         INSERT INTO cron_jobs SELECT 'j' || i, agent, due_at + i, planned_at, json_set(job, '$.id', 'j' || i) FROM n, cron_jobs";

@@ -5,5 +5,6 @@
 mod fetch;
 mod providers;
 mod search;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "a test for Linux alone reads the port"))]
 #[path = "../browser/site.rs"]
 mod site;
