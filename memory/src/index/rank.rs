@@ -66,22 +66,24 @@ impl Index {
         self.scan.catch_up(&self.db, self.model.as_deref())?;
         let Ranking { max_results, min_score, vector_weight, mmr_lambda, half_life_days } = question.ranking;
         let terms = words::terms(&question.text);
-        let coverage = self.coverage(&terms)?;
+        let (cosines, coverage) = self.scan.cosines_while(question.vector.as_ref(), || self.coverage(&terms));
+        let coverage = coverage?;
         let rows = || {
             let wanted = |row: &Row| question.kind.is_none_or(|kind| row.is_session == (kind == Kind::Sessions));
-            self.scan.rows.iter().zip(coverage.iter().copied()).filter(move |(row, _)| wanted(row))
+            let measures = coverage.iter().copied().zip(cosines.iter().copied());
+            self.scan.rows.iter().zip(measures).filter(move |(row, _)| wanted(row))
         };
-        let best = rows().fold(f32::MIN_POSITIVE, |best, (_, share)| best.max(share));
+        let best = rows().fold(f32::MIN_POSITIVE, |best, (_, (share, _))| best.max(share));
         // Alone, keywords are measured against the best match, as a question has words that its answer lacks.
         let scale = if question.vector.is_some() { 1.0 } else { best };
         let is_enough = |it: &Candidate| match min_score {
             Some(least) => it.relevance(vector_weight) >= least.max(f32::MIN_POSITIVE),
             None => it.cosine.is_some_and(|cosine| cosine >= EVIDENCE) || it.keywords * scale / best >= EVIDENCE,
         };
-        let (today, cosine) = (day(question.today), question.vector.as_ref().map(Vector::cosine));
-        let candidates = rows().map(|(row, share)| Candidate {
+        let today = day(question.today);
+        let candidates = rows().map(|(row, (share, cosine))| Candidate {
             row,
-            cosine: cosine.as_ref().zip(row.vector.as_ref()).map(|(cosine, own)| cosine(own)),
+            cosine,
             keywords: share / scale,
             freshness: (half_life_days.zip(row.day))
                 .map_or(1.0, |(half_life, day)| (-(today.saturating_sub(day).max(0) as f32) / half_life).exp2()),

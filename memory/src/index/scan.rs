@@ -4,6 +4,10 @@ use rusqlite::{Connection, OptionalExtension, Result, params};
 
 use super::Vector;
 
+/// A smaller scan is not worth a thread.
+const ROWS_A_THREAD: usize = 16_384;
+const MAX_THREADS: usize = 4;
+
 #[derive(Default)]
 pub struct Scan {
     /// In order of id.
@@ -48,7 +52,44 @@ impl Scan {
         Ok(())
     }
 
+    /// Each row's cosine with `question`, and the result of `meanwhile`. Other threads scan a large index while that runs.
+    pub fn cosines_while<T>(&self, question: Option<&Vector>, meanwhile: impl FnOnce() -> T) -> (Vec<Option<f32>>, T) {
+        let mut cosines = vec![None; self.rows.len()];
+        let Some(cosine) = question.map(Vector::cosine) else { return (cosines, meanwhile()) };
+        let fill = |rows: &[Row], cosines: &mut [Option<f32>]| {
+            rows.iter().zip(cosines).for_each(|(row, slot)| *slot = row.vector.as_ref().map(&cosine));
+        };
+        let result = std::thread::scope(|scope| {
+            match (self.rows.len() / ROWS_A_THREAD).min(MAX_THREADS) {
+                0 => fill(&self.rows, &mut cosines),
+                threads => {
+                    let share = self.rows.len().div_ceil(threads);
+                    for (rows, cosines) in self.rows.chunks(share).zip(cosines.chunks_mut(share)) {
+                        scope.spawn(move || fill(rows, cosines));
+                    }
+                }
+            }
+            meanwhile()
+        });
+        (cosines, result)
+    }
+
     pub fn place(&self, id: i64) -> Option<usize> {
         self.rows.binary_search_by_key(&id, |row| row.id).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_give_each_row_its_own_cosine() {
+        let vector = |id: i64| Vector::new(&[(id % 7) as f32, (id % 5) as f32]);
+        let row = |id| Row { id, is_session: false, day: None, vector: vector(id) };
+        let scan = Scan { rows: (0..3 * ROWS_A_THREAD as i64 + 1).map(row).collect(), is_current: true };
+        let question = vector(3).unwrap();
+        let expected: Vec<_> = scan.rows.iter().map(|row| row.vector.as_ref().map(question.cosine())).collect();
+        assert_eq!(scan.cosines_while(Some(&question), || "ran"), (expected, "ran"));
     }
 }
