@@ -56,6 +56,9 @@ impl Dialer {
                 Ok(Err(ClientError::Refused(refusal))) if refusal.cause() == Some("PAIRING_REQUIRED") => {
                     (format!("waiting to be approved; {refusal}"), jittered(pause.min(PAIRING_PAUSE)))
                 }
+                Ok(Err(ClientError::Refused(refusal))) if crossed_an_approval(&refusal) => {
+                    (format!("the gateway says: {refusal}"), jittered(pause))
+                }
                 Ok(Err(ClientError::Refused(refusal))) if is_passing(&refusal) && !self.impatient => {
                     let asked = Duration::from_millis(refusal.retry_after_ms.unwrap_or_default()).min(MAX_PAUSE * 20);
                     (format!("the gateway says: {refusal}"), asked + jittered(pause))
@@ -158,6 +161,11 @@ pub fn unreachable(cause: &str) -> Error {
         "cannot reach {}. Check that the supervisor runs and that no firewall blocks its port, or give another address with --url",
         shown(cause)
     )
+}
+
+/// OpenClaw's answer when an approval lands during a connect. The next attempt succeeds, or names a lasting cause.
+fn crossed_an_approval(refusal: &WireError) -> bool {
+    refusal.code == ErrorCode::NotPaired && refusal.cause().is_none()
 }
 
 fn is_passing(refusal: &WireError) -> bool {

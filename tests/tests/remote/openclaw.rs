@@ -64,6 +64,9 @@ async fn our_node_runs_an_approved_command_for_its_gateway() {
     let pending = async || operator.call("node.pair.list", json!({})).await["pending"].get(0).cloned();
     let request = eventually("the node's commands to await approval", pending).await;
     operator.call("node.pair.approve", json!({"requestId": request["requestId"]})).await;
+    // An approval that lands during the node's connect makes it dial again.
+    let mut is_connected = async || operator.call("node.list", json!({})).await["nodes"][0]["connected"] == true;
+    eventually("the node to connect", async || is_connected().await.then_some(())).await;
 
     operator.send("agent:main:main", &on_node("echo out-$((6 * 7)) | tee -a made")).await;
     let approval = once_started(async || operator.call("exec.approval.list", json!({})).await.get(0).cloned()).await;
