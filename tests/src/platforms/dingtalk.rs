@@ -82,10 +82,6 @@ impl Dialect for Stream {
         backlog: false,
     };
 
-    fn group_config(rule: Value) -> Value {
-        json!({ "groups": { Self::GROUP: rule } })
-    }
-
     fn hears(world: &World<Self>) -> bool {
         feed::is_open(world, &world.own.feed)
     }

@@ -128,10 +128,6 @@ impl Dialect for OpenApi {
         json!({ "appId": APP, "appSecret": SECRET, "domain": root })
     }
 
-    fn group_config(rule: Value) -> Value {
-        json!({ "groups": { Self::GROUP: rule } })
-    }
-
     fn user_id(user: User) -> &'static str {
         ["ou_alice", "ou_bob", "ou_robot"][user as usize]
     }

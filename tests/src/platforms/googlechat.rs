@@ -69,10 +69,6 @@ impl Dialect for ChatApi {
         json!({ "serviceAccount": account, "audienceType": "app-url", "audience": AUDIENCE, "apiRoot": root })
     }
 
-    fn group_config(rule: Value) -> Value {
-        json!({ "groups": { Self::GROUP: rule } })
-    }
-
     fn user_id(user: User) -> &'static str {
         match user {
             User::Alice => "users/100000000000000000001",

@@ -83,10 +83,6 @@ impl Dialect for ImsgRpc {
         json!({ "cliPath": program::relay(root), "includeAttachments": true, "attachmentRoots": [files] })
     }
 
-    fn group_config(rule: Value) -> Value {
-        json!({ "groups": { Self::GROUP: rule } })
-    }
-
     fn user_id(user: User) -> &'static str {
         handle(user)
     }
@@ -184,10 +180,6 @@ impl Dialect for Server {
 
     fn config(root: &str) -> Value {
         json!({ "serverUrl": root, "password": PASSWORD })
-    }
-
-    fn group_config(rule: Value) -> Value {
-        json!({ "groups": { Self::GROUP: rule } })
     }
 
     fn user_id(user: User) -> &'static str {

@@ -71,10 +71,6 @@ impl Dialect for MessagingApi {
         json!({ "channelAccessToken": TOKEN, "channelSecret": SECRET, "apiRoot": root })
     }
 
-    fn group_config(rule: Value) -> Value {
-        json!({ "groups": { Self::GROUP: rule } })
-    }
-
     fn user_id(user: User) -> &'static str {
         match user {
             User::Alice => "U000000000000000000000000000000a1",

@@ -60,10 +60,6 @@ impl Dialect for Server {
         json!({ "baseUrl": format!("{root}/api/v4/"), "botToken": TOKEN })
     }
 
-    fn group_config(rule: Value) -> Value {
-        json!({ "groups": { Self::GROUP: rule } })
-    }
-
     fn user_id(user: User) -> &'static str {
         ["alice000000000000000000000", "bob00000000000000000000000", "robot000000000000000000000"][user as usize]
     }

@@ -62,10 +62,6 @@ impl Dialect for Gateway {
         backlog: true,
     };
 
-    fn group_config(rule: Value) -> Value {
-        json!({ "groups": { Self::GROUP: rule } })
-    }
-
     fn hears(world: &World<Self>) -> bool {
         feed::is_open(world, &world.own.feed)
     }

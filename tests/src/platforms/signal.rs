@@ -76,10 +76,6 @@ impl Dialect for SignalCli {
         json!({ "account": NUMBER, "transport": { "cliPath": program::relay(root) } })
     }
 
-    fn group_config(rule: Value) -> Value {
-        json!({ "groups": { Self::GROUP: rule } })
-    }
-
     fn user_id(user: User) -> &'static str {
         ["+15550100001", "+15550100002", "+15550100003"][user as usize]
     }

@@ -61,10 +61,6 @@ impl Dialect for Graph {
         })
     }
 
-    fn group_config(rule: Value) -> Value {
-        json!({ "groups": { Self::GROUP: rule } })
-    }
-
     fn user_id(user: User) -> &'static str {
         match user {
             User::Alice => "+15550100001",

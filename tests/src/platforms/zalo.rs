@@ -48,10 +48,6 @@ impl Dialect for BotApi {
         json!({ "botToken": TOKEN, "webhookSecret": "dummy-webhook-secret", "apiRoot": root })
     }
 
-    fn group_config(rule: Value) -> Value {
-        json!({ "groups": { Self::GROUP: rule } })
-    }
-
     fn user_id(user: User) -> &'static str {
         match user {
             User::Alice => "c0ffee00000000a1",

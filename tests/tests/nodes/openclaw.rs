@@ -80,7 +80,7 @@ async fn our_node_pairs_with_openclaws_gateway_and_answers() {
     let which = |key: &str| json!({"nodeId": request["nodeId"], "command": "system.which", "params": {"bins": ["sh"]}, "idempotencyKey": key});
     assert!(operator.call("node.invoke", which("first")).await["payload"]["bins"]["sh"].is_string());
 
-    if peers::installed("chromium", "/usr/bin/chromium".into()).is_some() {
+    if peers::chromium().is_some() {
         let mut browse = async |method: &str, path: &str, body: Value| {
             let mut call = json!({"method": method, "path": path, "body": body, "timeoutMs": 100_000});
             merge(&mut call, json!({"target": "node", "node": request["nodeId"]}));

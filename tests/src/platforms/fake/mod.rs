@@ -38,7 +38,9 @@ pub trait Dialect: Default + Send + 'static {
     const HAS_MARKUP: bool = true;
 
     fn config(root: &str) -> Value;
-    fn group_config(rule: Value) -> Value;
+    fn group_config(rule: Value) -> Value {
+        serde_json::json!({ "groups": { Self::GROUP: rule } })
+    }
     fn user_id(user: User) -> &'static str;
     /// Whether the bot would hear what is said now.
     fn hears(world: &World<Self>) -> bool;

@@ -95,10 +95,6 @@ impl Dialect for BotApi {
         json!({ "botToken": TOKEN, "apiRoot": root })
     }
 
-    fn group_config(rule: Value) -> Value {
-        json!({ "groups": { Self::GROUP: rule } })
-    }
-
     fn user_id(user: User) -> &'static str {
         match user {
             User::Alice => "5000000001",
