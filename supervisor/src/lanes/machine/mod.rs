@@ -105,23 +105,22 @@ impl Lane {
 
     fn arrive(&mut self, message: Waiting) -> Vec<Effect> {
         let QueuePolicy { mode, cap, drop, debounce } = message.policy;
-        let mut effects = Vec::new();
-        if mode == QueueMode::Interrupt && message.audience.is_some() {
-            // Nobody can cut short what someone with other rights asked for.
-            effects = self.discard(Discarded::Superseded, |other| other.audience == message.audience && !other.kept);
-            if let Some(running) =
-                self.running.as_mut().filter(|turn| turn.audience == message.audience && !turn.ending)
-            {
-                running.ending = true;
-                effects.push(Effect::Interrupt);
-            }
-        }
-        if !message.kept && self.droppable().count() >= cap {
+        // Nobody can cut short what someone with other rights asked for.
+        let interrupts = |audience: &Option<String>| {
+            mode == QueueMode::Interrupt && audience.is_some() && *audience == message.audience
+        };
+        let mut effects = self.discard(Discarded::Superseded, |other| interrupts(&other.audience) && !other.kept);
+        // One that has superseded another has that one's place.
+        if effects.is_empty() && !message.kept && self.droppable().count() >= cap {
             let overflow = Discarded::Overflow { rule: drop, cap };
             match self.gives_way_to(&message).and_then(|at| self.waiting.remove(at)) {
                 Some(oldest) => effects.push(Effect::Discard(oldest.id, overflow)),
-                None => return [effects, vec![Effect::Discard(message.id, overflow)]].concat(),
+                None => return vec![Effect::Discard(message.id, overflow)],
             }
+        }
+        if let Some(running) = self.running.as_mut().filter(|turn| interrupts(&turn.audience) && !turn.ending) {
+            running.ending = true;
+            effects.push(Effect::Interrupt);
         }
         let busy = self.running.is_some() || !self.waiting.is_empty();
         if mode == QueueMode::Collect && busy && !debounce.is_zero() {
@@ -204,5 +203,7 @@ impl Lane {
     }
 }
 
+#[cfg(test)]
+mod properties;
 #[cfg(test)]
 mod tests;

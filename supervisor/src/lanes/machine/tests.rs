@@ -1,5 +1,3 @@
-use std::collections::BTreeMap;
-
 use Effect::{Abort, Debounce, Discard, Interrupt, Start, Steer};
 use QueueMode::{Collect, Followup, SteerBacklog};
 
@@ -102,51 +100,10 @@ fn stop_clears_the_queue_but_not_what_comes_after() {
 }
 
 #[test]
-fn under_any_events_each_message_has_one_fate_and_turns_never_overlap() {
-    let modes = [QueueMode::Steer, SteerBacklog, Followup, Collect, QueueMode::Interrupt];
-    let rules = [DropRule::Old, DropRule::New, DropRule::Summarize];
-    for seed in 0..2000 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let mut lane = Lane::default();
-        let mut fates = BTreeMap::<InboxId, u32>::new();
-        let (mut running, mut timers) = (false, Vec::new());
-        for step in 1.. {
-            let event = match if step > 60 { random.u8(6..8) } else { random.u8(..10) } {
-                0..=4 => {
-                    fates.insert(step, 0);
-                    let audience = [Some("owner"), Some("guest"), None][random.usize(..3)];
-                    Event::Arrived(message(step, modes[random.usize(..5)], rules[random.usize(..3)], audience))
-                }
-                5 => Event::Boundary,
-                6 if !timers.is_empty() => Event::Quiet(timers.swap_remove(random.usize(..timers.len()))),
-                7 if running => {
-                    running = false;
-                    Event::Ended
-                }
-                8 => Event::Stop(random.bool().then(|| random.i64(..step))),
-                _ if step > 60 && !running && timers.is_empty() => break,
-                _ => continue,
-            };
-            for effect in lane.handle(event) {
-                let settled = match effect {
-                    Start(ids) => {
-                        assert!(!std::mem::replace(&mut running, true), "seed {seed}: two turns at once");
-                        ids
-                    }
-                    Steer { joined, .. } => joined,
-                    Discard(id, _) => vec![id],
-                    Debounce(id, _) => {
-                        timers.push(id);
-                        continue;
-                    }
-                    Interrupt | Abort => continue,
-                };
-                settled.into_iter().for_each(|id| *fates.entry(id).or_default() += 1);
-            }
-            assert!(lane.waiting() <= 3, "seed {seed}: over the cap");
-        }
-        assert!(fates.values().all(|&count| count == 1), "seed {seed}: {fates:?}");
-    }
+fn a_message_that_is_turned_away_interrupts_nothing() {
+    let waits = |id, sender| (Event::Arrived(message(id, Followup, DropRule::Old, Some(sender))), vec![]);
+    let turned_away = Discard(5, Discarded::Overflow { rule: DropRule::Old, cap: 3 });
+    check([waits(2, "a"), waits(3, "b"), waits(4, "c"), (arrives(5, QueueMode::Interrupt), vec![turned_away])]);
 }
 
 #[test]
