@@ -116,7 +116,8 @@ async fn start(home: Home, port: Option<u16>) -> Result<(Arc<App>, std::fs::File
     app.spawn(crate::metrics::otlp::export(app.clone()));
     app.spawn(gateway::serve(app.clone(), listener));
     app.spawn(config::reload::follow(app.clone(), port, hangup, loaded_at));
-    app.spawn(sessions::archive::prune_regularly(app.clone()));
+    app.spawn(sessions::upkeep::prune_regularly(app.clone()));
+    app.spawn(crate::turns::ahead::follow_config(app.clone()));
     let version = env!("CARGO_PKG_VERSION");
     logs::mark(Milestone::Started, &format!("openclaw-supervisor {version} has started on {address}"));
     let reporting = app.clone();

@@ -8,4 +8,4 @@ pub mod system_prompt;
 
 pub use cell::{cell_spec, guest_folder, machine, protect, protection, remove_session_folders};
 pub use launcher::{CellLauncher, NoChildren};
-pub use pool::{Fingerprint, Pool, Warm};
+pub use pool::{Fingerprint, Kept, Pool, Warm};

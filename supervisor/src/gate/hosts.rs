@@ -8,8 +8,11 @@ use parking_lot::Mutex;
 use super::{Asker, Call, Claim};
 use crate::places::NodeRef;
 use crate::store::host_grants;
+use crate::store::inbox::InboxId;
 use crate::{approvals, random};
 
+/// As [`Asker::turn`]: the process was started ahead of a message, so there is nobody to ask.
+pub const NO_TURN: InboxId = 0;
 const MAX_REFUSALS: usize = 256;
 
 pub struct Hosts(Mutex<LatestTurn>);
@@ -35,6 +38,11 @@ impl Hosts {
         Self(Mutex::new(LatestTurn { asker, refused: HashMap::new() }))
     }
 
+    /// Since the latest turn began.
+    pub fn has_refused(&self) -> bool {
+        !self.0.lock().refused.is_empty()
+    }
+
     pub fn follow(&self, asker: Asker) {
         *self.0.lock() = LatestTurn { asker, refused: HashMap::new() };
     }
@@ -58,6 +66,7 @@ impl Hosts {
         let result = ask(&asker, node, &target.0, port).await.map_err(|refusal| refusal.0);
         let mut turn = self.0.lock();
         if let Err(reason) = &result
+            && (asker.turn != NO_TURN || turn.asker.turn == NO_TURN)
             && turn.refused.len() < MAX_REFUSALS
         {
             turn.refused.insert(target, reason.clone());
@@ -71,6 +80,9 @@ async fn ask(asker: &Asker, node: Option<&NodeRef>, host: &str, port: u16) -> Re
     let above = crate::tasks::agents_above(&asker.origin, session.key.agent());
     if asker.app.store.run(move |tx| host_grants::covers(tx, &session, &above, &name, port)).await? {
         return Ok(());
+    }
+    if asker.turn == NO_TURN {
+        return Err(super::Refusal("this host is not in sandbox.hosts, and no message has come yet".into()));
     }
     let question = Question(asker, random::short_id());
     let claim = Claim { call: Call::Host { host: host.to_owned(), port }, grants: Vec::new(), node: node.cloned() };

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 pub use call::Call;
 pub use grants::Grants;
-pub use hosts::Hosts;
+pub use hosts::{Hosts, NO_TURN};
 pub use judge::Judge;
 use openclaw_policies::display::{escape, escape_bounded};
 use openclaw_policies::{ApprovalsFile, Decision, Grant, Verdict};

@@ -5,6 +5,8 @@ use openclaw_protocol::handshake::ClientInfo;
 use openclaw_protocol::{ErrorCode, WireError};
 use serde_json::json;
 
+use crate::inbox::Origin;
+
 #[derive(Clone)]
 pub struct Caller {
     pub role: Role,
@@ -46,6 +48,16 @@ impl Caller {
                 .with_details(json!({"code": "MISSING_SCOPE", "missingScope": name, "requiredScopes": [name]}))
         };
         self.has(scope).then_some(()).ok_or_else(missing)
+    }
+
+    pub fn origin(&self) -> Origin {
+        Origin::Operator { name: self.name(), may_approve: self.has(Scope::Approvals) }
+    }
+
+    /// Whether it shows a person a conversation that they can write in.
+    pub fn is_chat_window(&self) -> bool {
+        let is_terminal = matches!(self.client.id.as_str(), "tui" | "openclaw-tui");
+        (is_terminal || crate::page::is_page(&self.client)) && self.has(Scope::Write)
     }
 
     /// For the audit log: what was proved, and then what the client calls itself.

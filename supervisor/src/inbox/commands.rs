@@ -15,6 +15,7 @@ use crate::config::Settings;
 use crate::lanes::QueueSettings;
 use crate::store::sessions::{self as stored, Session};
 use crate::store::{self, Tx};
+use crate::turns::ahead::{self, Cause};
 use crate::{plugins, sessions};
 
 pub struct ChatCommand {
@@ -158,6 +159,9 @@ pub fn carry_out(app: &Arc<App>, tx: &Tx, session: &mut Session, envelope: &mut 
     let Some(reply) = reply else { return Ok(None) };
     if reply.is_ok() {
         crate::hooks::command(app, tx, command.session, command.origin, &name[1..]);
+    }
+    if matches!((name, &reply), ("/new" | "/reset" | "/stop" | "/model" | "/think", Ok(Reply::Text(_)))) {
+        ahead::expect(app, tx, &command.session.key, command.origin, Cause::Changed);
     }
     match reply {
         Ok(Reply::Text(text)) => Ok(Some(Outcome::ok(text))),

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use queue::DropRule;
 pub use queue::{QueueMode, QueueSettings};
 pub use seat::Seat;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
@@ -29,6 +29,7 @@ pub struct Lanes {
     slots: Arc<Semaphore>,
     /// Apart, so that subagents can neither crowd out people nor wait for their parents' slots.
     subagent_slots: Arc<Semaphore>,
+    emptied: Notify,
 }
 
 /// How a lane reaches its running turn.
@@ -50,7 +51,7 @@ pub struct Steering {
 impl Lanes {
     pub fn new(defaults: &Defaults) -> Self {
         let [slots, subagent_slots] = limits(defaults).map(|limit| Arc::new(Semaphore::new(limit as usize)));
-        Self { busy: Mutex::default(), slots, subagent_slots }
+        Self { busy: Mutex::default(), slots, subagent_slots, emptied: Notify::new() }
     }
 
     /// A lower limit takes hold as running turns end.
@@ -67,6 +68,20 @@ impl Lanes {
     /// The sessions that have a turn running or a message waiting.
     pub fn active(&self) -> Vec<SessionKey> {
         self.busy.lock().keys().cloned().collect()
+    }
+
+    pub fn is_busy(&self, key: &SessionKey) -> bool {
+        self.busy.lock().contains_key(key)
+    }
+
+    pub async fn until_idle(&self, key: &SessionKey) {
+        loop {
+            let emptied = self.emptied.notified();
+            if !self.is_busy(key) {
+                return;
+            }
+            emptied.await;
+        }
     }
 
     /// Whether a turn runs in the session, and how many messages wait.
@@ -116,6 +131,7 @@ pub fn dispatch(app: &Arc<App>, key: &SessionKey, event: Event) -> Steering {
     }
     if !lane.is_running() && lane.waiting() == 0 {
         busy.remove(key);
+        app.lanes.emptied.notify_waiters();
     }
     steering
 }

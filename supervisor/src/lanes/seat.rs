@@ -31,6 +31,11 @@ impl Seat {
         Self { slots, state: Mutex::default() }
     }
 
+    /// For work that is no turn.
+    pub fn none() -> Self {
+        Self { slots: Arc::new(Semaphore::new(0)), state: Mutex::new(State { left: true, ..State::default() }) }
+    }
+
     pub async fn take(&self) {
         let wanted = |state: &State| state.slot.is_none() && state.absences == 0 && !state.left;
         if wanted(&self.state.lock()) {

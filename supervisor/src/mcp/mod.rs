@@ -83,6 +83,11 @@ fn servers_of(asker: &Asker) -> Vec<Arc<Server>> {
         .collect()
 }
 
+/// Whether this turn's tools can be listed without starting a server.
+pub fn knows_tools(asker: &Asker) -> bool {
+    servers_of(asker).iter().all(|server| server.known_tools().is_some())
+}
+
 /// Each configured server with its state and its tools, as the default agent would get them.
 pub async fn list(app: &Arc<App>) -> Vec<Value> {
     let settings = app.settings();

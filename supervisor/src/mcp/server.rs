@@ -73,7 +73,7 @@ impl Server {
         }
     }
 
-    fn known_tools(&self) -> Option<Arc<[Listed]>> {
+    pub fn known_tools(&self) -> Option<Arc<[Listed]>> {
         self.status.borrow().tools.clone()
     }
 

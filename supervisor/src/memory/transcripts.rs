@@ -19,8 +19,6 @@ pub const PREFIX: &str = "sessions/";
 const SPAN: i64 = 500;
 const MAX_SESSIONS: u32 = 5000;
 const MAX_MESSAGE_CHARS: usize = 8000;
-/// Nobody talks in these.
-const UNATTENDED: [&str; 4] = ["cron", "hook", "subagent", "heartbeat"];
 
 pub struct OfAgent {
     pub store: Store,
@@ -33,9 +31,7 @@ impl Transcripts for OfAgent {
         let filter = Filter { agent: Some(self.agent.clone()), ..Filter::default() };
         let list = move |tx: &Tx| {
             let mut all = sessions::list(tx, &filter, MAX_SESSIONS, 0)?;
-            all.retain(|it| {
-                !it.key.is_room() && !it.key.as_str().split(':').skip(2).any(|part| UNATTENDED.contains(&part))
-            });
+            all.retain(|it| !it.key.is_room() && !crate::sessions::is_unattended(&it.key));
             Ok(all.iter().map(|session| parts(tx, session)).collect::<Result<Vec<_>>>()?.concat())
         };
         self.store.run(list).await.map_err(|error| format!("{error:#}"))

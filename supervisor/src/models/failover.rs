@@ -93,6 +93,15 @@ impl Failover {
         Err(self.verdict())
     }
 
+    /// The choice that a turn would try first, if that is known without a call or a trace.
+    pub async fn likely(self) -> Option<Choice> {
+        let mut first = self.candidates.into_iter().find(|it| self.app.models.health.rest(&it.subjects()).is_none())?;
+        if first.credential.as_ref().is_some_and(Credential::can_be_renewed) {
+            return None;
+        }
+        first.sign_in(&self.app).await.ok()
+    }
+
     fn pick(&mut self) -> Option<(usize, Duration)> {
         let rests: Vec<_> = self.candidates.iter().map(|it| self.app.models.health.rest(&it.subjects())).collect();
         let states = || self.candidates.iter().map(|it| it.state).zip(&rests).enumerate();

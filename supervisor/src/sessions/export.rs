@@ -7,13 +7,11 @@ use serde_json::json;
 use crate::clock::rfc3339;
 use crate::config::Settings;
 use crate::store::sessions::Session;
+pub use crate::store::transcript::Cursor;
 use crate::store::{Tx, editors, transcript};
 
 const FORMAT_VERSION: u32 = 4;
 const PAGE_BYTES: usize = 1 << 20;
-
-/// The epoch and id of the last entry so far.
-pub type Cursor = (u32, i64);
 
 #[derive(Serialize)]
 pub struct Page {
@@ -22,7 +20,14 @@ pub struct Page {
     pub next: Option<Cursor>,
 }
 
-pub fn page(tx: &Tx, settings: &Settings, session: &Session, after: Option<Cursor>) -> Result<Page> {
+/// `until` is the last entry that is wanted.
+pub fn page(
+    tx: &Tx,
+    settings: &Settings,
+    session: &Session,
+    after: Option<Cursor>,
+    until: Option<Cursor>,
+) -> Result<Page> {
     let mut jsonl = String::new();
     if after.is_none() {
         let of_agent = settings.agent(session.key.agent()).ok().map(|agent| &agent.workspace);
@@ -33,6 +38,7 @@ pub fn page(tx: &Tx, settings: &Settings, session: &Session, after: Option<Curso
     }
     let mut last = after;
     let mut entries = transcript::page(tx, session, after.unwrap_or_default(), PAGE_BYTES)?;
+    entries.retain(|entry| until.is_none_or(|until| (entry.epoch, entry.id) <= until));
     editors::add_provenance(tx, session, &mut entries)?;
     for entry in entries {
         let (kind, field) = if entry.is_reset { ("reset", "reason") } else { ("message", "message") };

@@ -4,6 +4,7 @@ pub mod archive;
 mod expiry;
 pub mod export;
 mod setup;
+pub mod upkeep;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use anyhow::Result;
 pub use expiry::has_expired;
 use openclaw_backends::Thinking;
 use openclaw_protocol::WireError;
+use openclaw_protocol::session_key::SessionKey;
 use serde_json::json;
 pub use setup::{Setup, Verbosity};
 
@@ -20,6 +22,11 @@ use crate::events::Topic;
 use crate::store::Tx;
 use crate::store::sessions::{self, Session};
 use crate::{clock, inbox};
+
+/// Whether it is one in which nobody talks.
+pub fn is_unattended(key: &SessionKey) -> bool {
+    key.as_str().split(':').skip(2).any(|part| matches!(part, "cron" | "hook" | "subagent" | "heartbeat"))
+}
 
 /// Stops what the session is doing and starts a fresh conversation.
 pub fn reset(app: &Arc<App>, tx: &Tx, session: &mut Session, reason: &'static str) -> Result<()> {

@@ -6,7 +6,7 @@ use rusqlite::{Row, params};
 use super::inbox::InboxId;
 use super::{Json, Tx, json, named};
 use crate::approvals::{Approval, Ruling};
-use crate::clock::{self, Millis};
+use crate::clock;
 use crate::gate::Claim;
 
 const COLUMNS: &str = "id, turn, created_at, expires_at, ruling, ruled_by, ruled_at, card";
@@ -68,8 +68,4 @@ pub fn claim(tx: &Tx, id: &str) -> Result<Option<Claim>> {
 /// True exactly once.
 pub fn redeem(tx: &Tx, id: &str) -> Result<bool> {
     Ok(tx.change("UPDATE approvals SET redeemed = 1, claim = NULL WHERE id = ? AND NOT redeemed", [id])? > 0)
-}
-
-pub fn prune(tx: &Tx, ruled_before: Millis) -> Result<()> {
-    tx.change("DELETE FROM approvals WHERE ruled_at < ?", [ruled_before]).map(drop)
 }

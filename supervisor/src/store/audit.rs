@@ -80,10 +80,7 @@ pub fn permits_of(tx: &Tx, turn: InboxId) -> Result<Vec<Record>> {
 
 /// Newest first.
 pub fn list(tx: &Tx, session_key: Option<&str>, before: Option<i64>, limit: u32) -> Result<Vec<Record>> {
-    let sql = "SELECT * FROM audit WHERE id < ?1 AND (?2 IS NULL OR session_key = ?2) ORDER BY id DESC LIMIT ?3";
-    tx.all(sql, params![before.unwrap_or(i64::MAX), session_key, limit], read)
-}
-
-pub fn prune(tx: &Tx, before: Millis) -> Result<()> {
-    tx.change("DELETE FROM audit WHERE at < ?", [before]).map(drop)
+    let of_session = if session_key.is_some() { "session_key = ?2" } else { "?2 IS NULL" };
+    let sql = format!("SELECT * FROM audit WHERE id < ?1 AND {of_session} ORDER BY id DESC LIMIT ?3");
+    tx.all(&sql, params![before.unwrap_or(i64::MAX), session_key, limit], read)
 }

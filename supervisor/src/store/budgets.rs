@@ -10,7 +10,8 @@ use super::inbox::InboxId;
 use crate::clock::{self, Millis};
 
 const DAY: Millis = 24 * 3600 * 1000;
-const KEEP_TURNS: Millis = 90 * DAY;
+/// Longer than the month that one may be about.
+const KEEP_NOTICES: Millis = 90 * DAY;
 const KEEP_DAYS: Millis = 800 * DAY;
 const ADD: &str = "ON CONFLICT DO UPDATE SET turns = turns + excluded.turns, input = input + excluded.input,
     output = output + excluded.output, cache_read = cache_read + excluded.cache_read,
@@ -130,7 +131,6 @@ pub fn note(tx: &Tx, notice: &str) -> Result<bool> {
 
 pub fn prune(tx: &Tx) -> Result<()> {
     let now = clock::now();
-    tx.change("DELETE FROM usage_turns WHERE at < ?", [now - KEEP_TURNS])?;
-    tx.change("DELETE FROM budget_notices WHERE at < ?", [now - KEEP_TURNS])?;
+    tx.change("DELETE FROM budget_notices WHERE at < ?", [now - KEEP_NOTICES])?;
     tx.change("DELETE FROM usage_days WHERE day < ?", [clock::rfc3339(now - KEEP_DAYS)]).map(drop)
 }

@@ -92,6 +92,7 @@ pub fn take_unheard(tx: &Tx, route: &Route) -> Result<Vec<Line>> {
 }
 
 pub fn prune(tx: &Tx, before: Millis) -> Result<()> {
+    tx.change("DELETE FROM chat_rate_limits WHERE until < ?", [before])?;
     tx.change("DELETE FROM chat_seen WHERE at < ?", [before])?;
     tx.change("DELETE FROM chat_history WHERE at < ?", [before]).map(drop)
 }

@@ -57,12 +57,15 @@ pub fn record_provenance(tx: &Tx, key: &SessionKey, turn: InboxId, provenance: &
 
 /// Gives each message that opened a turn its `provenance`. `entries` are in order.
 pub fn add_provenance(tx: &Tx, session: &Session, entries: &mut [Entry]) -> Result<()> {
-    let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return Ok(()) };
-    let sql = "SELECT min(t.id), p.body AS body FROM provenance p JOIN transcript t USING (session, turn)
-        WHERE session = ? AND t.id BETWEEN ? AND ? GROUP BY turn";
+    if tx.one("SELECT 1 FROM provenance WHERE session = ?", [session.id], |_| Ok(()))?.is_none() {
+        return Ok(());
+    }
+    let sql =
+        "SELECT min(t.id), p.body AS body FROM json_each(?) AS entry CROSS JOIN transcript t ON t.id = entry.value
+        CROSS JOIN provenance p USING (session, turn) GROUP BY turn";
+    let ids: Vec<_> = entries.iter().map(|entry| entry.id).collect();
     let read = |row: &rusqlite::Row| Ok((row.get(0)?, super::json(row, "body")?));
-    let mut found: HashMap<i64, Value> =
-        tx.all(sql, params![session.id, first.id, last.id], read)?.into_iter().collect();
+    let mut found: HashMap<i64, Value> = tx.all(sql, [Json(ids)], read)?.into_iter().collect();
     for entry in entries.iter_mut().filter(|entry| entry.body["role"] == "user") {
         if let Some(provenance) = found.remove(&entry.id) {
             entry.body["provenance"] = provenance;
@@ -82,11 +85,14 @@ pub fn spoken_in(tx: &Tx, folder: Option<&Path>, limit: u32, offset: u32) -> Res
 
 /// At most two, which is enough to tell that the start is ambiguous.
 pub fn with_uuid_starting(tx: &Tx, start: &str) -> Result<Vec<Session>> {
-    tx.all("SELECT * FROM sessions WHERE instr(uuid, lower(?)) = 1 LIMIT 2", [start], sessions::read)
+    let sql = "SELECT * FROM sessions WHERE uuid >= lower(?1) AND uuid < lower(?1) || char(0x10ffff) LIMIT 2";
+    tx.all(sql, [start], sessions::read)
 }
 
 pub fn with_mcp_servers(tx: &Tx) -> Result<Vec<Session>> {
-    tx.all("SELECT * FROM sessions WHERE setup -> 'mcpServers' IS NOT NULL ORDER BY updated_at", [], sessions::read)
+    let sql = "SELECT * FROM sessions INDEXED BY sessions_with_servers WHERE setup -> 'mcpServers' IS NOT NULL
+        ORDER BY updated_at";
+    tx.all(sql, [], sessions::read)
 }
 
 pub fn first_message(tx: &Tx, session: &Session) -> Result<Option<Message>> {

@@ -130,10 +130,3 @@ pub fn errors_since(tx: &Tx, since: Millis) -> Result<Vec<(String, u32)>> {
         WHERE outcome ->> 'status' = 'error' AND ended_at > ? GROUP BY 1";
     tx.all(sql, [since], |row| Ok((row.get(0)?, row.get(1)?)))
 }
-
-/// The tasks and the turns' usage that go with these messages go too.
-pub fn prune(tx: &Tx, ended_before: Millis) -> Result<()> {
-    super::tasks::prune(tx, ended_before)?;
-    super::budgets::prune(tx)?;
-    tx.change("DELETE FROM inbox WHERE ended_at < ?", [ended_before]).map(drop)
-}

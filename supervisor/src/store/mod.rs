@@ -20,6 +20,7 @@ pub mod nodes;
 pub mod outbox;
 pub mod pairings;
 pub mod places;
+pub mod retention;
 pub mod schedule;
 pub mod sessions;
 pub mod tasks;

@@ -65,7 +65,8 @@ pub fn find(tx: &Tx, key: &SessionKey) -> Result<Option<Session>> {
 }
 
 pub fn find_by_uuid_or_label(tx: &Tx, name: &str) -> Result<Option<Session>> {
-    tx.one("SELECT * FROM sessions WHERE uuid = ?1 OR label = ?1 ORDER BY updated_at DESC", [name], read)
+    // The plus keeps the planner from walking all sessions by age.
+    tx.one("SELECT * FROM sessions WHERE uuid = ?1 OR label = ?1 ORDER BY +updated_at DESC", [name], read)
 }
 
 /// A new thread starts with the model and queue settings of its parent.
@@ -87,8 +88,16 @@ pub fn list(tx: &Tx, filter: &Filter, limit: u32, offset: u32) -> Result<Vec<Ses
 }
 
 pub fn count(tx: &Tx, filter: &Filter) -> Result<u32> {
-    let sql = format!("SELECT count(*) FROM sessions WHERE {MATCHES}");
-    Ok(tx.one(&sql, params![filter.agent, filter.search], |row| row.get(0))?.unwrap_or_default())
+    let count = |row: &Row| row.get(0);
+    let counted = match (&filter.agent, &filter.search) {
+        (None, None) => tx.one("SELECT count(*) FROM sessions", [], count),
+        (Some(agent), None) => {
+            let sql = "SELECT count(*) FROM sessions WHERE key > 'agent:' || ?1 || ':' AND key < 'agent:' || ?1 || ';'";
+            tx.one(sql, [agent], count)
+        }
+        (agent, search) => tx.one(&format!("SELECT count(*) FROM sessions WHERE {MATCHES}"), [agent, search], count),
+    };
+    Ok(counted?.unwrap_or_default())
 }
 
 pub fn save_choices(tx: &Tx, session: &Session) -> Result<()> {
@@ -117,11 +126,25 @@ pub fn reset(tx: &Tx, session: &mut Session, reason: &str) -> Result<()> {
 
 /// Sessions that are too old, or beyond the newest `keep`, and that no chat is bound to. Subagents give way first.
 pub fn stale(tx: &Tx, before: Millis, keep: u32) -> Result<Vec<Session>> {
-    let sql = "SELECT * FROM sessions WHERE (updated_at < ?
-        OR id IN (SELECT id FROM sessions ORDER BY key GLOB 'agent:*:subagent:*', updated_at DESC LIMIT -1 OFFSET ?))
-        AND key NOT GLOB 'agent:*:acp:binding:*'
-        AND id NOT IN (SELECT session FROM attached WHERE place GLOB 'chat:*')";
-    tx.all(sql, params![before, keep], read)
+    let surplus = "OR id IN
+        (SELECT id FROM sessions ORDER BY key GLOB 'agent:*:subagent:*', updated_at DESC LIMIT -1 OFFSET ?2)";
+    // Finding those sorts every session.
+    let surplus = if count(tx, &Filter::default())? > keep { surplus } else { "AND ?2" };
+    let sql = format!(
+        "SELECT * FROM sessions WHERE (updated_at < ?1 {surplus}) AND key NOT GLOB 'agent:*:acp:binding:*'
+        AND id NOT IN (SELECT session FROM attached WHERE place GLOB 'chat:*')"
+    );
+    tx.all(&sql, params![before, keep], read)
+}
+
+/// Of the `limit` sessions that follow the id `after`, those whose first entry is from before then. Also returns the
+/// last id that was looked at.
+pub fn begun_before(tx: &Tx, before: Millis, after: i64, limit: u32) -> Result<(Vec<Session>, Option<i64>)> {
+    let sql = "SELECT max(id) FROM (SELECT id FROM sessions WHERE id > ? ORDER BY id LIMIT ?)";
+    let last: Option<i64> = tx.one(sql, params![after, limit], |row| row.get(0))?.flatten();
+    let sql = "SELECT * FROM sessions WHERE id > ? AND id <= ?
+        AND (SELECT at FROM transcript WHERE session = sessions.id ORDER BY epoch, id LIMIT 1) < ?";
+    Ok((tx.all(sql, params![after, last, before], read)?, last))
 }
 
 /// False, and nothing is deleted, if it has been used since `session` was read, or a message or task needs it.

@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use super::sessions::Session;
 use super::{Json, Tx, json};
-use crate::clock::Millis;
 use crate::tasks::{Kind, State, Task};
 
 #[derive(Default, Deserialize)]
@@ -50,7 +49,7 @@ pub fn first_in(tx: &Tx, session: &SessionKey) -> Result<Option<Task>> {
 }
 
 pub fn open_of(tx: &Tx, owner: &SessionKey) -> Result<Vec<Task>> {
-    select(tx, "WHERE owner_key = ? AND ended_at IS NULL ORDER BY rowid", [owner.as_str()])
+    select(tx, "INDEXED BY tasks_open WHERE owner_key = ? AND ended_at IS NULL ORDER BY rowid", [owner.as_str()])
 }
 
 /// All that are open, and of the others those among the latest `limit`. Newest first.
@@ -96,11 +95,4 @@ pub fn messages(tx: &Tx, session: &Session, profile: Option<&str>, tools: bool, 
         AND (?3 IS NULL OR profile = ?3) AND (?4 OR ifnull(brief, body) ->> 'role' IN ('user', 'assistant'))
         ORDER BY id DESC LIMIT ?5";
     tx.all(sql, params![session.id, session.epoch, profile, tools, limit], |row| json(row, "body"))
-}
-
-/// A task stays for as long as its flow goes on, since a later one may need its result.
-pub fn prune(tx: &Tx, ended_before: Millis) -> Result<()> {
-    let sql = "DELETE FROM tasks WHERE ended_at < ? AND NOT EXISTS (
-        SELECT 1 FROM tasks AS other WHERE other.ended_at IS NULL AND other.record ->> 'flow' = tasks.record ->> 'flow')";
-    tx.change(sql, [ended_before]).map(drop)
 }

@@ -13,6 +13,9 @@ use super::{Json, Tx};
 use crate::clock::{self, Millis};
 use crate::redact;
 
+/// An entry's place in its session: its epoch and its id.
+pub type Cursor = (u32, i64);
+
 pub struct Entry {
     pub id: i64,
     pub epoch: u32,
@@ -30,21 +33,22 @@ const MAX_RECALLED_MESSAGES: u32 = 2000;
 /// The embedded loop compacts long before these, so they cut only a history that another runtime has made.
 const MAX_CONTEXT_MESSAGES: u32 = 10_000;
 const MAX_CONTEXT_BYTES: usize = 96 << 20;
-const INSERT: &str =
-    "INSERT INTO transcript (session, epoch, turn, profile, at, brief, body) VALUES (?, ?, ?, ?, ?, ?, ?)";
+const APPEND: &str = "INSERT INTO transcript (session, epoch, turn, profile, at, brief, body, seq) VALUES
+    (?1, ?2, ?3, ?4, ?5, ?6, ?7,
+    1 + ifnull((SELECT seq FROM transcript WHERE session = ?1 AND epoch = ?2 ORDER BY id DESC LIMIT 1), 0))";
 
 pub fn append(tx: &Tx, session: &Session, turn: InboxId, profile: &str, message: &Message) -> Result<()> {
     let mut body = serde_json::to_value(message)?;
     redact::json(&mut body);
     let brief = Some(shortened(body.clone(), false)).filter(|brief| *brief != body);
-    tx.change(INSERT, params![session.id, session.epoch, turn, profile, clock::now(), brief.map(Json), Json(body)])
+    tx.change(APPEND, params![session.id, session.epoch, turn, profile, clock::now(), brief.map(Json), Json(body)])
         .map(drop)
 }
 
 pub(super) fn mark_reset(tx: &Tx, session: &Session, reason: &str) -> Result<()> {
     models::forget_checkpoints(tx, session, None)?;
-    let none = None::<i64>;
-    tx.change(INSERT, params![session.id, session.epoch, none, none, clock::now(), none, Json(json!(reason))]).map(drop)
+    let sql = "INSERT INTO transcript (session, epoch, at, body) VALUES (?, ?, ?, ?)";
+    tx.change(sql, params![session.id, session.epoch, clock::now(), Json(reason)]).map(drop)
 }
 
 fn shortened(value: Value, keep_images: bool) -> Value {
@@ -64,7 +68,8 @@ fn shortened(value: Value, keep_images: bool) -> Value {
 /// For a turn that will run again from its start.
 pub fn forget_turn(tx: &Tx, session: &Session, turn: InboxId) -> Result<()> {
     models::forget_checkpoints(tx, session, Some(turn))?;
-    let sql = "DELETE FROM transcript WHERE session = ? AND epoch = ? AND turn = ?";
+    let sql = "DELETE FROM transcript WHERE session = ?1 AND epoch = ?2 AND id > ifnull(
+        (SELECT id FROM transcript WHERE session = ?1 AND epoch = ?2 AND turn IS NOT ?3 ORDER BY id DESC LIMIT 1), 0)";
     tx.change(sql, params![session.id, session.epoch, turn]).map(drop)
 }
 
@@ -139,16 +144,44 @@ pub fn recall(tx: &Tx, session: &Session, profile: &str, max_bytes: usize) -> Re
     entries.into_iter().rev().map(|entry| Ok(serde_json::from_value(entry.body)?)).collect()
 }
 
+/// The messages since the last reset.
 pub fn count(tx: &Tx, session: &Session) -> Result<u32> {
-    let sql = "SELECT count(*) FROM transcript WHERE session = ? AND epoch = ?";
-    let entries: u32 = tx.one(sql, params![session.id, session.epoch], |row| row.get(0))?.unwrap_or_default();
-    Ok(entries.saturating_sub((session.epoch > 0).into()))
+    let sql = "SELECT 1 + (SELECT seq FROM transcript WHERE session = ?1 AND epoch = ?2 ORDER BY id DESC LIMIT 1)
+        - (SELECT seq FROM transcript WHERE session = ?1 AND epoch = ?2 AND turn IS NOT NULL ORDER BY id LIMIT 1)";
+    Ok(tx.one(sql, params![session.id, session.epoch], |row| row.get(0))?.flatten().unwrap_or(0))
 }
 
-/// About `max_bytes` of the whole transcript, from just after the entry `(epoch, id)`.
-pub fn page(tx: &Tx, session: &Session, after: (u32, i64), max_bytes: usize) -> Result<Vec<Entry>> {
-    let sql = "SELECT * FROM transcript WHERE session = ? AND (epoch, id) > (?, ?) ORDER BY epoch, id";
+/// At most about `max_bytes` of the whole transcript, from just after the entry `after`. It is empty only at the end.
+pub fn page(tx: &Tx, session: &Session, after: Cursor, max_bytes: usize) -> Result<Vec<Entry>> {
+    // SQLite would not seek to a pair of epoch and id, but walk the epoch from its start.
+    let sql = "SELECT * FROM transcript WHERE session = ?1 AND epoch = ?2 AND id > ?3
+        UNION ALL SELECT * FROM transcript WHERE session = ?1 AND epoch > ?2 ORDER BY epoch, id";
     up_to(tx, sql, params![session.id, after.0, after.1], max_bytes)
+}
+
+/// The first and the last entry of the turns that ended before then. The latest turn is never among them.
+pub fn expired(tx: &Tx, session: &Session, before: Millis) -> Result<Option<(Cursor, Cursor)>> {
+    let find = |rest: &str, values: &[&dyn rusqlite::ToSql]| {
+        let sql = format!("SELECT epoch, id, turn FROM transcript WHERE session = ? {rest} LIMIT 1");
+        let read = |row: &Row| Ok(((row.get(0)?, row.get(1)?), row.get::<_, Option<InboxId>>(2)?));
+        tx.one(&sql, &*[params![session.id], values].concat(), read)
+    };
+    let newer = find("AND at >= ? ORDER BY epoch, id", params![before])?;
+    let latest = find("ORDER BY epoch DESC, id DESC", &[])?;
+    let Some(((epoch, id), turn)): Option<(Cursor, _)> = newer.or(latest) else { return Ok(None) };
+    let in_its_epoch = find("AND epoch = ? AND id < ? AND turn IS NOT ? ORDER BY id DESC", params![epoch, id, turn])?;
+    let last = in_its_epoch.or(find("AND epoch < ? ORDER BY epoch DESC, id DESC", params![epoch])?);
+    Ok(find("ORDER BY epoch, id", &[])?.zip(last).map(|((first, _), (last, _))| (first, last)))
+}
+
+/// Removes the entries up to `last`, and what belongs to them.
+pub fn forget_until(tx: &Tx, session: &Session, last: Cursor) -> Result<()> {
+    let values = params![session.id, last.0, last.1];
+    let entries = "transcript WHERE session = ?1 AND epoch <= ?2 AND (epoch < ?2 OR id <= ?3)";
+    tx.change(&format!("DELETE FROM provenance WHERE session = ?1 AND turn IN (SELECT turn FROM {entries})"), values)?;
+    tx.change(&format!("DELETE FROM {entries}"), values)?;
+    // The id of a removed entry may be given out again.
+    tx.change("UPDATE checkpoints SET upto = 0 WHERE session = ? AND epoch = ? AND upto <= ?", values).map(drop)
 }
 
 fn up_to(tx: &Tx, sql: &str, params: impl rusqlite::Params, max_bytes: usize) -> Result<Vec<Entry>> {

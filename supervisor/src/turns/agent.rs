@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use openclaw_backends::{Agent, AgentSpec, Failure, FailureKind, LoopOptions, Runtime, TurnEnd, is_signed_in};
+use tokio::sync::OnceCell;
 
 use super::exchange::Exchange;
 use super::progress::Progress;
 use super::recall::{self, Opening};
-use super::{Ledger, Turn, cut_off};
+use super::{Ledger, Turn, Workplace, cut_off};
 use crate::agents::choice::Choice;
-use crate::agents::{CellLauncher, Fingerprint, Warm, system_prompt};
+use crate::agents::{CellLauncher, Fingerprint, Kept, Warm, system_prompt};
 use crate::gate::Asker;
 use crate::lanes::Controls;
 use crate::store::{approvals, sessions};
@@ -87,41 +88,69 @@ pub async fn after_cut(turn: &Turn) -> Result<Opening> {
 
 /// The session's warm agent if it still fits, else a new one that resumes the conversation.
 async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> {
-    let (app, session) = (turn.app(), &turn.asker.session);
-    let (settings, judge) = (app.settings(), turn.asker.judge()?);
-    let agent = turn.asker.agent()?;
-    let fingerprint = Fingerprint {
-        conversation: (session.id, session.epoch),
-        profile: turn.asker.origin.profile(),
-        choice: choice.clone(),
-        node: agent.entry.node.clone(),
-        sandbox: agent.sandbox.clone(),
-        workspaces: settings.agents.values().chain([&agent]).map(|agent| agent.workspace.clone()).collect(),
-        path_prepend: judge.commands.path_prepend().to_vec(),
-        prompt: system_prompt::fingerprint(&turn.asker, &agent).await,
-        tools: tools::offered(&turn.asker, &judge).await,
+    let (app, asker) = (turn.app(), &turn.asker);
+    let fingerprint = fingerprint(asker, choice).await?;
+    let warm = match app.pool.take(&asker.session.key, &fingerprint) {
+        Some(Kept::Used(warm)) => Some(*warm),
+        // The workspace's files may have changed since, and this agent has had no part in that.
+        Some(Kept::Ahead(ahead)) => ahead.claim(&prompt(asker).await?).await,
+        None => None,
     };
-    if let Some(warm) = app.pool.take(&session.key, &fingerprint) {
+    if let Some(warm) = warm {
         if let Some(workplace) = &warm.workplace {
-            workplace.hosts.follow(turn.asker.clone());
+            workplace.hosts.follow(asker.clone());
             let _ = turn.workplace.set(workplace.clone());
         }
         return Ok(Ok(warm));
     }
 
     // The prompt takes files from there.
-    if agent.entry.node.is_some() {
+    if fingerprint.node.is_some() {
         turn.workplace().await?;
     }
-    let (asker, cwd) = (turn.asker.clone(), agent.workspace.clone());
+    let prompt = prompt(asker).await?;
+    let token = (choice.runtime != Runtime::Embedded).then(|| app.pool.admit(&app.settings().config.agents.defaults));
+    let started = start(asker, &turn.workplace, fingerprint, prompt).await?;
+    Ok(started.map(|warm| Warm { _token: token, ..warm }))
+}
+
+pub async fn fingerprint(asker: &Asker, choice: &Choice) -> Result<Fingerprint> {
+    let (settings, judge, agent) = (asker.app.settings(), asker.judge()?, asker.agent()?);
+    Ok(Fingerprint {
+        conversation: (asker.session.id, asker.session.epoch),
+        profile: asker.origin.profile(),
+        choice: choice.clone(),
+        node: agent.entry.node.clone(),
+        sandbox: agent.sandbox.clone(),
+        workspaces: settings.agents.values().chain([&agent]).map(|agent| agent.workspace.clone()).collect(),
+        path_prepend: judge.commands.path_prepend().to_vec(),
+        prompt: system_prompt::fingerprint(asker, &agent).await,
+        tools: tools::offered(asker, &judge).await,
+    })
+}
+
+pub async fn prompt(asker: &Asker) -> Result<String> {
+    let (asker, agent) = (asker.clone(), asker.agent()?);
+    Ok(tokio::task::spawn_blocking(move || system_prompt::build(&asker, &agent)).await?)
+}
+
+/// The caller counts the process against the pool's cap.
+pub async fn start(
+    asker: &Asker,
+    workplace: &OnceCell<Workplace>,
+    fingerprint: Fingerprint,
+    system_prompt: String,
+) -> Result<Result<Warm, Failure>> {
+    let (app, session, choice) = (&asker.app, &asker.session, &fingerprint.choice);
+    let (settings, agent) = (app.settings(), asker.agent()?);
     let mut spec = AgentSpec {
         runtime: choice.runtime.clone(),
         model: choice.model_to_ask_for(),
         thinking: choice.thinking,
-        embedded: loop_options(&turn.asker, &agent, choice),
-        system_prompt: tokio::task::spawn_blocking(move || system_prompt::build(&asker, &agent)).await?,
+        embedded: loop_options(asker, &agent, choice),
+        system_prompt,
         tools: fingerprint.tools.clone(),
-        cwd,
+        cwd: agent.workspace,
         state_dir: Default::default(),
         login_dir: settings.home.login(&choice.runtime_id),
         signed_in: is_signed_in(&choice.runtime, &settings.home.login(&choice.runtime_id)),
@@ -134,7 +163,7 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
     }
 
     app.pool.back_off(&session.key).await;
-    let workplace = turn.workplace().await?.clone();
+    let workplace = workplace.get_or_try_init(|| Workplace::open(asker)).await?.clone();
     let (launcher, stand_in) = CellLauncher::new(workplace.cell.clone(), choice.endpoint.as_ref())?;
     let (stored, runtime, profile) = (session.clone(), choice.runtime_id.clone(), fingerprint.profile.clone());
     spec.resume = app.store.run(move |tx| sessions::conversation(tx, &stored, &runtime, profile.name())).await?;
@@ -143,9 +172,8 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
     if let Some(login) = workplace.node_login(&choice.runtime, &choice.runtime_id) {
         (spec.login_dir, spec.signed_in) = login;
     }
-    let token = Some(app.pool.admit(&settings.config.agents.defaults));
     let started = Agent::start(spec, Arc::new(launcher)).await;
-    Ok(started.map(|agent| Warm { agent, fingerprint, workplace: Some(workplace), _token: token }))
+    Ok(started.map(|agent| Warm { agent, fingerprint, workplace: Some(workplace), _token: None }))
 }
 
 async fn forget_conversation(turn: &Turn, choice: &Choice, ledger: &Ledger) -> Result<()> {

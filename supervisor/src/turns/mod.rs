@@ -1,6 +1,7 @@
 //! One turn, from taking up its messages to their outcome.
 
 mod agent;
+pub mod ahead;
 mod cut_off;
 mod exchange;
 mod failover;

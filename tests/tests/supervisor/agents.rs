@@ -266,7 +266,7 @@ async fn an_agent_that_dies_at_start_is_tried_three_times() {
     let mut scene = Scene::new(json!({})).await;
     let command = scene.write_script("bin/claude", "echo try >> tries; echo 'no such library' >&2; exit 127");
     scene.configure(json!({"models": {"providers": {"mock": {"api": "anthropic-messages"}}}, "agents": {"defaults": {
-        "models": {"mock/m1": {"agentRuntime": {"id": "claude-cli"}}}, "cliBackends": {"claude-cli": {"command": command}}}}}));
+        "startAhead": false, "models": {"mock/m1": {"agentRuntime": {"id": "claude-cli"}}}, "cliBackends": {"claude-cli": {"command": command}}}}}));
     let (_supervisor, mut operator) = scene.run().await;
     assert_has(operator.ask_in_vain("go").await, "no such library");
     assert_eq!(scene.read("tries").as_deref(), Some("try\ntry\ntry\n"));

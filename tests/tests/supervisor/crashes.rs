@@ -131,7 +131,8 @@ async fn kill_9_leaves_no_process_and_the_turn_is_not_replayed(backend: Backend)
 
 on_all_backends!(stop_and_a_deadline_leave_no_process);
 async fn stop_and_a_deadline_leave_no_process(backend: Backend) {
-    let Some(scene) = Scene::with_backend(backend, full()).await else { return };
+    let Some(mut scene) = Scene::with_backend(backend, full()).await else { return };
+    scene.configure(json!({"agents": {"defaults": {"startAhead": false}}}));
     let (supervisor, mut operator) = scene.run().await;
     let nothing_left = async |marker: &str| {
         eventually("the tree to end", async || processes::descendants(supervisor.id).is_empty().then_some(())).await;

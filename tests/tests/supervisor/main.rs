@@ -6,6 +6,7 @@
 extern crate openclaw_tests;
 
 mod agents;
+mod ahead;
 mod config;
 mod confinement;
 mod crashes;
@@ -13,4 +14,5 @@ mod gate;
 mod gateway;
 mod lanes;
 mod openclaw_cli;
+mod retention;
 mod sessions;

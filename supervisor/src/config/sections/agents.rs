@@ -56,6 +56,7 @@ pub struct Defaults {
     max_concurrent: Option<NonZeroU32>,
     max_warm: Option<NonZeroU32>,
     warm_seconds: Option<NonZeroU32>,
+    start_ahead: Option<bool>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
@@ -188,6 +189,10 @@ impl Defaults {
 
     pub fn max_warm(&self) -> usize {
         self.max_warm.map_or(16, NonZeroU32::get) as usize
+    }
+
+    pub fn starts_ahead(&self) -> bool {
+        self.start_ahead != Some(false)
     }
 
     pub fn warm_for(&self) -> Duration {

@@ -16,7 +16,7 @@ use openclaw_policies::ToolsSettings;
 use openclaw_policies::senders::SenderList;
 pub use send_policy::SendPolicy;
 use serde::Deserialize;
-pub use session::{Reset, ResetMode, Session};
+pub use session::{Maintenance, Reset, ResetMode, Session};
 
 use crate::chats::Target;
 use crate::lanes::QueueSettings;

@@ -54,16 +54,25 @@ pub enum ResetMode {
     Idle,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Maintenance {
     #[serde(alias = "pruneDays", deserialize_with = "age")]
     prune_after: Option<Duration>,
     max_entries: Option<NonZeroU32>,
     mode: MaintenanceMode,
+    /// Without it, a message stays for as long as its session.
+    #[serde(deserialize_with = "age")]
+    pub keep_messages: Option<Duration>,
+    #[serde(deserialize_with = "age")]
+    keep_outcomes: Option<Duration>,
+    #[serde(deserialize_with = "age")]
+    keep_audit: Option<Duration>,
+    #[serde(deserialize_with = "age")]
+    keep_usage: Option<Duration>,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum MaintenanceMode {
     #[default]
@@ -78,6 +87,19 @@ impl Maintenance {
 
     pub fn prune_after(&self) -> Duration {
         self.prune_after.unwrap_or(DAY * 30)
+    }
+
+    /// How long a run id is remembered, so that a repeat is harmless and its outcome can be fetched.
+    pub fn keep_outcomes(&self) -> Duration {
+        self.keep_outcomes.unwrap_or(DAY * 7)
+    }
+
+    pub fn keep_audit(&self) -> Duration {
+        self.keep_audit.unwrap_or(DAY * 90)
+    }
+
+    pub fn keep_usage(&self) -> Duration {
+        self.keep_usage.unwrap_or(DAY * 90)
     }
 
     pub fn max_entries(&self) -> u32 {

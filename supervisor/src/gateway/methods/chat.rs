@@ -13,10 +13,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Call, Methods, NoParams};
-use crate::inbox::{self, Admitted, Envelope, Origin, Outcome, Status};
+use crate::inbox::{self, Admitted, Envelope, Outcome, Status};
 use crate::lanes::QueueMode;
 use crate::media::Intake;
 use crate::store::{self, Tx};
+use crate::turns::ahead::{self, Cause};
 use crate::{clock, random};
 
 pub fn register(methods: &mut Methods) {
@@ -76,8 +77,7 @@ struct Attachment {
 }
 
 async fn submit(call: &Call, submission: Submission, is_task: bool) -> Result<Admitted> {
-    let origin = Origin::Operator { name: call.caller.name(), may_approve: call.caller.has(Scope::Approvals) };
-    let mut envelope = Envelope::new(origin, submission.message);
+    let mut envelope = Envelope::new(call.caller.origin(), submission.message);
     envelope.queue_mode = submission.queue_mode;
     let thinking = submission.thinking.filter(|word| !word.is_empty()).map(|word| word.parse::<Thinking>());
     envelope.options.thinking = thinking.transpose().map_err(WireError::invalid)?.map(|level| level.to_string());
@@ -239,14 +239,20 @@ struct Abort {
 
 fn abort(call: &Call, tx: &Tx, abort: Abort) -> Result<Value> {
     let key = call.app.settings().session_key(abort.session_key.as_deref(), abort.agent_id.as_deref())?;
-    let stopped = match abort.run_id.map(|run_id| store::inbox::find(tx, &run_id)).transpose()? {
+    let stop = |key, only| {
+        let stopped = inbox::stop(&call.app, tx, key, only)?;
+        ahead::expect(&call.app, tx, key, &call.caller.origin(), Cause::Changed);
+        anyhow::Ok(stopped)
+    };
+    let message = abort.run_id.map(|run_id| store::inbox::find(tx, &run_id)).transpose()?;
+    let stopped = match &message {
         Some(Some(message)) if message.outcome.is_none() => {
             let elsewhere = || WireError::invalid(format!("that run belongs to {}", message.session_key));
             ensure!(abort.session_key.is_none() || key == message.session_key, elsewhere());
-            inbox::stop(&call.app, tx, &message.session_key, Some(&message))?
+            stop(&message.session_key, Some(message))?
         }
         Some(_) => Vec::new(),
-        None => inbox::stop(&call.app, tx, &key, None)?,
+        None => stop(&key, None)?,
     };
     Ok(json!({"ok": true, "aborted": !stopped.is_empty(), "runIds": stopped}))
 }

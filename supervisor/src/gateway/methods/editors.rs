@@ -16,6 +16,7 @@ use crate::inbox::{self, refusal};
 use crate::store::Tx;
 use crate::store::editors::{self as stored, Place};
 use crate::store::sessions::{self, Session};
+use crate::turns::ahead::{self, Cause};
 use crate::{clock, random};
 
 const PAGE: u32 = 50;
@@ -123,12 +124,15 @@ fn open(call: &Call, tx: &Tx, thread: Thread) -> Result<Value> {
     if thread.reset && !is_new {
         crate::sessions::reset(&call.app, tx, &mut session, "reset")?;
     }
+    let cause = if thread.reset { Cause::Changed } else { Cause::Opened };
+    ahead::expect(&call.app, tx, &current(tx, &session)?.key, &call.caller.origin(), cause);
     thread.state_of(call, tx, &session)
 }
 
 fn choose(call: &Call, tx: &Tx, thread: Thread) -> Result<Value> {
     let mut session = current(tx, &thread.own(call, tx)?)?;
     controls::choose(&call.app, tx, &mut session, &thread.control, &thread.value)?;
+    ahead::expect(&call.app, tx, &session.key, &call.caller.origin(), Cause::Changed);
     thread.state(call, tx)
 }
 
@@ -138,6 +142,7 @@ fn attach(call: &Call, tx: &Tx, thread: Thread) -> Result<Value> {
         Some(name) => stored::attach(tx, &Place::Editor(&own), &attach::target(&call.app.settings(), tx, name)?)?,
         None => drop(stored::detach(tx, &Place::Editor(&own))?),
     }
+    ahead::expect(&call.app, tx, &current(tx, &own)?.key, &call.caller.origin(), Cause::Opened);
     thread.state_of(call, tx, &own)
 }
 

@@ -12,6 +12,7 @@ use crate::agents::choice::{self, Choice};
 use crate::sessions::{Verbosity, archive, export};
 use crate::store::sessions::{self as stored, Filter, Session};
 use crate::store::{Tx, editors, transcript};
+use crate::turns::ahead::{self, Cause};
 use crate::{clock, random, sessions};
 
 /// OpenClaw's settings that do nothing here. Taking one would have its client report that it is set.
@@ -114,6 +115,9 @@ fn to_wire(call: &Call, session: &Session) -> Value {
 
 fn history(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
     let key = params.key(call)?;
+    if call.caller.is_chat_window() {
+        ahead::expect(&call.app, tx, &key, &call.caller.origin(), Cause::Opened);
+    }
     let Some(session) = stored::find(tx, &key)? else {
         return Ok(
             json!({"sessionKey": key, "messages": [], "hasMore": false, "totalMessages": 0, "defaults": defaults(call),
@@ -170,7 +174,7 @@ fn resolve(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
 }
 
 fn export(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
-    Ok(json!(export::page(tx, &call.app.settings(), &params.existing(call, tx)?, params.after)?))
+    Ok(json!(export::page(tx, &call.app.settings(), &params.existing(call, tx)?, params.after, None)?))
 }
 
 fn create(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
@@ -183,6 +187,9 @@ fn patch(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
         return Err(WireError::invalid(format!("this supervisor has no session setting {name}")).into());
     }
     let mut session = params.opened(call, tx)?;
+    if params.model.is_some() || params.thinking_level.is_some() || params.node.is_some() {
+        ahead::expect(&call.app, tx, &session.key, &call.caller.origin(), Cause::Changed);
+    }
     if let Some(level) = params.thinking_level {
         sessions::set_thinking(&call.app, tx, &mut session, level.as_deref())?;
     }
@@ -208,6 +215,7 @@ fn patch(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
 fn reset(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
     let mut session = params.opened(call, tx)?;
     sessions::reset(&call.app, tx, &mut session, "reset")?;
+    ahead::expect(&call.app, tx, &session.key, &call.caller.origin(), Cause::Changed);
     Ok(changed(call, &session))
 }
 

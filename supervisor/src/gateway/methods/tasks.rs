@@ -58,7 +58,7 @@ fn summaries(tx: &Tx, tasks: &[Task]) -> Result<Value> {
 }
 
 fn find(tx: &Tx, id: &str) -> Result<Task> {
-    let unknown = || WireError::invalid(format!("task not found: {id}; `tasks list` shows those of the last 7 days"));
+    let unknown = || WireError::invalid(format!("task not found: {id}; `tasks list` shows those that are still kept"));
     Ok(store::tasks::find(tx, id.trim())?.ok_or_else(unknown)?)
 }
 

@@ -17,6 +17,9 @@ CREATE TABLE sessions (
     last_turn_at INTEGER
 ) STRICT;
 CREATE INDEX sessions_by_age ON sessions (updated_at);
+CREATE INDEX sessions_by_uuid ON sessions (uuid);
+CREATE INDEX sessions_by_label ON sessions (label) WHERE label IS NOT NULL;
+CREATE INDEX sessions_with_servers ON sessions (id) WHERE setup -> 'mcpServers' IS NOT NULL;
 
 -- The handle with which a CLI resumes its own copy of a session.
 CREATE TABLE conversations (
@@ -31,6 +34,7 @@ CREATE TABLE transcript (
     id INTEGER PRIMARY KEY,
     session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
     epoch INTEGER NOT NULL,
+    seq INTEGER NOT NULL DEFAULT 0,  -- numbers an epoch's messages from 1, so that they need not be counted
     turn INTEGER,  -- NULL marks the reset that opens an epoch
     profile TEXT,
     at INTEGER NOT NULL,
@@ -89,6 +93,7 @@ CREATE TABLE audit (
     outcome TEXT
 ) STRICT;
 CREATE INDEX audit_by_turn ON audit (turn) WHERE turn IS NOT NULL;
+CREATE INDEX audit_by_session ON audit (session_key);
 
 CREATE TABLE host_grants (
     id TEXT PRIMARY KEY,
@@ -147,6 +152,7 @@ CREATE TABLE chat_seen (
     id TEXT PRIMARY KEY,
     at INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX chat_seen_by_age ON chat_seen (at);
 
 -- Admitted messages that wait for their attachments, or behind one that does.
 CREATE TABLE chat_arrivals (
@@ -164,6 +170,7 @@ CREATE TABLE chat_history (
     line TEXT NOT NULL
 ) STRICT;
 CREATE INDEX chat_history_by_route ON chat_history (route, id);
+CREATE INDEX chat_history_by_age ON chat_history (at);
 
 -- A request while it has a code, and a paired sender after that.
 CREATE TABLE chat_pairings (
