@@ -34,7 +34,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, ToSql};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, oneshot};
@@ -56,6 +56,8 @@ const MIGRATIONS: &[&str] = &[concat!(
 )];
 const MAX_WAITING: usize = 1024;
 const MAX_BATCH: usize = 256;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const UNWRITABLE: &str = "cannot write to the database";
 
 type Hook = Box<dyn FnOnce()>;
 /// Runs its work, and returns what to do once the commit's fate is known.
@@ -107,16 +109,39 @@ impl Store {
 
     /// For what must be recorded, such as an outcome: a full disk delays it but does not lose it.
     pub async fn persist<T: Send + 'static>(&self, work: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static) -> T {
-        let mut pause = Duration::from_millis(250);
+        let mut pause = FIRST_PAUSE;
         loop {
             match self.run(work.clone()).await {
                 Ok(value) => return value,
-                Err(error) => tracing::error!("cannot write to the database, and will try again: {error:#}"),
+                Err(error) => back_off(error, &mut pause).await,
             }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(30));
         }
     }
+
+    /// Waits out a full disk as [`Store::persist`] does, but the work itself may refuse.
+    pub async fn run_patiently<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Tx) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match self.run(work.clone()).await {
+                Err(error) if is_the_disks_fault(&error) => back_off(error, &mut pause).await,
+                result => return result,
+            }
+        }
+    }
+}
+
+async fn back_off(error: anyhow::Error, pause: &mut Duration) {
+    tracing::error!("{UNWRITABLE}, and will try again: {error:#}");
+    tokio::time::sleep(*pause).await;
+    *pause = (*pause * 2).min(Duration::from_secs(30));
+}
+
+fn is_the_disks_fault(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
+    matches!(code, Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure)) || error.to_string().starts_with(UNWRITABLE)
 }
 
 pub fn connect(path: &Path) -> Result<Connection> {
@@ -143,7 +168,7 @@ pub fn connect(path: &Path) -> Result<Connection> {
 fn commit_together(connection: &Connection, jobs: Vec<Job>) {
     let mut commit = statement(connection, "BEGIN");
     let finishers: Vec<_> = jobs.into_iter().map(|job| job(connection)).collect();
-    commit = commit.and_then(|()| statement(connection, "COMMIT")).context("cannot write to the database");
+    commit = commit.and_then(|()| statement(connection, "COMMIT")).context(UNWRITABLE);
     if !connection.is_autocommit() {
         let _ = statement(connection, "ROLLBACK");
     }
@@ -189,13 +214,13 @@ impl Tx<'_> {
 
     /// Work that carries on after an error must not write outside the transaction that the error ended.
     fn prepared(&self, sql: &str) -> Result<rusqlite::CachedStatement<'_>> {
-        ensure!(!self.is_autocommit(), "cannot write to the database");
+        ensure!(!self.is_autocommit(), UNWRITABLE);
         Ok(self.prepare_cached(sql)?)
     }
 
     fn savepoint<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         // SQLite abandons the whole transaction after some errors, a full disk among them.
-        ensure!(!self.is_autocommit(), "cannot write to the database");
+        ensure!(!self.is_autocommit(), UNWRITABLE);
         statement(self, "SAVEPOINT work")?;
         let done = catch_unwind(AssertUnwindSafe(|| work(self))).unwrap_or_else(|_| Err(anyhow!("internal error")));
         if !self.is_autocommit() {

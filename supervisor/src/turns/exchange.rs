@@ -244,7 +244,7 @@ impl<'a, 'p> Exchange<'a, 'p> {
             }
             Ok(prompts)
         };
-        if let Err(prompts) = reply.send(asker.app.store.run(hand_over).await?) {
+        if let Err(prompts) = reply.send(asker.app.store.run_patiently(hand_over).await?) {
             self.left_over.extend(prompts);
         }
         Ok(())

@@ -140,7 +140,7 @@ async fn work(
 ) -> Result<Outcome> {
     seat.take().await;
     let (task_app, key, ids, seat) = (app.clone(), key.clone(), ledger.messages.lock().clone(), seat.clone());
-    let (turn, chain, opening) = app.store.run(move |tx| begin(task_app, tx, &key, &ids, seat)).await?;
+    let (turn, chain, opening) = app.store.run_patiently(move |tx| begin(task_app, tx, &key, &ids, seat)).await?;
     crate::hooks::before_turn(&turn.asker).await;
 
     let asked = turn.first().envelope.timeout_ms.map(Duration::from_millis);
