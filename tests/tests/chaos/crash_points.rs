@@ -24,6 +24,7 @@ enum Mishap {
 
 async fn at_each_commit(kind: Kind, mishap: Mishap) {
     let mut world = World::new(json!({})).await;
+    world.has_node = kind == Kind::NodeCommand;
     let (library, countdown) = (world.scene.root.join("crash_points.so"), world.scene.root.join("countdown"));
     let source = world.scene.write("crash_points.c", include_str!("crash_points.c"));
     Ran::of(Command::new("cc").args(["-shared", "-fPIC", "-Wall", "-o"]).args([&library, &source])).await.ok();
@@ -32,8 +33,9 @@ async fn at_each_commit(kind: Kind, mishap: Mishap) {
     let mut points = 0;
     let survivor = loop {
         // A node that keeps losing its link dials ever more slowly.
-        world.node.kill();
-        world.expect("the node", async |world| world.node.is_up()).await;
+        if world.node.kill() {
+            world.expect("the node", async |world| world.node.is_up()).await;
+        }
         world.come_to_rest().await.unwrap();
         let draft = world.scene.write("draft", vec![0; points + 1]);
         std::fs::rename(draft, &countdown).unwrap();

@@ -56,6 +56,10 @@ impl Notes {
         self.unsent.is_empty()
     }
 
+    pub fn backlog(&self) -> usize {
+        self.unsent.len() + self.open.len() + self.open_in_chat()
+    }
+
     /// The bot's replies to one of Alice's messages.
     pub fn replies(&self, message: &str) -> impl Iterator<Item = &str> {
         let quotes_it = move |shown: &&Shown| shown.reply_to.as_deref() == Some(message);

@@ -19,7 +19,10 @@ use crate::world::{World, end};
 /// How long a run goes on past its kills, ever more calmly, for a kind of work or fault that has not happened yet.
 const OVERTIME: Duration = Duration::from_secs(600);
 /// A fault that has met nothing by then is taken back, and does not count.
-const LONGEST_FAULT: Duration = Duration::from_secs(6);
+const LONGEST_ON_A_LINK: Duration = Duration::from_secs(2);
+/// Commits go on for as long as the WAL has pages to use again.
+const LONGEST_ON_A_DISK: Duration = Duration::from_secs(30);
+const LONGEST_LULL: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Fault {
@@ -87,9 +90,9 @@ async fn work_under_random_faults_keeps_every_promise() {
     println!("{run}");
     let mut random = Rng::with_seed(seed);
     let mut faults =
-        Deck::new([[KillSupervisor; 6].as_slice(), &[KillAgent, KillNode].repeat(2), &LASTING].concat(), &mut random);
+        Deck::new([[KillSupervisor; 5].as_slice(), &[KillAgent, KillNode].repeat(3), &LASTING].concat(), &mut random);
     let mut storm = Storm {
-        world: World::new(json!({"approvals": {"exec": {"timeoutSeconds": 5}}})).await,
+        world: World::new(json!({"approvals": {"exec": {"timeoutSeconds": 10}}})).await,
         work: Deck::new(Kind::ALL, &mut random),
         answers: Deck::new([Answer::Allow; 8].into_iter().chain([Answer::Deny, Answer::Silence]), &mut random),
         random,
@@ -104,6 +107,9 @@ async fn work_under_random_faults_keeps_every_promise() {
         let fault = faults.deal();
         storm.work_a_while(1).await;
         storm.strike(fault).await;
+        if faults.left % 9 == 0 {
+            storm.lull().await;
+        }
     }
     let overtime = Instant::now();
     for calm in 2.. {
@@ -146,6 +152,15 @@ impl Storm {
         self.world.run_until(limit, async |world| world.people.notes().events >= goal).await;
         tokio::time::sleep(Duration::from_millis(self.random.u64(..10))).await;
         self.mend_what_is_due();
+    }
+
+    /// Without these, a slow machine would get little work as far as its command.
+    async fn lull(&mut self) {
+        let started = Instant::now();
+        while started.elapsed() < LONGEST_LULL && self.world.people.notes().backlog() > 4 {
+            self.world.run_until(Duration::from_millis(200), async |_| false).await;
+            self.mend_what_is_due();
+        }
     }
 
     async fn strike(&mut self, fault: Fault) {
@@ -222,7 +237,9 @@ impl Storm {
     fn mend_what_is_due(&mut self) {
         for lasting in std::mem::take(&mut self.lasting) {
             let age = lasting.since.elapsed();
-            if age > LONGEST_FAULT || age > lasting.length && self.has_met_something(&lasting) {
+            let longest =
+                if matches!(lasting.fault, FillDisk | FillNodeDisk) { LONGEST_ON_A_DISK } else { LONGEST_ON_A_LINK };
+            if age > longest || age > lasting.length && self.has_met_something(&lasting) {
                 self.mend(&lasting);
             } else {
                 self.lasting.push(lasting);

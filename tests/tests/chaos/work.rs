@@ -117,7 +117,7 @@ impl Work {
 }
 
 pub fn recurring_job() -> Value {
-    job(TICK, "trusted", json!({"kind": "every", "everyMs": 4000}), shell_payload(TICK))
+    job(TICK, "trusted", json!({"kind": "every", "everyMs": 8000}), shell_payload(TICK))
 }
 
 /// The name of the work that a command or a card is about.

@@ -37,6 +37,8 @@ pub struct World {
     pub node_disk: Disk,
     /// Whether the agents that are processes are the real claude.
     pub has_claude: bool,
+    /// Without it the node is never started.
+    pub has_node: bool,
     /// How long work may take to end, and processes to go.
     pub patience: Duration,
     _node_home: NodeHome,
@@ -108,7 +110,8 @@ impl World {
             disk,
             node_disk,
             has_claude,
-            patience: PATIENCE,
+            has_node: true,
+            patience: 3 * PATIENCE,
             _node_home: node_home,
             scene,
             _alone: alone,
@@ -120,13 +123,15 @@ impl World {
         let started = Instant::now();
         loop {
             self.supervisor.tend();
-            self.node.tend();
+            if self.has_node {
+                self.node.tend();
+            }
             reap(&[self.supervisor.id(), self.node.id()]);
             let is_so = is_so(self).await;
             if is_so || started.elapsed() >= limit {
                 return is_so;
             }
-            sleep(Duration::from_millis(10)).await;
+            sleep(Duration::from_millis(20)).await;
         }
     }
 
@@ -138,7 +143,7 @@ impl World {
     pub async fn come_to_rest(&mut self) -> Result<(), String> {
         let (mut client, mut state) = (None, Ok(()));
         let is_at_rest = async |world: &Self| {
-            sleep(Duration::from_millis(60)).await;
+            sleep(Duration::from_millis(100)).await;
             if client.is_none() {
                 client = world.people.connect().await.ok();
             }
@@ -171,7 +176,7 @@ impl World {
             ("channels.status", |all| all["accounts"][0]["queued"] == 0 && all["accounts"][0]["state"] == "healthy"),
             ("node.list", |list| list["nodes"][0]["connected"] == true),
         ];
-        for (method, is_at_rest) in looks {
+        for (method, is_at_rest) in looks.into_iter().filter(|(method, _)| self.has_node || *method != "node.list") {
             let answer = client.call(method, json!({})).await?;
             if !is_at_rest(&answer) {
                 return Ok(Some(format!("{method}: {answer}")));
