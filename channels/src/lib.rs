@@ -27,8 +27,7 @@ pub mod mail;
 mod mattermost;
 #[cfg(feature = "adapters")]
 mod msteams;
-#[cfg(feature = "adapters")]
-mod people;
+pub mod people;
 pub mod plugin;
 #[cfg(feature = "adapters")]
 mod program;

@@ -8,6 +8,20 @@ pub fn phone_number(text: &str) -> Option<String> {
     (is_number && !digits.starts_with('0')).then(|| format!("+{digits}"))
 }
 
+/// A WhatsApp user as `+NUMBER`, or as `DIGITS@lid` where only their linked id is known. The two never meet, since
+/// a linked id can have the digits of somebody's number.
+pub fn whatsapp_user(text: &str) -> Option<String> {
+    let Some((user, server)) = text.trim().split_once('@') else { return phone_number(text) };
+    let is_digits = |part: &str| (1..=20).contains(&part.len()) && part.bytes().all(|it| it.is_ascii_digit());
+    let (user, device) = user.split_once(':').unwrap_or((user, "0"));
+    match server {
+        _ if !is_digits(user) || !is_digits(device) => None,
+        "s.whatsapp.net" | "c.us" => phone_number(user),
+        "lid" => Some(format!("{user}@lid")),
+        _ => None,
+    }
+}
+
 /// In lower case. It holds nothing that could end a header or a command.
 pub fn mail_address(text: &str) -> Option<String> {
     let (name, domain) = text.trim().split_once('@')?;

@@ -156,6 +156,26 @@ fn a_plugin_gets_the_keys_that_are_not_shared() {
 }
 
 #[test]
+fn whatsapp_lists_take_numbers_and_linked_ids_and_keep_them_apart() {
+    let people = json!([
+        "+1 (555) 010-0001",
+        15550100002_u64,
+        "whatsapp:15550100003:7@s.whatsapp.net",
+        "15550100004@lid",
+        "1203630@g.us",
+        "Alice",
+        "+1 555@lid",
+        "*"
+    ]);
+    let section = json!({ "plugin": {}, "allowFrom": people, "groupPolicy": "open", "groups": { "1203630@g.us": {} } });
+    let loaded = load(json!({ "whatsapp": section })).unwrap();
+    let settings = &loaded.accounts[0].settings;
+    assert_eq!(settings.allow_from.0, ["+15550100001", "+15550100002", "+15550100003", "15550100004@lid", "*"]);
+    assert_eq!(loaded.warnings.len(), 3, "{:?}", loaded.warnings);
+    assert!(rule(&settings.groups, None, "1203630@g.us", None).is_some() && !settings.groups.opens_unlisted());
+}
+
+#[test]
 fn a_slack_channel_takes_from_the_wildcard_what_it_does_not_set() {
     let channels = json!({ "*": { "users": ["U1"], "enabled": false }, "C1": { "requireMention": false },
                            "C2": { "users": ["U2"], "enabled": true } });

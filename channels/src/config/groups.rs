@@ -183,7 +183,7 @@ impl Loader<'_> {
         };
         groups.by_guild = matches!(self.name, "discord" | "msteams");
         groups.inherits_access = self.name == "slack";
-        groups.fenced = matches!(self.name, "telegram" | "discord");
+        groups.fenced = matches!(self.name, "telegram" | "discord" | "whatsapp");
         groups.trusts_members = matches!(self.name, "discord" | "slack");
         for key in keys {
             if section.keys.contains_key(*key) {
@@ -231,6 +231,7 @@ impl Loader<'_> {
                 "slack" => id.chars().all(|character| character.is_ascii_uppercase() || character.is_ascii_digit()),
                 "matrix" => id.starts_with('!'),
                 "msteams" => id.starts_with("19:"),
+                "whatsapp" => id.ends_with("@g.us"),
                 "googlechat" => id.starts_with("spaces/"),
                 _ => true,
             };

@@ -16,7 +16,7 @@ pub use section::Id;
 use section::Section;
 pub use settings::{AllowBots, CardTarget, DmPolicy, ExecApprovals, GroupPolicy, ReplyToMode, Senders, Settings};
 
-use crate::{Adapter, Channel, ConfigError, Setup};
+use crate::{Adapter, Channel, ConfigError, Setup, people};
 
 pub const DEFAULT_ACCOUNT: &str = "default";
 /// The plugins that have shared keys of their own, and so a schema apart from the others'.
@@ -121,6 +121,8 @@ pub fn sender_id(channel: &str, adapter: Option<&Adapter>, entry: &str) -> Resul
     match adapter {
         _ if id.is_empty() => Err("expected a sender's id".into()),
         Some(adapter) if id != "*" => (adapter.sender_id)(id),
+        None if channel == "whatsapp" && id != "*" => people::whatsapp_user(id)
+            .ok_or_else(|| "expected a phone number with its country code, such as +15551234567, or DIGITS@lid".into()),
         _ => Ok(id.into()),
     }
 }

@@ -34,6 +34,31 @@ pub trait Channel: Send + Sync {
     async fn identify(&self) -> Option<Result<String, Error>> {
         None
     }
+
+    /// Links the account with a person's help, where no token can. Returns what to tell them at the end.
+    /// It is called in place of `listen`, in a plugin whose manifest says `channel.login`.
+    async fn login(&self, _screen: &dyn Screen) -> Result<String, Error> {
+        Err(Error::permanent("this channel has no login"))
+    }
+
+    /// Undoes [`Channel::login`].
+    async fn logout(&self) -> Result<String, Error> {
+        Err(Error::permanent("this channel has no logout"))
+    }
+}
+
+/// The terminal of the person who logs in.
+#[async_trait]
+pub trait Screen: Send + Sync {
+    async fn show(&self, notice: Notice) -> Result<(), Error>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub text: String,
+    /// To be drawn as a QR code, above the text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub qr: Option<String>,
 }
 
 /// Where an adapter leaves what it hears. After an error, `listen` returns it without acknowledging the event.

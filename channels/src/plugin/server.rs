@@ -14,7 +14,7 @@ use super::{
     Cursor, Deliver, Delivered, Initialize, Initialized, VERSION, check_version,
     peer::{Peer, decode},
 };
-use crate::{Channel, ConfigError, Error, Event, Inbox, Setup};
+use crate::{Channel, ConfigError, Error, Event, Inbox, Notice, Screen, Setup};
 
 /// Serves one account on stdin and stdout until the supervisor closes them. Logs belong on stderr.
 pub async fn serve(build: impl Fn(&mut Setup) -> Result<Arc<dyn Channel>, ConfigError>) {
@@ -57,6 +57,15 @@ pub async fn serve_on(
                     peer.answer(request.id, done).await;
                 });
             }
+            ("login" | "logout", Some(channel)) => {
+                running.spawn(async move {
+                    let said = match request.method.as_str() {
+                        "login" => channel.login(&Supervisor(peer.clone())).await,
+                        _ => channel.logout().await,
+                    };
+                    peer.answer(request.id, said.map(|text| Notice { text, qr: None })).await;
+                });
+            }
             _ => peer.refuse(request).await,
         }
     }
@@ -87,5 +96,12 @@ impl Inbox for Supervisor {
 
     fn alive(&self) {
         self.0.notify("alive");
+    }
+}
+
+#[async_trait]
+impl Screen for Supervisor {
+    async fn show(&self, notice: Notice) -> Result<(), Error> {
+        self.0.call::<IgnoredAny>("show", notice).await.map(drop)
     }
 }

@@ -70,8 +70,10 @@ pub async fn follow_config(app: Arc<App>) {
     loop {
         let settings = changes.borrow_and_update().clone();
         let wanted = &settings.chats.accounts;
+        let restarts = std::mem::take(&mut *app.chats.restarts.lock());
         let is_current = |id: &AccountId, old: &Account| {
-            wanted.get(id).is_some_and(|new| new.setup == old.setup && new.plugin == old.plugin)
+            !restarts.contains(id)
+                && wanted.get(id).is_some_and(|new| new.setup == old.setup && new.plugin == old.plugin)
         };
         for (id, (_, task)) in running.extract_if(.., |id, (old, _)| !is_current(id, old)).collect::<Vec<_>>() {
             task.abort();
@@ -86,8 +88,9 @@ pub async fn follow_config(app: Arc<App>) {
                 (account.clone(), AbortOnDropHandle::new(tokio::spawn(runner.keep_up())))
             });
         }
-        if changes.changed().await.is_err() {
-            return;
+        tokio::select! {
+            changed = changes.changed() => if changed.is_err() { return },
+            () = app.chats.restart_asked.notified() => {}
         }
     }
 }

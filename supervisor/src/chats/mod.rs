@@ -16,7 +16,7 @@ pub mod pairing;
 mod receive;
 mod settings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +30,7 @@ pub use link::Link;
 pub use pace::{Lifetime, Pace};
 use parking_lot::Mutex;
 pub use settings::{Address, ChatSettings, Target, approvers, owner_addresses, owners};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::app::App;
 use crate::clock::{self, Millis};
@@ -71,9 +71,18 @@ pub struct Chats {
     links: watch::Sender<BTreeMap<AccountId, Link>>,
     health: Mutex<BTreeMap<AccountId, Health>>,
     limits: Mutex<limits::Limits>,
+    /// The accounts that are yet to be started anew.
+    restarts: Mutex<BTreeSet<AccountId>>,
+    restart_asked: Notify,
 }
 
 impl Chats {
+    /// Ends the account's link, or its pause after a failure, and connects again.
+    pub fn restart(&self, account: AccountId) {
+        self.restarts.lock().insert(account);
+        self.restart_asked.notify_one();
+    }
+
     pub fn link(&self, account: &AccountId) -> Option<Link> {
         self.links.borrow().get(account).cloned()
     }

@@ -67,6 +67,7 @@ impl ChatSettings {
         let room = if matches!(prefix, "channel" | "conversation" | "group" | "room") { rest } else { to };
         let kind = match ADAPTERS.iter().find(|adapter| adapter.name == id.channel) {
             Some(adapter) => (adapter.target)(room),
+            None if id.channel == "whatsapp" && !room.ends_with("@g.us") => ChatKind::Direct,
             None if room.starts_with('@') || room.starts_with("<@") => ChatKind::Direct,
             None if id.channel == "matrix" => ChatKind::Channel,
             None => ChatKind::Group,

@@ -13,6 +13,10 @@ pub enum ChannelsAction {
     /// Show each chat account's health (the default)
     #[command(alias = "list")]
     Status,
+    /// Link an account that takes no token, such as WhatsApp's, by a QR code
+    Login(super::channel_login::Arguments),
+    /// Unlink such an account, and delete its keys
+    Logout(super::channel_login::Arguments),
 }
 
 #[derive(clap::Subcommand)]

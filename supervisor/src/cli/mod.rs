@@ -3,6 +3,7 @@
 mod acp;
 mod approvals;
 mod backup;
+mod channel_login;
 mod channels;
 mod config;
 pub mod connection;
@@ -102,7 +103,7 @@ enum Command {
         #[command(subcommand)]
         action: Option<devices::Action>,
     },
-    /// Show how the chat accounts are doing
+    /// Show how the chat accounts are doing, and link those that take no token
     Channels {
         #[command(subcommand)]
         action: Option<channels::ChannelsAction>,
@@ -198,7 +199,11 @@ pub async fn run(arguments: Arguments) -> Result<ExitCode> {
         Command::Audit(filter) => approvals::audit(connect().await?, filter, out).await?,
         Command::Sessions { action } => sessions::run(connect().await?, action, out).await?,
         Command::Devices { action } => devices::run(connect().await?, action, out).await?,
-        Command::Channels { .. } => channels::status(connect().await?, out).await?,
+        Command::Channels { action } => match action.unwrap_or(channels::ChannelsAction::Status) {
+            channels::ChannelsAction::Status => channels::status(connect().await?, out).await?,
+            channels::ChannelsAction::Login(it) => channel_login::run(&context, "login", it).await?,
+            channels::ChannelsAction::Logout(it) => channel_login::run(&context, "logout", it).await?,
+        },
         Command::Pairing { action } => channels::pairing(connect().await?, action, out).await?,
         Command::Nodes(it) => return nodes::run(context, it).await,
         Command::Acp(it) => return acp::run(context, it).await,

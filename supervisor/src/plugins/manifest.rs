@@ -72,6 +72,8 @@ pub struct Needs {
 pub struct ChannelRole {
     /// Of one account's keys under `channels.ID`.
     pub config_schema: Schema,
+    /// It has the methods `login` and `logout`.
+    pub login: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

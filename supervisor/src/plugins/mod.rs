@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub use manifest::Manifest;
 pub use report::{describe, report, with_health};
-pub use roles::{TOOLS, channel, commands, context, hooks, memory, models};
+pub use roles::{TOOLS, channel, commands, context, hooks, login, memory, models};
 pub use service::Services;
 pub use settings::{Entry, PluginSettings, is_built_in};
 

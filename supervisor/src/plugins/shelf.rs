@@ -12,7 +12,10 @@ use crate::home::Home;
 
 pub(super) const FOLDER: &str = "extensions";
 /// The plugins that ship with the supervisor. One that is installed under the same id takes its place.
-const BUNDLED: &[(&str, &str)] = &[("matrix", include_str!("../../../channels/plugins/matrix/openclaw.plugin.json"))];
+const BUNDLED: &[(&str, &str)] = &[
+    ("matrix", include_str!("../../../channels/plugins/matrix/openclaw.plugin.json")),
+    ("whatsapp", include_str!("../../../channels/plugins/whatsapp/openclaw.plugin.json")),
+];
 
 pub fn ids(home: &Home) -> BTreeSet<String> {
     let folders = std::fs::read_dir(home.state.join(FOLDER)).into_iter().flatten().flatten();

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Call, Methods, NoParams};
 use crate::app::App;
-use crate::chats::{self, Address, Target, pairing};
+use crate::chats::{self, AccountId, Address, Target, pairing};
 use crate::config::Settings;
 use crate::delivery;
 use crate::inbox::refusal;
@@ -29,6 +29,7 @@ pub fn register(methods: &mut Methods) {
     methods.add_tx("channels.status", Scope::Read, |call, tx, _: NoParams| {
         Ok(json!({"accounts": accounts(&call.app, tx)?}))
     });
+    methods.add_tx("channels.restart", Scope::Admin, restart);
     methods.add("send", Scope::Write, send);
     methods.add_tx("channels.pairing.list", Scope::Pairing, list);
     methods.add("channels.pairing.approve", Scope::Pairing, approve);
@@ -47,6 +48,21 @@ pub fn accounts(app: &App, tx: &Tx) -> Result<Vec<Value>> {
         account
     };
     Ok(chats::health(app).into_iter().map(describe).collect())
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ByAccount {
+    channel: String,
+    account_id: Id,
+}
+
+fn restart(call: &Call, _: &Tx, ByAccount { channel, account_id: Id(account) }: ByAccount) -> Result<Value> {
+    let id = AccountId { channel, account };
+    let is_on = call.app.settings().chats.accounts.contains_key(&id);
+    ensure!(is_on, WireError::invalid("no such channel and account is on; `channels` lists those that are"));
+    call.app.chats.restart(id);
+    Ok(json!({}))
 }
 
 #[derive(Deserialize)]

@@ -1,13 +1,17 @@
 //! A channel: one process for each account, which `chats` keeps up like any other.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use openclaw_channels::config::{Account, PluginSettings};
-use openclaw_channels::{Action, Capabilities, Channel, Done, Error, Inbox, async_trait, plugin as wire};
+use openclaw_channels::{Action, Capabilities, Channel, Done, Error, Inbox, Setup, async_trait, plugin as wire};
+use openclaw_node::Machine;
 use parking_lot::Mutex;
+use tokio::sync::mpsc;
 
+use super::login;
 use crate::app::App;
-use crate::config::KeyPath;
+use crate::config::{KeyPath, Settings};
 use crate::home::Home;
 use crate::plugins::process::{self, Job, Process, Started, host_of};
 use crate::plugins::{Entry, Manifest, Plugin};
@@ -19,7 +23,28 @@ struct Running {
 }
 
 pub async fn start(app: &App, account: &Account, overrides: &PluginSettings) -> Result<Arc<dyn Channel>, Error> {
-    let (settings, id) = (app.settings(), &account.channel);
+    let settings = app.settings();
+    if login::is_reserved(&folder(&settings, account)) {
+        return Err(Error::passing("a login or logout is under way"));
+    }
+    let (process, peer, requests, mut setup) = launch(&settings, &app.machine, account, overrides).await?;
+    match wire::Plugin::over(peer, requests, &mut setup).await {
+        Ok(channel) => {
+            setup.unknown.iter().for_each(|key| tracing::warn!("{account:?}: {key}: not supported, and ignored"));
+            Ok(Arc::new(Running { channel, process: Mutex::new(Some(process)) }))
+        }
+        Err(error) => Err(process.explain(error).await),
+    }
+}
+
+/// The account's process, which has yet to be greeted with the setup.
+pub(super) async fn launch(
+    settings: &Settings,
+    machine: &Machine,
+    account: &Account,
+    overrides: &PluginSettings,
+) -> Result<(Process, wire::Peer, mpsc::Receiver<wire::Request>, Setup), Error> {
+    let id = &account.channel;
     let plugin = overridden(&settings.home, settings.plugins.get(id).map(Arc::as_ref), account, overrides);
     let role = plugin.manifest.channel.clone().unwrap_or_default();
     let job = Job {
@@ -28,19 +53,16 @@ pub async fn start(app: &App, account: &Account, overrides: &PluginSettings) -> 
         schema: &role.config_schema,
         config_path: KeyPath::dotted("channels").child(id),
         state_dir: account.setup.state_dir.clone(),
-        folder: settings.home.state.join("plugins").join(id).join(&account.setup.account),
+        folder: folder(settings, account),
         is_sealed: false,
     };
     let Started { process, peer, requests, config, state_dir } =
-        process::start(&settings, &app.machine, &plugin, job).await?;
-    let mut setup = openclaw_channels::Setup { config, state_dir, ..account.setup.clone() };
-    match wire::Plugin::over(peer, requests, &mut setup).await {
-        Ok(channel) => {
-            setup.unknown.iter().for_each(|key| tracing::warn!("{account:?}: {key}: not supported, and ignored"));
-            Ok(Arc::new(Running { channel, process: Mutex::new(Some(process)) }))
-        }
-        Err(error) => Err(process.explain(error).await),
-    }
+        process::start(settings, machine, &plugin, job).await?;
+    Ok((process, peer, requests, Setup { config, state_dir, ..account.setup.clone() }))
+}
+
+pub(super) fn folder(settings: &Settings, account: &Account) -> PathBuf {
+    settings.home.state.join("plugins").join(&account.channel).join(&account.setup.account)
 }
 
 /// With `channels.ID.plugin` laid over it. That alone stands for the manifest of a program that has none.

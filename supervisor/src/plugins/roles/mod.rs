@@ -4,6 +4,7 @@ pub mod channel;
 pub mod commands;
 pub mod context;
 pub mod hooks;
+pub mod login;
 pub mod memory;
 pub mod models;
 pub(super) mod tools;
