@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::failure::excerpt;
+use crate::json::{check_value_count, parse_json};
 use crate::{ChildSpec, Exit, Failure, FailureKind, LaunchError, Launcher, Process};
 
 pub(crate) const LINE_LIMIT: usize = 32 << 20;
@@ -129,6 +130,7 @@ impl Child {
                 continue;
             }
             self.noise = 0;
+            check_value_count(&line).map_err(|excess| self.reject(&format!("printed a line with {excess}")))?;
             // A frame that is skipped could be the end of the turn, or a request that is never answered.
             return parse_json(&line).map_err(|error| self.reject(&format!("printed broken JSON ({error})")));
         }
@@ -168,27 +170,6 @@ impl Child {
         self.stop.cancel();
         Failure::new(FailureKind::Protocol, format!("`{}` was ended because it {did}.", self.program))
     }
-}
-
-/// JavaScript programs that cut a string inside an emoji write half a surrogate pair, which serde
-/// refuses. Each half becomes U+FFFD.
-fn parse_json(line: &[u8]) -> serde_json::Result<Value> {
-    serde_json::from_slice(line).or_else(|_| {
-        let mut line = line.to_vec();
-        let unit = |line: &[u8], at: usize| {
-            let digits = line.get(at..at + 6)?.strip_prefix(b"\\u")?;
-            u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-        };
-        let mut at = 0;
-        while at < line.len() {
-            match unit(&line, at) {
-                Some(0xD800..=0xDBFF) if matches!(unit(&line, at + 6), Some(0xDC00..=0xDFFF)) => at += 12,
-                Some(0xD800..=0xDFFF) => line[at..at + 6].copy_from_slice(b"\\ufffd"),
-                _ => at += if line[at] == b'\\' { 2 } else { 1 },
-            }
-        }
-        serde_json::from_slice(&line)
-    })
 }
 
 async fn write_input(mut stdin: impl AsyncWrite + Unpin, mut unsent: mpsc::Receiver<Vec<u8>>) {
@@ -246,16 +227,4 @@ fn without_colours(text: &str) -> String {
     let first = pieces.next().into_iter();
     let rest = pieces.map(|piece| piece.split_once(|c: char| c.is_ascii_alphabetic()).map_or("", |(_, rest)| rest));
     first.chain(rest).collect::<String>().trim().to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn half_a_surrogate_pair_does_not_lose_the_frame() {
-        let parsed = parse_json(br#"["a\ud83d", "\ude00\ud83d\ude00", "\\ud83d"]"#).unwrap();
-        assert_eq!(parsed, serde_json::json!(["a\u{fffd}", "\u{fffd}😀", "\\ud83d"]));
-        assert!(parse_json(br#"{"cut": "\"#).is_err());
-    }
 }

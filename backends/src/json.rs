@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+const MAX_VALUES: usize = 1_000_000;
+
 /// A field that is absent, or of another type, reads as empty.
 pub(crate) trait Fields {
     fn text(&self, key: &str) -> &str;
@@ -31,5 +33,63 @@ impl Fields for Value {
 
     fn list(&self, key: &str) -> &[Value] {
         self[key].as_array().map_or(&[], Vec::as_slice)
+    }
+}
+
+/// JavaScript programs that cut a string inside an emoji write half a surrogate pair, which serde
+/// refuses. Each half becomes U+FFFD.
+pub fn parse_json(line: &[u8]) -> serde_json::Result<Value> {
+    serde_json::from_slice(line).or_else(|_| {
+        let mut line = line.to_vec();
+        let unit = |line: &[u8], at: usize| {
+            let digits = line.get(at..at + 6)?.strip_prefix(b"\\u")?;
+            u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+        };
+        let mut at = 0;
+        while at < line.len() {
+            match unit(&line, at) {
+                Some(0xD800..=0xDBFF) if matches!(unit(&line, at + 6), Some(0xDC00..=0xDFFF)) => at += 12,
+                Some(0xD800..=0xDFFF) => line[at..at + 6].copy_from_slice(b"\\ufffd"),
+                _ => at += if line[at] == b'\\' { 2 } else { 1 },
+            }
+        }
+        serde_json::from_slice(&line)
+    })
+}
+
+/// To call before parsing: two bytes of text become some hundred in memory, so a limit on length bounds little.
+pub fn check_value_count(json: &[u8]) -> Result<(), &'static str> {
+    if json.len() <= MAX_VALUES {
+        return Ok(());
+    }
+    let (mut values, mut in_text, mut at) = (0, false, 0);
+    while at < json.len() {
+        match json[at] {
+            b'\\' => at += 1,
+            b'"' => in_text = !in_text,
+            b',' | b'[' | b'{' if !in_text => values += 1,
+            _ => {}
+        }
+        at += 1;
+    }
+    if values > MAX_VALUES { Err("more than the limit of 1,000,000 JSON values") } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_a_surrogate_pair_does_not_lose_the_frame() {
+        let parsed = parse_json(br#"["a\ud83d", "\ude00\ud83d\ude00", "\\ud83d"]"#).unwrap();
+        assert_eq!(parsed, serde_json::json!(["a\u{fffd}", "\u{fffd}😀", "\\ud83d"]));
+        assert!(parse_json(br#"{"cut": "\"#).is_err());
+    }
+
+    #[test]
+    fn commas_in_text_are_no_values() {
+        let commas = ",".repeat(MAX_VALUES);
+        assert_eq!(check_value_count(format!(r#"["\"{commas}"]"#).as_bytes()), Ok(()));
+        assert!(check_value_count(format!(r#"["\\"{commas}]"#).as_bytes()).is_err());
     }
 }

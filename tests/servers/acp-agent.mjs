@@ -20,6 +20,8 @@
 //   SESSION: <word>             That word, and the id of its session.
 //   FAIL                        Answers the prompt with an error.
 //   PLAN                        Thinks, and reports a plan.
+//   LINE: <bytes>               Prints a notification of exactly that length.
+//   VALUES: <count>             Prints one with a list of that many numbers.
 //   MISBEHAVE: <way>            One of those in `faults` below.
 
 import { spawn } from 'node:child_process';
@@ -143,6 +145,14 @@ const directives = {
     update({ sessionUpdate: 'plan', entries: [{ content: 'look around', priority: 'high', status: 'in_progress' }] });
     update({ sessionUpdate: 'from_a_later_version' });
     return 'planned';
+  },
+  LINE(bytes) {
+    process.stdout.write(`${'{"jsonrpc":"2.0","method":"_long","params":{"text":"'.padEnd(bytes - 3, 'x')}"}}\n`);
+    return 'printed';
+  },
+  VALUES(count) {
+    process.stdout.write(`{"jsonrpc":"2.0","method":"_dense","params":[${'0,'.repeat(count - 1)}0]}\n`);
+    return 'printed';
   },
   async MISBEHAVE(way) {
     await faults[way]();

@@ -12,6 +12,7 @@ pub mod openclaw;
 pub mod peers;
 pub mod platforms;
 pub mod processes;
+pub mod raw;
 mod scene;
 pub mod stage;
 

@@ -1,6 +1,7 @@
 //! `policy` and `sandbox`: the supervisor's own judgement, with no supervisor running.
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -55,7 +56,7 @@ pub enum SandboxAction {
 
 pub async fn policy(home: &Home, PolicyAction::Check { agent, cwd, command }: PolicyAction, out: Output) -> Result<()> {
     let command = match command.join(" ") {
-        dash if dash == "-" => std::io::read_to_string(std::io::stdin()).context("cannot read the command")?,
+        dash if dash == "-" => read_command().context("cannot read the command")?,
         command => command,
     };
     let (judge, cell) = as_agent(home, agent).await?;
@@ -69,6 +70,14 @@ pub async fn policy(home: &Home, PolicyAction::Check { agent, cwd, command }: Po
         format!("{}: {} (rule: {}){always}", text(&report["verdict"]), text(&report["reason"]), text(&report["rule"]))
     });
     Ok(())
+}
+
+/// Stops far past what the policy reads, where more text changes no verdict.
+fn read_command() -> std::io::Result<String> {
+    const MAX_BYTES: u64 = 1 << 20;
+    let mut bytes = Vec::new();
+    std::io::stdin().take(MAX_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 pub async fn sandbox(home: &Home, action: SandboxAction, out: Output) -> Result<ExitCode> {

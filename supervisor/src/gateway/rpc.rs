@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use futures_util::future::join_all;
 use jsonrpsee::types::{ErrorCode, ErrorObject, Id};
+use openclaw_backends::check_value_count;
 use openclaw_policies::scopes::{Role, Scope};
 use openclaw_protocol::WireError;
 use openclaw_protocol::handshake::ClientInfo;
@@ -50,6 +51,9 @@ pub async fn handle(
         }
         Err(_) => return refuse(StatusCode::REQUEST_TIMEOUT, WireError::invalid("the body did not arrive in time")),
     };
+    if let Err(excess) = check_value_count(&body) {
+        return refuse(StatusCode::PAYLOAD_TOO_LARGE, WireError::invalid(format!("the body holds {excess}")));
+    }
     let answer = match serde_json::from_slice(&body) {
         Err(_) => Some(failure(ErrorCode::ParseError.into())),
         Ok(Value::Array(batch)) if !(1..=MAX_BATCH).contains(&batch.len()) => Some(failure(to_rpc_error(

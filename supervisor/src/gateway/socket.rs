@@ -13,6 +13,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::future::OptionFuture;
 use futures_util::stream::{FuturesUnordered, SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
+use openclaw_backends::check_value_count;
 use openclaw_policies::scopes::Role;
 use openclaw_protocol::WireError;
 use openclaw_protocol::frame::{Event, Frame, Request};
@@ -122,7 +123,11 @@ impl Connection {
         tokio::select! {
             closing = read(&self.gateway, &mut self.source, &link.allowance, &listener, node) => closing,
             closing = write(&mut self.sink, &listener, outbound, node.and_then(|node| node.mux.as_ref())) => closing,
-            reason = listener.dismissed() => Ok(close(close_code::POLICY, reason)),
+            reason = listener.dismissed() => {
+                // A client that does not read never sees the close frame.
+                tracing::info!("disconnected {}: {reason}", peer.address);
+                Ok(close(close_code::POLICY, reason))
+            }
             true = outdated, if !listener.caller.by_device_token => Ok(close(close_code::RESTART, "gateway.auth changed")),
         }
     }
@@ -217,6 +222,8 @@ async fn read(
             (Message::Binary(_), _) => return Err(not_text()),
             _ => continue,
         };
+        check_value_count(text.as_bytes())
+            .map_err(|excess| close(close_code::SIZE, &format!("the frame holds {excess}")))?;
         match (request(&text), node) {
             (Err(response), _) => listener.send(Outbound::Frame(response.to_text())),
             (Ok(Request { id, method, params }), Some(node)) if NODE_METHODS.contains(&method.as_str()) => {

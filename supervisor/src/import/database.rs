@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use heck::ToLowerCamelCase;
+use openclaw_backends::parse_json;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 use serde_json::{Map, Value};
 
-use super::source::{Damage, parse};
+use super::source::Damage;
 use crate::random;
 
 const COPY_ATTEMPTS: usize = 5;
@@ -112,7 +113,7 @@ fn object(columns: &[String], row: &Row) -> Result<Value> {
         let json = column.strip_suffix("_json");
         let value = match row.get_ref(at)? {
             ValueRef::Text(text) if json.is_some() => {
-                parse(&String::from_utf8_lossy(text)).with_context(|| format!("{column} is not JSON"))?
+                parse_json(String::from_utf8_lossy(text).as_bytes()).with_context(|| format!("{column} is not JSON"))?
             }
             ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
             ValueRef::Integer(number) => number.into(),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
+use openclaw_backends::parse_json;
 use serde_json::Value;
 
 use super::database::Database;
@@ -130,33 +131,11 @@ pub fn read(file: &Path) -> Result<Option<Vec<u8>>, Damage> {
 pub fn read_object(file: &Path) -> Result<Option<Value>, Damage> {
     let Some(bytes) = read(file)? else { return Ok(None) };
     let text = String::from_utf8(bytes).map_err(|_| Damage::new(file, "it is not UTF-8 text"))?;
-    let value = parse(&text).or_else(|_| parse_json5(&text));
+    let value = parse_json(text.as_bytes()).or_else(|_| parse_json5(&text));
     match value.map_err(|problem| Damage::new(file, format!("line {problem}")))? {
         object @ Value::Object(_) => Ok(Some(object)),
         _ => Err(Damage::new(file, "expected an object, starting with {")),
     }
-}
-
-/// JavaScript cuts strings in the middle of a character, and writes the half that is left as an escape.
-pub fn parse(text: &str) -> serde_json::Result<Value> {
-    serde_json::from_str(text).or_else(|_| serde_json::from_str(&without_lone_surrogates(text)))
-}
-
-fn without_lone_surrogates(mut json: &str) -> String {
-    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let mut mended = String::with_capacity(json.len());
-    while let Some(at) = json.find('\\') {
-        mended.push_str(&json[..at]);
-        json = &json[at..];
-        let (length, is_lone) = match (unit(json), json.get(6..).and_then(unit)) {
-            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => (12, false),
-            (Some(0xd800..=0xdfff), _) => (6, true),
-            _ => (if json.starts_with("\\\\") { 2 } else { 1 }, false),
-        };
-        mended.push_str(if is_lone { "\u{fffd}" } else { &json[..length] });
-        json = &json[length..];
-    }
-    mended + json
 }
 
 /// An id, which may be written as a number.

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use openclaw_backends::{Block, Message};
+use openclaw_backends::{Block, Message, parse_json};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::source::{self, id};
+use super::source::id;
 use crate::clock::Millis;
 
 /// Notices and copies of deliveries, which OpenClaw shows to no model.
@@ -46,7 +46,7 @@ impl Transcript {
     pub fn read<'a>(lines: impl Iterator<Item = &'a [u8]>, is_one_branch: bool, is_room: bool) -> Self {
         let (mut events, mut unreadable) = (Vec::new(), 0);
         for line in lines {
-            match source::parse(&String::from_utf8_lossy(line)) {
+            match parse_json(String::from_utf8_lossy(line).as_bytes()) {
                 Ok(event) if event["type"] == "session" => {}
                 Ok(event) if event["type"].is_string() => events.push(event),
                 _ => unreadable += 1,

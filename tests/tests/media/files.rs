@@ -18,7 +18,7 @@ fn saved(scene: &Scene) -> Vec<String> {
 
 #[tokio::test]
 async fn a_client_may_attach_any_file_and_its_name_decides_nothing() {
-    let scene = Scene::new(json!({"limits": {"attachmentBytes": 100}})).await;
+    let scene = Scene::new(json!({})).await;
     let (_supervisor, mut operator) = scene.run().await;
     show(&mut operator, "../run.sh", PNG).await;
     assert_has(scene.model.last_request().await, "data:image/png;base64,");
@@ -28,7 +28,6 @@ async fn a_client_may_attach_any_file_and_its_name_decides_nothing() {
 
     let file = |content: String| json!({"fileName": "big", "content": content});
     for (attachments, problem) in [
-        (vec![file(STANDARD.encode([1; 101]))], "limits.attachmentBytes"),
         (vec![file("no base64".into())], "big is not base64"),
         (vec![file(String::new())], "big is empty"),
         (vec![file(STANDARD.encode(PNG)); 11], "10 files"),

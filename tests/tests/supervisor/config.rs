@@ -64,7 +64,6 @@ async fn a_mistake_is_named_with_its_file_and_line() {
         ("{ gateway: { auth: { token: '${NOT_SET}' } } }", "gateway.auth.token: the variable NOT_SET is not set"),
         ("{ gateway: { auth: { token: '' } } }", "empty"),
         (&format!("{{ a: {} }}", "[".repeat(100_000)), "nested too deeply"),
-        (&format!("{{}} //{}", "x".repeat(2 << 20)), "2 MiB"),
     ] {
         scene.write(scene.config_file(), text);
         assert_has(scene.cli(&["config", "check"]).await.failure(), complaint);

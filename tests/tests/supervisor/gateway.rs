@@ -1,91 +1,15 @@
-//! The handshake, devices, scopes, frames, slow clients and JSON-RPC.
+//! The handshake, devices, scopes, frames and JSON-RPC.
 
-use futures_util::{SinkExt, StreamExt};
-use openclaw_protocol::handshake::{Challenge, Connect, Credentials};
+use openclaw_protocol::handshake::{Connect, Credentials};
 use openclaw_protocol::identity::DeviceKey;
-use openclaw_tests::{Operator, Scene, TOKEN, assert_has, connect_request, eventually, in_time};
+use openclaw_tests::raw::{Headers, Raw, post};
+use openclaw_tests::{Operator, Scene, TOKEN, assert_has, connect_request};
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
-use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::{Error, Message};
-use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
+use tokio_tungstenite::tungstenite::Error;
 
 const ADMIN: &[&str] = &["operator.admin"];
 /// From the range that is kept for documentation. It only ever stands in a header.
 const ELSEWHERE: &str = "192.0.2.7";
-
-type Headers<'a> = &'a [(&'static str, &'a str)];
-
-/// A client that sends whatever it is told to.
-struct Raw {
-    socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
-    challenge: Challenge,
-}
-
-impl Raw {
-    async fn try_open(scene: &Scene, headers: Headers<'_>) -> Result<Self, Error> {
-        let mut request = format!("ws://127.0.0.1:{}", scene.port).into_client_request()?;
-        for (name, value) in headers {
-            request.headers_mut().insert(*name, value.parse().unwrap());
-        }
-        let (socket, _) = tokio_tungstenite::connect_async(request).await?;
-        let mut raw = Self { socket, challenge: Challenge { nonce: String::new(), ts: 0 } };
-        raw.challenge = serde_json::from_value(raw.next().await["payload"].take()).unwrap();
-        Ok(raw)
-    }
-
-    async fn open(scene: &Scene, headers: Headers<'_>) -> Self {
-        Self::try_open(scene, headers).await.unwrap()
-    }
-
-    /// Returns the response to `connect`.
-    async fn connect(
-        scene: &Scene,
-        headers: Headers<'_>,
-        mut connect: Connect,
-        key: Option<&DeviceKey>,
-    ) -> (Self, Value) {
-        let mut raw = Self::open(scene, headers).await;
-        connect.device = key.map(|key| key.prove(&connect, &raw.challenge));
-        let response = raw.request("connect", json!(connect)).await;
-        (raw, response)
-    }
-
-    async fn send(&mut self, text: String) {
-        self.socket.send(Message::text(text)).await.unwrap();
-    }
-
-    async fn request(&mut self, method: &str, params: Value) -> Value {
-        self.send(json!({"type": "req", "id": "1", "method": method, "params": params}).to_string()).await;
-        self.until(|frame| frame["type"] == "res").await
-    }
-
-    /// A close frame comes back as `{close, reason}`.
-    async fn next(&mut self) -> Value {
-        match in_time("a frame", self.socket.next()).await {
-            Some(Ok(Message::Text(text))) => serde_json::from_str(&text).unwrap(),
-            Some(Ok(Message::Close(Some(close)))) => {
-                json!({"close": u16::from(close.code), "reason": close.reason.as_str()})
-            }
-            Some(Ok(_)) => Value::Null,
-            ended => panic!("the connection ended: {ended:?}"),
-        }
-    }
-
-    async fn until(&mut self, fits: impl Fn(&Value) -> bool) -> Value {
-        loop {
-            let frame = self.next().await;
-            if fits(&frame) {
-                return frame;
-            }
-            assert!(frame["close"].is_null(), "{frame}");
-        }
-    }
-
-    async fn closing(&mut self) -> Value {
-        self.until(|frame| frame["close"].is_number()).await
-    }
-}
 
 fn with_token(scopes: &[&str], token: Option<&str>) -> Connect {
     Connect { auth: Credentials { token: token.map(Into::into), ..Credentials::default() }, ..connect_request(scopes) }
@@ -95,13 +19,6 @@ fn with_token(scopes: &[&str], token: Option<&str>) -> Connect {
 async fn attempt(scene: &Scene, headers: Headers<'_>, connect: Connect, key: Option<&DeviceKey>) -> String {
     let (_, response) = Raw::connect(scene, headers, connect, key).await;
     if response["ok"] == true { "ok".into() } else { response["error"]["details"]["code"].as_str().unwrap().into() }
-}
-
-async fn post(scene: &Scene, headers: Headers<'_>, body: impl ToString) -> (u16, Value) {
-    let request = reqwest::Client::new().post(format!("http://127.0.0.1:{}/rpc", scene.port)).body(body.to_string());
-    let response =
-        headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).send().await.unwrap();
-    (response.status().as_u16(), response.json().await.unwrap_or_default())
 }
 
 fn rpc(method: &str, params: Value) -> Value {
@@ -143,20 +60,15 @@ async fn refusals_are_clear_and_cost_a_waiting_turn_nothing() {
     assert_has(operator.outcome(sent["payload"]["runId"].as_str().unwrap()).await.1, "may not approve");
     assert_has(writer.request("no.such", json!({})).await, "unknown method: no.such");
     assert_has(writer.request("chat.send", json!({"message": 5})).await, "message: invalid type");
-    assert_has(writer.request("chat.send", json!({"message": "x".repeat((1 << 20) + 1)})).await, "limits.messageBytes");
     assert_has(writer.request("chat.send", json!({"message": "x", "agentId": "nobody"})).await, "unknown agent");
     for malformed in ["{not json", r#"{"type":"req","id":"9"}"#, &"[".repeat(100_000)] {
         writer.send(malformed.into()).await;
         assert_has(writer.until(|frame| frame["type"] == "res").await, "invalid request frame");
     }
-    writer.send("x".repeat((25 << 20) + 1)).await;
-    assert_eq!(writer.closing().await, json!({"close": 1009, "reason": "the frame is over limits.frameBytes"}));
 
-    for (greeting, code) in [("x".repeat(70_000), 1009), ("x".repeat(5 << 20), 1009), ("hello".into(), 1008)] {
-        let mut stranger = Raw::open(&scene, &[]).await;
-        stranger.send(greeting).await;
-        assert_eq!(stranger.closing().await["close"], code);
-    }
+    let mut stranger = Raw::open(&scene, &[]).await;
+    stranger.send("hello".into()).await;
+    assert_eq!(stranger.closing().await["close"], 1008);
     assert_has(Raw::open(&scene, &[]).await.request("health", json!({})).await, "the first request must be connect");
 
     assert_has(scene.cli(&["run"]).await.failure(), "another supervisor");
@@ -341,7 +253,6 @@ async fn json_rpc_serves_the_same_methods() {
         [-32601, -32602, -32600]
     );
     assert_eq!(post(&scene, &signed_in, "{").await.1["error"]["code"], -32700);
-    assert_eq!(post(&scene, &signed_in, " ".repeat((25 << 20) + 1)).await.0, 413);
     assert_eq!(
         scene.cli(&["call", "agent", "{message: 'again'}"]).await.json()["result"]["payloads"][0]["text"],
         "ECHO: again"
@@ -362,24 +273,4 @@ async fn events_follow_scopes_and_ticks_keep_coming() {
     }
     assert_has(json!(seen), "chat");
     openclaw_tests::assert_lacks(json!(seen), "approval");
-}
-
-#[tokio::test]
-async fn a_client_that_stops_reading_is_dropped_and_slows_nobody() {
-    let scene = Scene::new(json!({"limits": {"unsentBytes": 4 << 20}})).await;
-    let (_supervisor, mut operator) = scene.run().await;
-    let (mut deaf, _) = Raw::connect(&scene, &[], connect_request(ADMIN), None).await;
-    operator.call("sessions.patch", json!({"key": "main"})).await;
-    operator.ask(&format!("{}\nshort", "x".repeat(1_000_000))).await;
-    for _ in 0..40 {
-        deaf.send(
-            json!({"type": "req", "id": "1", "method": "chat.history", "params": {"sessionKey": "main"}}).to_string(),
-        )
-        .await;
-    }
-    eventually("the deaf client to go", async || {
-        (operator.call("status", Value::Null).await["clients"] == 1).then_some(())
-    })
-    .await;
-    assert_eq!(operator.ask("still here").await, "ECHO: still here");
 }

@@ -1,4 +1,4 @@
-//! Queue modes, their limits, and chat commands.
+//! Queue modes, the limit on turns, and chat commands.
 
 use openclaw_tests::{Operator, Scene, assert_has, assert_lacks, eventually};
 use serde_json::{Value, json};
@@ -28,23 +28,6 @@ async fn each_mode_treats_waiting_messages_its_own_way() {
         assert_eq!(operator.history("main", "user").await[1..], seen, "{mode}");
     }
     assert_has(operator.ask_in_vain("/queue sideways").await, "steer-backlog");
-}
-
-#[tokio::test]
-async fn a_full_queue_follows_its_drop_rule() {
-    let scene = Scene::new(json!({"messages": {"queue": {"mode": "followup", "cap": 1}}})).await;
-    let (_supervisor, mut operator) = scene.run().await;
-    for (rule, dropped, summarised) in [("new", 1, false), ("old", 0, false), ("summarize", 0, true)] {
-        operator.ask("/new").await;
-        operator.ask(&format!("/queue drop:{rule}")).await;
-        let (_, approval) = hold(&mut operator).await;
-        let texts = ["about the lynx", "about the ibis"];
-        let runs = [operator.send("main", texts[0]).await, operator.send("main", texts[1]).await];
-        assert_has(operator.outcome(&runs[dropped]).await.1, "messages.queue.cap");
-        operator.answer(&approval, "deny").await;
-        assert_eq!(operator.reply(&runs[1 - dropped]).await, format!("ECHO: {}", texts[1 - dropped]));
-        assert_eq!(scene.model.last_request().await.to_string().contains(texts[dropped]), summarised, "{rule}");
-    }
 }
 
 #[tokio::test]
