@@ -1,6 +1,7 @@
 //! Email: mail is read over IMAP and sent over SMTP. Each thread is a conversation, and a mailing list is a group.
 
 mod config;
+mod dialogue;
 mod incoming;
 mod outgoing;
 mod smtp;

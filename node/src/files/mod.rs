@@ -6,6 +6,7 @@ mod fresh;
 mod helper;
 mod parcels;
 mod patch;
+mod patch_text;
 
 use std::collections::BTreeMap;
 use std::io;

@@ -3,6 +3,7 @@
 mod agents;
 mod chats;
 mod checks;
+mod derive;
 mod document;
 pub mod draft;
 pub mod edit;
