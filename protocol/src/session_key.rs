@@ -105,6 +105,8 @@ impl SessionKey {
 
     /// Keys are lower case, as in OpenClaw, whose clients compare them that way.
     fn new(agent: &str, rest: &str) -> Result<Self, InvalidKey> {
+        // As `parse` does, or a stored key would come back as another.
+        let rest = rest.trim_end();
         let key = format!("agent:{agent}:{rest}").to_ascii_lowercase();
         let named = !agent.is_empty() && !agent.contains(':') && !rest.is_empty();
         (named && key.len() <= MAX_LEN && !key.contains(char::is_control)).then_some(Self(key)).ok_or(InvalidKey)

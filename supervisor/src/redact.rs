@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{PoisonError, RwLock};
 
 use serde_json::Value;
@@ -24,11 +25,37 @@ pub fn remember(secret: &str) {
 }
 
 pub fn text(text: &str) -> Cow<'_, str> {
+    masked(text, text.len())
+}
+
+/// The first `length` bytes of `text`. Secrets that overlap get one mask, so that neither leaves a rest.
+fn masked(text: &str, length: usize) -> Cow<'_, str> {
     let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
-    let mut found: Vec<_> = secrets.iter().filter(|secret| text.contains(*secret)).collect();
-    // The longest goes first, in case one secret holds another.
-    found.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    found.into_iter().fold(text.into(), |text, secret| text.replace(secret, MASK).into())
+    let found = secrets.iter().filter(|secret| text.contains(*secret));
+    let mut places: Vec<_> = found.flat_map(|secret| places(text, secret)).collect();
+    if places.is_empty() {
+        return text[..length].into();
+    }
+    places.sort_by_key(|place| place.start);
+    let (mut shown, mut done) = (String::new(), 0);
+    for place in places.into_iter().filter(|place| place.start < length) {
+        if place.start >= done {
+            shown.extend([&text[done..place.start], MASK]);
+        }
+        done = done.max(place.end);
+    }
+    (shown + &text[done.min(length)..length]).into()
+}
+
+/// Unlike `match_indices`, this also finds a secret that begins inside itself.
+fn places(text: &str, secret: &str) -> Vec<Range<usize>> {
+    let (mut places, mut from) = (Vec::<Range<usize>>::new(), 0);
+    while let Some(start) = text[from..].find(secret).map(|at| from + at) {
+        let earlier = places.pop_if(|last| start < last.end);
+        places.push(earlier.map_or(start, |earlier| earlier.start)..start + secret.len());
+        from = text.ceil_char_boundary(start + 1);
+    }
+    places
 }
 
 pub fn json(value: &mut Value) {
@@ -46,12 +73,11 @@ pub fn json(value: &mut Value) {
 
 /// For text that is still growing: masked, and without an end that could be the start of a secret.
 pub fn so_far(growing: &str) -> String {
-    let mut masked = text(growing).into_owned();
     let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
     let starts = secrets.iter().flat_map(|secret| secret.char_indices().map(|(at, _)| &secret[..at]));
-    let held = starts.filter(|start| masked.ends_with(start)).map(str::len).max().unwrap_or(0);
-    masked.truncate(masked.len() - held);
-    masked
+    let held = starts.filter(|start| growing.ends_with(start)).map(str::len).max().unwrap_or(0);
+    drop(secrets);
+    masked(growing, growing.len() - held).into_owned()
 }
 
 #[cfg(test)]

@@ -76,7 +76,17 @@ fn join_cells(row: &Handle, bar: Option<&Handle>) {
 }
 
 pub fn parse(source: &str) -> Result<Handle> {
-    Ok(config::plain().parse_html(source.as_bytes())?.document)
+    let document = config::plain().parse_html(source.as_bytes())?.document;
+    // The renderer adds these numbers up unchecked. Spans mean nothing here, where no table is laid out.
+    for node in descendants(&document) {
+        let Element { attrs, .. } = &node.data else { continue };
+        attrs.borrow_mut().retain(|attribute| match &*attribute.name.local {
+            "colspan" | "rowspan" => false,
+            "start" => attribute.value.parse::<i32>().is_ok(),
+            _ => true,
+        });
+    }
+    Ok(document)
 }
 
 /// In the order of the text, `root` first.

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use jsonc_parser::ast::Value as Node;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{CollectOptions, CommentCollectionStrategy, ParseOptions};
+use serde_json::Value;
 
 use super::PLACEHOLDER;
 use super::clues::{self, is_variable, names_secret};
@@ -63,12 +64,16 @@ struct Frame {
 impl<'a> Layout<'a> {
     /// The error starts with its line.
     pub fn of(text: &'a str) -> Result<Self> {
-        parse_json5(text).map_err(|problem| anyhow!(problem))?;
+        let loaded = parse_json5(text).map_err(|problem| anyhow!(problem))?;
         let body = text.trim_start_matches('\u{feff}');
         let offset = text.len() - body.len();
         let collect = CollectOptions { comments: CommentCollectionStrategy::AsTokens, tokens: true };
         let parsed = jsonc_parser::parse_to_ast(body, &collect, &ParseOptions::default())
             .map_err(|error| anyhow!("{}: {}", error.line_display(), error.kind()))?;
+        ensure!(
+            parsed.value.as_ref().is_some_and(|root| reads_as(root, &loaded)),
+            "1: its secrets cannot be told apart; remove unusual line breaks from comments, and escapes from keys"
+        );
         let comments = parsed.tokens.iter().flatten().rev().filter_map(|token| match token.token {
             Token::CommentLine(inside) | Token::CommentBlock(inside) => {
                 let start = offset + token.range.start + 2;
@@ -197,6 +202,24 @@ impl<'a> Layout<'a> {
                 is_announced,
             });
         }
+    }
+}
+
+/// The parser that knows positions is not the one that loads. Where they differ, a live secret could pass as a remark.
+fn reads_as(node: &Node, loaded: &Value) -> bool {
+    match (node, loaded) {
+        (Node::Object(object), Value::Object(members)) => {
+            let mut pairs = object.properties.iter().zip(members);
+            object.properties.len() == members.len()
+                && pairs.all(|(read, (key, value))| read.name.as_str() == key && reads_as(&read.value, value))
+        }
+        (Node::Array(list), Value::Array(items)) => {
+            list.elements.len() == items.len() && list.elements.iter().zip(items).all(|(read, it)| reads_as(read, it))
+        }
+        (Node::StringLit(read), Value::String(text)) => read.value == *text,
+        (Node::NumberLit(_), Value::Number(_)) | (Node::BooleanLit(_), Value::Bool(_)) => true,
+        (Node::NullKeyword(_), Value::Null) => true,
+        _ => false,
     }
 }
 
