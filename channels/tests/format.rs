@@ -60,6 +60,28 @@ fn discord_text_stays_text_and_addresses_stay_whole() {
 }
 
 #[test]
+fn what_is_written_for_discord_is_literal_in_commonmark_too() {
+    use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+    for text in [
+        "&#64;all &commat;here",
+        "https://x.test/&#64;all",
+        "https://x.test/![a](https://y.test/b)",
+        r"https://x.test/\<font color=red>",
+        "https://x.test/?a[]=1&b=2",
+    ] {
+        let written = one(&openclaw_channels::format::literal(text), Markup::Discord);
+        let read = Parser::new(&written).map(|event| match event {
+            Event::Text(text) => text.into_string(),
+            Event::Start(Tag::Paragraph) | Event::End(TagEnd::Paragraph) => String::new(),
+            other => panic!("{written} has {other:?}"),
+        });
+        assert_eq!(read.collect::<String>(), text);
+    }
+    assert_eq!(one("https://x.test/?a[]=1&b=2", Markup::Discord), "https://x.test/?a[]=1&b=2");
+    assert_eq!(one(r"see\![a](https://x.test)", Markup::Discord), "see!\u{200b}[a](<https://x.test>)");
+}
+
+#[test]
 fn nothing_pings_everyone() {
     for markup in MARKUPS {
         let text = &render("@everyone @here @room @channel <!channel> <@&123>", markup, ROOMY)[0];

@@ -1,6 +1,6 @@
 //! How an adapter is built from its account's settings.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -57,6 +57,10 @@ pub struct Setup {
 }
 
 impl Setup {
+    pub fn ping(&self) -> Duration {
+        Duration::from_secs(self.ping_seconds.max(1))
+    }
+
     pub fn parse<T: DeserializeOwned>(&mut self) -> Result<T, ConfigError> {
         let mut ignored = |path: serde_ignored::Path| self.unknown.push(path.to_string().replace(".?", ""));
         serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&self.config, &mut ignored)).map_err(|e| {

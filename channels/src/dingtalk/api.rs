@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 
 use crate::{
     Chat, ChatKind, Done, Error, ErrorKind, File,
-    web::{Address, Answer, Credential, Fields, Grant, Http, file_part},
+    web::{Address, Answer, Credential, Fields, Grant, Http, file_part, sent},
 };
 
 const FILE_SERVERS: [&str; 3] = ["aliyuncs.com", "dingtalk.com", "alicdn.com"];
+const LARGEST_VOICE_NOTE: usize = 2 << 20;
 /// DingTalk does not say how long a limit lasts.
 const RATE_WAIT: Duration = Duration::from_secs(5);
 
@@ -56,21 +57,27 @@ impl Api {
         };
         let message =
             json!({ "robotCode": self.robot, "msgKey": template, "msgParam": parameters.to_string(), key: to });
-        let sent = self.call(path, message).await?;
+        let answer = self.call(path, message).await?;
         // A success lists those who got nothing.
-        if !sent["flowControlledStaffIdList"].items().is_empty() {
+        if !answer["flowControlledStaffIdList"].items().is_empty() {
             return Err(Error::rate_limited(RATE_WAIT));
         }
-        if !sent["invalidStaffIdList"].items().is_empty() {
+        if !answer["invalidStaffIdList"].items().is_empty() {
             return Err(Error::permanent(format_args!("{} is not a member whom this robot can reach", chat.id)));
         }
-        Ok(Done::Sent { message: sent["processQueryKey"].filled().unwrap_or_else(|| uuid::Uuid::new_v4().to_string()) })
+        Ok(sent(answer["processQueryKey"].filled()))
     }
 
     /// Returns the template and the parameters of the message that shows the file.
     pub async fn upload(&self, file: File) -> Result<(&'static str, Value), Error> {
         let (name, is_picture) = (file.name.clone(), matches!(&*file.mime, "image/png" | "image/jpeg" | "image/gif"));
-        let form = Form::new().text("type", if is_picture { "image" } else { "file" }).part("media", file_part(file)?);
+        let speech = file.voice_note().filter(|_| file.bytes.len() <= LARGEST_VOICE_NOTE);
+        let kind = match speech {
+            Some(_) => "voice",
+            None if is_picture => "image",
+            None => "file",
+        };
+        let form = Form::new().text("type", kind).part("media", file_part(file)?);
         let token = self.token(Duration::MAX).await?;
         let request = self.http.request(Method::POST, self.uploads.join(["media", "upload"])).await?;
         let stored = self.read(request.query(&[("access_token", token.expose())]).multipart(form)).await?;
@@ -86,9 +93,10 @@ impl Api {
             });
         };
         let extension = name.rsplit_once('.').map_or("file", |(_, extension)| extension);
-        Ok(match is_picture {
-            true => ("sampleImageMsg", json!({ "photoURL": id })),
-            false => ("sampleFile", json!({ "mediaId": id, "fileName": name, "fileType": extension })),
+        Ok(match speech {
+            Some(length) => ("sampleAudio", json!({ "mediaId": id, "duration": length.as_millis().to_string() })),
+            None if is_picture => ("sampleImageMsg", json!({ "photoURL": id })),
+            None => ("sampleFile", json!({ "mediaId": id, "fileName": name, "fileType": extension })),
         })
     }
 

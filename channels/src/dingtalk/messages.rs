@@ -6,7 +6,7 @@ use crate::{Attachment, Chat, ChatKind, Event, Message, Quote, Sender, web::Fiel
 
 pub fn event(wire: &Value) -> Option<Event> {
     // A staff id is unique only in its organization, so another's could pose as one of ours.
-    let is_ours = wire["senderCorpId"] == wire["chatbotCorpId"];
+    let is_ours = wire["senderCorpId"].is_string() && wire["senderCorpId"] == wire["chatbotCorpId"];
     let user = wire["senderStaffId"].filled().filter(|_| is_ours).or_else(|| wire["senderId"].filled())?;
     let (kind, id) = match wire["conversationType"].text() {
         "1" => (ChatKind::Direct, user.clone()),

@@ -11,9 +11,8 @@ use serde_json::json;
 
 use self::api::Api;
 use crate::{
-    Action, Adapter, Capabilities, Channel, Chat, ChatKind, ConfigError, Done, Error, Inbox, Limit, Setup, Unit,
-    async_trait,
-    web::{Address, Credential, Grant, Http, downloaded},
+    Action, Adapter, Capabilities, Channel, ChatKind, ConfigError, Done, Error, Inbox, Limit, Setup, Unit, async_trait,
+    web::{Address, Credential, Grant, Http, Unstored, direct, downloaded},
 };
 
 pub const ADAPTER: Adapter = Adapter {
@@ -36,6 +35,7 @@ struct Config {
 struct DingTalk {
     api: Api,
     ping: Duration,
+    unstored: Unstored,
 }
 
 fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
@@ -50,7 +50,7 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         secret: Credential::required(config.client_secret, setup, "clientSecret", "DINGTALK_CLIENT_SECRET")?,
         grant: Grant::default(),
     };
-    Ok(Arc::new(DingTalk { api, ping: Duration::from_secs(setup.ping_seconds.max(1)) }))
+    Ok(Arc::new(DingTalk { api, ping: setup.ping(), unstored: Unstored::default() }))
 }
 
 fn sender_id(entry: &str) -> Result<String, String> {
@@ -66,7 +66,7 @@ impl Channel for DingTalk {
     }
 
     async fn listen(&self, _: Option<String>, inbox: Arc<dyn Inbox>) -> Error {
-        let Err(error) = stream::listen(&self.api, self.ping, &*inbox).await;
+        let Err(error) = self.serve(&*inbox).await;
         error
     }
 
@@ -87,9 +87,7 @@ impl Channel for DingTalk {
                 let bytes = self.api.download(&attachment.handle, limit).await.map_err(Error::repeatable)?;
                 Ok(downloaded(attachment, bytes))
             }
-            Action::OpenDirect { user } => {
-                Ok(Done::Chat { chat: Chat { kind: ChatKind::Direct, id: user, thread: None } })
-            }
+            Action::OpenDirect { user } => Ok(direct(user)),
             _ => Err(Error::permanent("DingTalk cannot do that")),
         }
     }

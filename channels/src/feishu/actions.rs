@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use crate::{
-    Action, Button, ButtonStyle, Chat, ChatKind, Done, Error, File, Text,
-    web::{Answer, Fields, body, downloaded, file_part},
+    Action, Button, ButtonStyle, Chat, Done, Error, File, Text,
+    format::defuse,
+    web::{Answer, Fields, body, direct, downloaded, file_part},
 };
 
 /// The message that was to be replied to has been recalled or deleted.
@@ -50,7 +51,7 @@ pub async fn perform(api: &Api, action: Action) -> Result<Done, Error> {
             let bytes = download(api, &attachment.handle, limit).await.map_err(Error::repeatable)?;
             Ok(downloaded(attachment, bytes))
         }
-        Action::OpenDirect { user } => Ok(Done::Chat { chat: Chat { kind: ChatKind::Direct, id: user, thread: None } }),
+        Action::OpenDirect { user } => Ok(direct(user)),
         _ => Err(Error::permanent("Feishu cannot do that")),
     }
 }
@@ -59,7 +60,7 @@ fn card(chat: &Chat, text: &Text, buttons: &[Button]) -> Value {
     let plain = |text: &str| json!({ "tag": "plain_text", "content": text });
     let words = match &text.formatted {
         // `<at id=all>` would ping the whole group.
-        Some(markdown) => json!({ "tag": "markdown", "content": markdown.replace("<at", "<\u{200b}at") }),
+        Some(markdown) => json!({ "tag": "markdown", "content": defuse(markdown, "<at") }),
         None => json!({ "tag": "div", "text": plain(&text.plain) }),
     };
     let buttons = buttons.iter().map(|button| {

@@ -46,7 +46,7 @@ impl Api {
                 self.grant.forget();
                 Error::passing(message)
             }
-            Some(99_991_400 | 230_020) => {
+            Some(99_991_400 | 230_020 | 11_232) => {
                 let wait = answer.header("x-ogw-ratelimit-reset").and_then(|seconds| seconds.parse().ok());
                 Error::rate_limited(Duration::from_secs(wait.unwrap_or(5)))
             }

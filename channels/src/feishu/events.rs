@@ -75,7 +75,11 @@ async fn message(api: &Api, me: &Me, event: &Value) -> Option<Message> {
 }
 
 async fn quote(api: &Api, id: String) -> Quote {
-    let ask = async { api.call(api.request(Method::GET, &["im", "v1", "messages", &id]).await?).await };
+    let ask = async {
+        let request = api.request(Method::GET, &["im", "v1", "messages", &id]).await?;
+        // Without this, a card such as ours reads as a notice to upgrade the app.
+        api.call(request.query(&[("card_msg_content_type", "user_card_content")])).await
+    };
     let found = within(QUOTE_PATIENCE, ask).await;
     let found = found.inspect_err(|error| tracing::warn!(%error, "cannot read a quoted message")).unwrap_or_default();
     let quoted = &found["data"]["items"][0];
@@ -98,6 +102,9 @@ impl Content {
                 for line in wire[if kind == "post" { "content" } else { "elements" }].items() {
                     line.items().iter().for_each(|element| content.add(message, element["tag"].text(), element));
                     content.text.push('\n');
+                }
+                for element in wire["body"]["elements"].items().iter().filter(|element| element["tag"] != "button") {
+                    content.text.extend([element["content"].text(), element["text"]["content"].text(), "\n"]);
                 }
                 // A person can only have forwarded a card, so its words must not be taken for theirs.
                 if kind == "interactive" {

@@ -58,7 +58,7 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         secret: Credential::required(config.app_secret, setup, "appSecret", "FEISHU_APP_SECRET")?,
         grant: Grant::default(),
     };
-    Ok(Arc::new(Feishu { api, ping: Duration::from_secs(setup.ping_seconds.max(1)) }))
+    Ok(Arc::new(Feishu { api, ping: setup.ping() }))
 }
 
 fn sender_id(entry: &str) -> Result<String, String> {

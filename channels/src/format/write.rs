@@ -88,6 +88,10 @@ impl<'a> Writer<'a> {
         self.out.push_str(&space);
         for mark in &marks[kept..] {
             let (opener, _) = self.tags(mark);
+            // In CommonMark that would be a picture, which a reader's app fetches unasked.
+            if opener == "[" && self.out.ends_with('!') {
+                self.out.push(ZERO_WIDTH);
+            }
             self.out.push_str(&opener);
             self.open.push(mark);
             if let Mark::Link(_) = mark {
@@ -196,19 +200,41 @@ fn entities(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-/// Discord cannot turn its formatting off.
+/// Discord cannot turn its formatting off. The result is also literal in CommonMark, which has entities and pictures.
 pub fn escape_discord(text: &str) -> String {
     let (mut out, mut in_address, mut opens_line) = (String::new(), false, true);
     for (at, character) in text.char_indices() {
         // Discord takes an address whole, so a backslash would become part of it.
         in_address |= text[at..].starts_with("https://") || text[at..].starts_with("http://");
-        in_address &= !character.is_whitespace() && !"<`".contains(character);
+        let ends_label = character == '(' && text[..at].ends_with(']');
+        let is_entity = character == '&' && is_entity(&text[at + 1..]);
+        in_address &= !character.is_whitespace() && !"<`\\".contains(character) && !is_entity;
         let starts_block = opens_line && "#>-".contains(character);
-        if starts_block || (!in_address && "\\*_~|`[]<".contains(character)) {
+        if starts_block || is_entity || (in_address && ends_label) || (!in_address && "\\*_~|`[]<".contains(character))
+        {
             out.push('\\');
         }
         out.push(character);
         opens_line = character == '\n' || opens_line && character.is_whitespace();
+    }
+    out
+}
+
+/// Whether an `&` before `text` would stand for another character, such as the `@` of a mention.
+fn is_entity(text: &str) -> bool {
+    let name = text.strip_prefix('#').unwrap_or(text);
+    name.trim_start_matches(|character: char| character.is_ascii_alphanumeric()).starts_with(';')
+}
+
+/// Breaks up each `trigger`, which is lower-case ASCII, unless it is only the start of a word.
+#[cfg(feature = "adapters")]
+pub fn defuse(text: &str, trigger: &str) -> String {
+    let is_letter = |character: char| character.is_ascii_alphanumeric();
+    let (lower, mut out) = (text.to_ascii_lowercase(), text.to_owned());
+    for (at, _) in lower.rmatch_indices(trigger) {
+        if !(trigger.ends_with(is_letter) && lower[at + trigger.len()..].starts_with(is_letter)) {
+            out.insert(at + 1, ZERO_WIDTH);
+        }
     }
     out
 }

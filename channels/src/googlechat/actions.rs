@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::GoogleChat;
 use crate::{
     Action, Button, Chat, ChatKind, Done, Error, ErrorKind, Outgoing, Text,
+    format::defuse,
     web::{Answer, Fields, body, downloaded},
 };
 
@@ -111,5 +112,5 @@ impl GoogleChat {
 
 /// `<users/all>` would notify the whole space.
 fn unpinged(text: Text) -> String {
-    text.formatted.unwrap_or(text.plain).replace("<users/", "<\u{200b}users/")
+    defuse(&text.formatted.unwrap_or(text.plain), "<users/")
 }

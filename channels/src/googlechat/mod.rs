@@ -97,7 +97,7 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         audience,
         app_principal: config.app_principal,
         sent: Cache::default(),
-        ping: Duration::from_secs(setup.ping_seconds.max(1)),
+        ping: setup.ping(),
     }))
 }
 

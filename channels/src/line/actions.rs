@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::Line;
 use crate::{
     Action, Attachment, Button, Chat, ChatKind, Done, Error, File, Outgoing,
-    web::{body, downloaded},
+    web::{body, direct, downloaded},
 };
 
 /// A picture is its own preview, and that is the limit of one.
@@ -16,21 +16,21 @@ impl Line {
     pub(super) async fn act(&self, action: Action) -> Result<Done, Error> {
         match action {
             Action::Send(outgoing) => self.send(outgoing).await.map(|message| Done::Sent { message }),
-            Action::Upload { chat, file, .. } => self.upload(&chat, file).await.map(|message| Done::Sent { message }),
+            Action::Upload { chat, file, key } => {
+                self.upload(&chat, file, &key).await.map(|message| Done::Sent { message })
+            }
             Action::Download { attachment, limit } => self.download(attachment, limit).await.map_err(Error::repeatable),
             Action::Typing { chat } if chat.kind == ChatKind::Direct => {
                 let loading = json!({ "chatId": chat.id, "loadingSeconds": 10 });
                 self.api.post(&["chat", "loading", "start"], loading).await.map(|_| Done::Ok)
             }
             Action::Typing { .. } => Ok(Done::Ok),
-            Action::OpenDirect { user } => {
-                Ok(Done::Chat { chat: Chat { kind: ChatKind::Direct, id: user, thread: None } })
-            }
+            Action::OpenDirect { user } => Ok(direct(user)),
             _ => Err(Error::permanent("LINE cannot do that")),
         }
     }
 
-    async fn send(&self, Outgoing { chat, text, reply_to, buttons, .. }: Outgoing) -> Result<String, Error> {
+    async fn send(&self, Outgoing { chat, text, reply_to, buttons, key }: Outgoing) -> Result<String, Error> {
         let mut message = json!({ "type": "text", "text": text.plain });
         if let Some(token) = reply_to.and_then(|id| self.api.quote_tokens.get(&id)) {
             message["quoteToken"] = token.into();
@@ -39,17 +39,17 @@ impl Line {
             let item = |it: &Button| json!({ "type": "action", "action": { "type": "postback", "label": it.label, "data": it.data } });
             message["quickReply"] = json!({ "items": buttons.iter().map(item).collect::<Value>() });
         }
-        self.api.send(&chat.id, message).await
+        self.api.send(&chat.id, message, Some(&key)).await
     }
 
-    async fn upload(&self, chat: &Chat, file: File) -> Result<String, Error> {
+    async fn upload(&self, chat: &Chat, file: File, key: &str) -> Result<String, Error> {
         let published = self.endpoint.publish(&file).await?;
         let url = published.url.as_str();
         let message = match published.is_picture && file.bytes.len() <= LARGEST_PICTURE {
             true => json!({ "type": "image", "originalContentUrl": url, "previewImageUrl": url }),
             false => json!({ "type": "text", "text": url }),
         };
-        self.api.send(&chat.id, message).await
+        self.api.send(&chat.id, message, Some(key)).await
     }
 
     async fn download(&self, mut attachment: Attachment, limit: u64) -> Result<Done, Error> {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use aws_lc_rs::digest::{SHA256, digest};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
@@ -40,8 +41,8 @@ impl Api {
         answer(self.request(Method::POST, &self.root, path).await?.json(&body)).await
     }
 
-    /// Returns the new message's id.
-    pub async fn send(&self, chat: &str, message: Value) -> Result<String, Error> {
+    /// Returns the new message's id. Only a push can be told from its repeat by `key`.
+    pub async fn send(&self, chat: &str, message: Value, key: Option<&str>) -> Result<String, Error> {
         let token = self.reply_tokens.get(chat).flatten().filter(|(_, since)| since.elapsed() < REPLY_WITHIN);
         self.reply_tokens.set(chat, None);
         let replied = match token {
@@ -53,7 +54,7 @@ impl Api {
         let is_spent = |error: &Error| error.kind == ErrorKind::Permanent && error.message.contains("reply token");
         let sent = match replied.filter(|replied| !replied.as_ref().is_err_and(is_spent)) {
             Some(replied) => replied?,
-            None => self.post(&["message", "push"], json!({ "to": chat, "messages": [message] })).await?,
+            None => self.push(json!({ "to": chat, "messages": [message] }), key).await?,
         };
         let id = sent["sentMessages"][0]["id"]
             .filled()
@@ -61,11 +62,21 @@ impl Api {
         self.sent.set(&id, ());
         Ok(id)
     }
+
+    async fn push(&self, body: Value, key: Option<&str>) -> Result<Value, Error> {
+        let mut request = self.request(Method::POST, &self.root, &["message", "push"]).await?.json(&body);
+        if let Some(bytes) = key.and_then(|key| digest(&SHA256, key.as_bytes()).as_ref().first_chunk().copied()) {
+            request =
+                request.header("x-line-retry-key", uuid::Builder::from_random_bytes(bytes).into_uuid().to_string());
+        }
+        answer(request).await
+    }
 }
 
 async fn answer(request: RequestBuilder) -> Result<Value, Error> {
     let answer = Answer::to(request).await?;
-    if answer.status.is_success() {
+    // A repeat is refused, with the answer to the push that it repeats.
+    if answer.status.is_success() || answer.header("x-line-accepted-request-id").is_some() {
         return answer.json();
     }
     let body: Value = answer.json().unwrap_or_default();

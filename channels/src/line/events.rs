@@ -30,7 +30,7 @@ impl Hook for Door<'_> {
     async fn notify(&mut self, _: &Request, press: &Press, notice: Option<String>) -> Option<Reply> {
         let (api, chat, message) =
             (self.line.api.clone(), press.chat.id.clone(), json!({ "type": "text", "text": notice? }));
-        self.errands.start(async move { api.send(&chat, message).await.map(drop) }).await;
+        self.errands.start(async move { api.send(&chat, message, None).await.map(drop) }).await;
         None
     }
 }

@@ -58,7 +58,7 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         api: Arc::new(api),
         secret: Credential::required(secret, setup, "channelSecret", "LINE_CHANNEL_SECRET")?,
         endpoint: Endpoint::read(setup, USUAL_PORT, "/line/webhook")?,
-        ping: Duration::from_secs(setup.ping_seconds.max(1)),
+        ping: setup.ping(),
     }))
 }
 

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{Mattermost, answer, events::oldest_first};
 use crate::{
-    Action, Chat, ChatKind, Done, Error, Text,
-    format::escape_discord,
+    Action, Chat, ChatKind, Done, Error, Outgoing, Text,
+    format::{defuse, escape_discord},
     slack::emoji,
     web::{Fields, body, downloaded, file_part},
 };
@@ -14,7 +14,9 @@ use crate::{
 impl Mattermost {
     pub(super) async fn act(&self, action: Action) -> Result<Done, Error> {
         match action {
-            Action::Send(outgoing) => self.create(&outgoing.chat, json!({ "message": markdown(outgoing.text) })).await,
+            Action::Send(Outgoing { chat, text, key, .. }) => {
+                self.create(&chat, json!({ "message": markdown(text) }), key).await
+            }
             Action::Edit { message, text, .. } => {
                 let request = self.request(Method::PUT, &["posts", &message, "patch"]).await?;
                 answer(request.json(&json!({ "message": markdown(text) }))).await.map(|_| Done::Ok)
@@ -28,11 +30,11 @@ impl Mattermost {
                 let place = json!({ "channel_id": chat.id, "parent_id": chat.thread.unwrap_or_default() });
                 self.post(&["users", "me", "typing"], place).await.map(|_| Done::Ok)
             }
-            Action::Upload { chat, file, .. } => {
+            Action::Upload { chat, file, key } => {
                 let form = Form::new().text("channel_id", chat.id.clone()).part("files", file_part(file)?);
                 let kept = answer(self.request(Method::POST, &["files"]).await?.multipart(form)).await;
                 let id = kept.map_err(Error::repeatable)?["file_infos"][0]["id"].clone();
-                self.create(&chat, json!({ "message": "", "file_ids": [id] })).await
+                self.create(&chat, json!({ "message": "", "file_ids": [id] }), key).await
             }
             Action::Download { attachment, limit } => {
                 let request = self.request(Method::GET, &["files", &attachment.handle]).await?;
@@ -59,7 +61,11 @@ impl Mattermost {
         }
     }
 
-    async fn create(&self, chat: &Chat, mut post: Value) -> Result<Done, Error> {
+    async fn create(&self, chat: &Chat, mut post: Value, key: String) -> Result<Done, Error> {
+        // The server remembers it for 30 seconds: enough for a restart, and too little to repeat a send without end.
+        post["pending_post_id"] = key.into();
+        // Or the server would fetch the first link, and whatever an agent has put in it.
+        post["props"] = json!({ "unsafe_links": "true" });
         post["channel_id"] = json!(chat.id);
         post["root_id"] = json!(chat.thread.as_deref().unwrap_or_default());
         let id = self.post(&["posts"], post).await?["id"].filled();
@@ -69,13 +75,5 @@ impl Mattermost {
 
 /// Mattermost cannot turn its formatting off, and alone has `@all` as a word for everyone.
 fn markdown(text: Text) -> String {
-    let text = text.formatted.unwrap_or_else(|| escape_discord(&text.plain));
-    let mut defused = String::with_capacity(text.len());
-    for part in text.split_inclusive('@') {
-        if defused.ends_with('@') && part.get(..3).is_some_and(|word| word.eq_ignore_ascii_case("all")) {
-            defused.push('\u{200b}');
-        }
-        defused.push_str(part);
-    }
-    defused
+    defuse(&text.formatted.unwrap_or_else(|| escape_discord(&text.plain)), "@all")
 }

@@ -29,9 +29,9 @@ impl Mattermost {
         };
         // A space in front is how one gets a slash command past Mattermost.
         let text = post["message"].text().trim_start();
-        let (is_named, rest) = addressed(text, &[bot.name]);
-        // Without its `@`, the name is only a word.
-        let mentioned = is_named && (text.starts_with('@') || rest == text);
+        let names = [bot.name];
+        // Without its `@`, the name is only a word, even as the first.
+        let (mentioned, _) = addressed(&format!(" {text}"), &names);
         let file = |file: &Value| Attachment {
             handle: file["id"].text().into(),
             name: file["name"].text().into(),
@@ -42,7 +42,7 @@ impl Mattermost {
             id: post["id"].text().into(),
             chat,
             sender,
-            text: if mentioned { rest } else { text }.into(),
+            text: if text.starts_with('@') { addressed(text, &names).1 } else { text }.into(),
             mentioned,
             quote,
             attachments: post["metadata"]["files"].items().iter().map(file).collect(),

@@ -57,7 +57,7 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         token: Credential::required(config.bot_token, setup, "botToken", "MATTERMOST_BOT_TOKEN")?,
         users: Cache::default(),
         kinds: Cache::default(),
-        ping: Duration::from_secs(setup.ping_seconds.max(1)),
+        ping: setup.ping(),
     }))
 }
 
@@ -123,6 +123,10 @@ impl Mattermost {
 
 async fn answer(request: RequestBuilder) -> Result<Value, Error> {
     let answer = Answer::to(request).await?;
+    // The server opens the list of channels before it finds that there are none, and never closes it.
+    if answer.starts_with(r#"[{"id":"app.channel.get_channels.not_found"#) {
+        return Ok(Value::Array(Vec::new()));
+    }
     if answer.status.is_success() {
         return answer.json().map_err(|_| Error::unconfirmed("that is not Mattermost's API; check baseUrl"));
     }

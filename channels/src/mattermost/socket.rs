@@ -52,8 +52,12 @@ impl Mattermost {
     async fn catch_up(&self, since: Option<i64>, inbox: &dyn Inbox) -> Result<i64, Error> {
         let channels = unless_refused(self.get(&["users", "me", "channels"], &[]).await)?.unwrap_or_default();
         let last_post = |channel: &Value| channel["last_post_at"].as_i64().unwrap_or_default();
-        let first_look = || channels.items().iter().map(last_post).max().unwrap_or_default().max(1);
-        let (since, mut missed) = (since.unwrap_or_else(first_look), Vec::new());
+        let since = match since.or_else(|| channels.items().iter().map(last_post).max().filter(|time| *time > 0)) {
+            Some(since) => since,
+            // A new bot is in no channel yet, and must not answer the past of one that it is added to.
+            None => self.get(&["users", "me"], &[]).await?["create_at"].as_i64().unwrap_or_default().max(1),
+        };
+        let mut missed = Vec::new();
         for channel in channels.items().iter().filter(|channel| last_post(channel) > since) {
             let list = self.get(&["channels", channel["id"].text(), "posts"], &[("since", since)]).await;
             missed.extend(oldest_first(&unless_refused(list)?.unwrap_or_default()));

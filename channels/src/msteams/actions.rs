@@ -8,8 +8,11 @@ use serde_json::{Value, json};
 use super::{Teams, card::card};
 use crate::{
     Action, Attachment, Chat, ChatKind, Done, Error, File, Outgoing, Text,
-    web::{body, downloaded},
+    web::{body, downloaded, sent},
 };
+
+/// Teams shows no larger one.
+const LARGEST_PICTURE: usize = 1 << 20;
 
 impl Teams {
     pub(super) async fn act(&self, action: Action) -> Result<Done, Error> {
@@ -35,14 +38,13 @@ impl Teams {
     }
 
     async fn send(&self, chat: &Chat, activity: Value) -> Result<Done, Error> {
-        let id = self.api.activity(chat, None, activity).await?;
-        Ok(Done::Sent { message: id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()) })
+        self.api.activity(chat, None, activity).await.map(sent)
     }
 
     async fn upload(&self, chat: &Chat, file: File) -> Result<Done, Error> {
         let published = self.endpoint.publish(&file).await?;
         let url = published.url.as_str();
-        let activity = if published.is_picture {
+        let activity = if published.is_picture && file.bytes.len() <= LARGEST_PICTURE {
             json!({ "type": "message", "attachments": [{ "contentType": file.mime, "contentUrl": url, "name": file.name }] })
         } else {
             let link = format!("<a href=\"{}\">{}</a>", escape(url), escape(&file.name));

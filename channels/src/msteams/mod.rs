@@ -83,8 +83,7 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         services: Cache::default(),
         grant: Grant::default(),
     };
-    let (signing_keys, ping) =
-        (host("https://login.botframework.com")?, Duration::from_secs(setup.ping_seconds.max(1)));
+    let (signing_keys, ping) = (host("https://login.botframework.com")?, setup.ping());
     Ok(Arc::new(Teams { api, signing_keys, endpoint, ping }))
 }
 

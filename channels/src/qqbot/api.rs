@@ -10,6 +10,29 @@ use crate::{
     web::{Address, Answer, Credential, Fields, Grant, Http},
 };
 
+/// The reply's `msg_seq` has been used for that message.
+pub const REPEATED: i64 = 40_054_005;
+/// What is said unasked is rationed or not allowed. It can go as a reply once the chat speaks again.
+const UNASKED: [i64; 4] = [22_009, 40_034_100, 40_034_102, 40_034_105];
+
+pub struct Failure {
+    /// QQ's own, or 0.
+    pub code: i64,
+    pub error: Error,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { code: 0, error }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
 pub struct Api {
     pub http: Http,
     pub root: Address,
@@ -33,8 +56,12 @@ impl Api {
         Ok(format!("QQBot {}", self.grant.held_or(age, log_in).await?.expose()))
     }
 
+    pub async fn get(&self, path: &[&str]) -> Result<Value, Error> {
+        Ok(self.call(path, None).await?)
+    }
+
     /// A POST if there is a body, and else a GET.
-    pub async fn call(&self, path: &[&str], body: Option<&Value>) -> Result<Value, Error> {
+    pub async fn call(&self, path: &[&str], body: Option<&Value>) -> Result<Value, Failure> {
         let url = self.root.join(path.iter().copied());
         let request = match body {
             Some(body) => self.http.request(Method::POST, url).await?.json(body),
@@ -42,15 +69,17 @@ impl Api {
         };
         let answer = Answer::to(request.header("authorization", self.authorization(Duration::MAX).await?)).await?;
         let body: Value = answer.json().unwrap_or_default();
-        let message = refusal(&answer, &body);
-        match (answer.status.as_u16(), body["code"].as_i64()) {
-            (200..300, None | Some(0)) => answer.json(),
-            (401, _) | (_, Some(11_244)) => {
+        let (code, message) = (body["code"].as_i64().unwrap_or(0), refusal(&answer, &body));
+        let error = match (answer.status.as_u16(), code) {
+            (200..300, 0) => return Ok(answer.json()?),
+            (401, _) | (_, 11_244) => {
                 self.grant.forget();
-                Err(Error::passing(message))
+                Error::passing(message)
             }
-            _ => Err(answer.failure(None, message)),
-        }
+            _ if code == REPEATED || UNASKED.contains(&code) => Error::passing(message),
+            _ => answer.failure(None, message),
+        };
+        Err(Failure { code, error })
     }
 }
 

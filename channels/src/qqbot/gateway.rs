@@ -37,7 +37,7 @@ impl Qq {
     pub(super) async fn serve(&self, cursor: Option<String>, inbox: &dyn Inbox) -> Result<Infallible, Error> {
         let mut session: Session = cursor.and_then(|cursor| serde_json::from_str(&cursor).ok()).unwrap_or_default();
         let token = patiently(self.api.authorization(Duration::ZERO)).await?;
-        let gateway = patiently(self.api.call(&["gateway"], None)).await?;
+        let gateway = patiently(self.api.get(&["gateway"])).await?;
         let mut socket = Socket::open(&self.api.http, gateway["url"].text()).await?;
         let hello = read(patiently(socket.next()).await?, inbox).await?;
         let wanted = Duration::from_millis(hello["d"]["heartbeat_interval"].as_u64().unwrap_or(30_000).max(1000));

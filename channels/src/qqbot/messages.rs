@@ -35,7 +35,11 @@ pub fn message(event: &str, wire: &Value) -> Option<Message> {
         },
         text: text.trim().into(),
         mentioned: event == "GROUP_AT_MESSAGE_CREATE" || mentions.iter().any(is_me),
-        quote: quoted.map(|quoted| Quote { text: quoted["content"].text().into(), ..Quote::default() }),
+        quote: quoted.map(|quoted| Quote {
+            id: quoted["msg_idx"].text().into(),
+            text: quoted["content"].text().into(),
+            ..Quote::default()
+        }),
         attachments: wire["attachments"].items().iter().filter_map(attachment).collect(),
         sent_at: wire["timestamp"].time(),
         ..Message::default()

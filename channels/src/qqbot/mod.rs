@@ -4,12 +4,13 @@ mod actions;
 mod api;
 mod gateway;
 mod messages;
+mod replies;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use serde::Deserialize;
 
-use self::{actions::Turn, api::Api};
+use self::{api::Api, replies::Turn};
 use crate::{
     Action, Adapter, Capabilities, Channel, ConfigError, Done, Error, Inbox, Limit, Setup, Unit, async_trait,
     config::Id,
@@ -54,7 +55,7 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         secret: Credential::required(secret, setup, "clientSecret", "QQBOT_CLIENT_SECRET")?,
         grant: Grant::default(),
     };
-    Ok(Arc::new(Qq { api, ping: Duration::from_secs(setup.ping_seconds.max(1)), turns: Cache::default() }))
+    Ok(Arc::new(Qq { api, ping: setup.ping(), turns: Cache::default() }))
 }
 
 fn sender_id(entry: &str) -> Result<String, String> {
@@ -76,7 +77,7 @@ impl Channel for Qq {
     }
 
     async fn identify(&self) -> Option<Result<String, Error>> {
-        Some(self.api.call(&["users", "@me"], None).await.map(|me| me["username"].text().into()))
+        Some(self.api.get(&["users", "@me"]).await.map(|me| me["username"].text().into()))
     }
 
     async fn perform(&self, action: Action) -> Result<Done, Error> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Signal, styles};
 use crate::{
     Action, Chat, ChatKind, Done, Error, Outgoing,
-    web::{Fields, downloaded},
+    web::{Fields, direct, downloaded, too_large},
 };
 
 impl Signal {
@@ -22,20 +22,23 @@ impl Signal {
                 self.send(&chat, params).await
             }
             Action::Upload { chat, file, .. } => {
-                let (mime, name) =
-                    (file.mime.split(';').next().unwrap_or_default(), file.name.replace([';', ','], "_"));
+                let mime = file.mime.split(';').next().unwrap_or_default();
+                let name: String = url::form_urlencoded::byte_serialize(file.name.as_bytes()).collect();
                 let uri = format!("data:{mime};filename={name};base64,{}", BASE64_STANDARD.encode(&file.bytes));
-                self.send(&chat, json!({ "message": "", "attachments": [uri] })).await
+                self.send(
+                    &chat,
+                    json!({ "message": "", "attachments": [uri], "voiceNote": file.voice_note().is_some() }),
+                )
+                .await
             }
             Action::Download { attachment, limit } => {
-                let too_large = || Error::permanent(format_args!("it is larger than the limit of {limit} bytes"));
                 if attachment.size.is_some_and(|size| size > limit) {
-                    return Err(too_large());
+                    return Err(too_large(limit));
                 }
                 let answer = self.transport.call("getAttachment", json!({ "id": attachment.handle })).await;
                 let bytes = BASE64_STANDARD.decode(answer.map_err(Error::repeatable)?["data"].text());
                 let bytes = bytes.map_err(|_| Error::permanent("signal-cli did not hand the file over"))?;
-                if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(downloaded(attachment, bytes)) }
+                if bytes.len() as u64 > limit { Err(too_large(limit)) } else { Ok(downloaded(attachment, bytes)) }
             }
             Action::Typing { chat } => self.transport.call("sendTyping", to(&chat, json!({}))).await.map(|_| Done::Ok),
             Action::OpenDirect { user } => {
@@ -43,7 +46,7 @@ impl Signal {
                     Some(uuid) => uuid.into(),
                     None => self.uuids.get_or(&user, self.look_up(&user)).await.map_err(Error::repeatable)?,
                 };
-                Ok(Done::Chat { chat: Chat { kind: ChatKind::Direct, id, thread: None } })
+                Ok(direct(id))
             }
             _ => Err(Error::permanent("Signal cannot do that")),
         }

@@ -9,6 +9,8 @@ use crate::{Attachment, Chat, ChatKind, Event, Message, Quote, Sender, web::Fiel
 
 /// Stands in the text for each mention.
 const PLACEHOLDER: char = '\u{fffc}';
+/// The file in which a long text travels. signal-cli has put it in the text already.
+const LONG_TEXT: &str = "text/x-signal-plain";
 
 impl Signal {
     /// Receipts, typing, edits, reactions and what the account sent from another device hold no message.
@@ -29,8 +31,8 @@ impl Signal {
             mime: file["contentType"].filled(),
             size: file["size"].as_u64(),
         };
-        let attachments: Vec<_> =
-            data["attachments"].items().iter().filter(|_| self.takes_attachments).map(file).collect();
+        let is_taken = |file: &&Value| self.takes_attachments && file["contentType"] != LONG_TEXT;
+        let attachments: Vec<_> = data["attachments"].items().iter().filter(is_taken).map(file).collect();
         if data["message"].text().is_empty() && attachments.is_empty() {
             return None;
         }

@@ -1,6 +1,6 @@
 //! The keys of `channels.telegram` that are Telegram's own.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use reqwest::Url;
 use serde::Deserialize;
@@ -33,7 +33,7 @@ pub struct Webhook {
 
 impl Config {
     pub fn api(&self, setup: &Setup) -> Result<Api, ConfigError> {
-        let token = self.token_file.as_deref().map(read_token).transpose()?.or_else(|| self.bot_token.clone());
+        let token = Token::in_file(self.token_file.as_deref(), "tokenFile")?.or_else(|| self.bot_token.clone());
         let token = Token::required(token, setup, "botToken", "TELEGRAM_BOT_TOKEN")?;
         let root = Address::root(self.api_root.clone(), "https://api.telegram.org")?;
         if root.0.path().contains(token.expose()) {
@@ -56,10 +56,4 @@ impl Config {
         })?;
         Ok(Some(Webhook { url, secret, endpoint }))
     }
-}
-
-fn read_token(path: &Path) -> Result<Token, ConfigError> {
-    let wrong = |cause: &dyn std::fmt::Display| ConfigError::new("tokenFile", format!("{}: {cause}", path.display()));
-    let text = std::fs::read_to_string(path).map_err(|e| wrong(&e))?;
-    Token::try_from(text).map_err(|e| wrong(&e))
 }

@@ -1,4 +1,4 @@
-//! A secret that travels in a header or a body, and so may hold any visible character.
+//! Secrets from the config, checked as it is read.
 
 use std::path::Path;
 
@@ -7,23 +7,32 @@ use serde::Deserialize;
 
 use crate::{ConfigError, Setup};
 
+/// It travels in a header or a body, and so may hold any visible character.
+pub type Credential = Secret<false>;
+/// It can also stand in a URL.
+pub type Token = Secret<true>;
+
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Credential(SecretString);
+pub struct Secret<const FITS_URL: bool>(SecretString);
 
-impl TryFrom<String> for Credential {
+impl<const FITS_URL: bool> TryFrom<String> for Secret<FITS_URL> {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let text = text.trim_start_matches('\u{feff}').trim();
-        if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err("expected the value alone, as the platform showed it, without spaces");
+        let fits = |byte: u8| match FITS_URL {
+            true => byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte),
+            false => byte.is_ascii_graphic(),
+        };
+        if text.is_empty() || !text.bytes().all(fits) {
+            return Err("expected the value alone, as the platform showed it, without spaces or quotes");
         }
         Ok(Self(text.into()))
     }
 }
 
-impl Credential {
+impl<const FITS_URL: bool> Secret<FITS_URL> {
     /// The value of `key`, for which the default account may use the environment's `variable`.
     pub fn required(configured: Option<Self>, setup: &Setup, key: &str, variable: &str) -> Result<Self, ConfigError> {
         if let Some(credential) = configured {

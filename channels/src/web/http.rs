@@ -8,7 +8,7 @@ use reqwest::{
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 
-use super::Address;
+use super::{Address, too_large};
 use crate::{ConfigError, Error, ErrorKind, File};
 
 const LARGEST_ANSWER: u64 = 16 << 20;
@@ -84,6 +84,10 @@ impl Answer {
         self.headers.get(name)?.to_str().ok()
     }
 
+    pub fn starts_with(&self, text: &str) -> bool {
+        self.bytes.starts_with(text.as_bytes())
+    }
+
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
         let strange =
             |_| Error::unconfirmed(format_args!("the answer ({}) is not the API's; check apiRoot", self.status));
@@ -131,7 +135,7 @@ async fn read(mut response: Response, limit: u64) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if (bytes.len() + chunk.len()) as u64 > limit {
-            return Err(Error::permanent(format_args!("it is larger than the limit of {limit} bytes")));
+            return Err(too_large(limit));
         }
         bytes.extend_from_slice(&chunk);
     }

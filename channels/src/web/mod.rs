@@ -6,6 +6,7 @@ mod grant;
 mod http;
 mod settings;
 mod socket;
+mod unstored;
 
 use std::{
     collections::HashMap,
@@ -13,19 +14,20 @@ use std::{
     time::Duration,
 };
 
-pub use credential::Credential;
+pub use credential::{Credential, Token};
 pub use fields::Fields;
 pub use grant::Grant;
 pub use http::{Answer, Http, body, file_part};
 use serde::de::DeserializeOwned;
-pub use settings::{Address, Token};
+pub use settings::Address;
 pub use socket::{Frame, Socket};
 use tokio::{
     task::JoinSet,
     time::{Instant, Interval, MissedTickBehavior},
 };
+pub use unstored::Unstored;
 
-use crate::{Attachment, Done, Error, File};
+use crate::{Attachment, Chat, ChatKind, Done, Error, File};
 
 /// The deadline of a request made while listening, where the caller sets none.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -58,6 +60,20 @@ pub fn understand<T: DeserializeOwned>(json: &str) -> Option<T> {
 /// Marks a forwarded message, whose words are not the sender's and must not be taken for a command or an answer.
 pub fn forwarded(text: &str) -> String {
     format!("[Forwarded message]\n{text}")
+}
+
+/// The chat with `user`, where it goes by their id.
+pub fn direct(user: String) -> Done {
+    Done::Chat { chat: Chat { kind: ChatKind::Direct, id: user, thread: None } }
+}
+
+/// For a platform that may not name what it has taken.
+pub fn sent(id: Option<String>) -> Done {
+    Done::Sent { message: id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()) }
+}
+
+pub fn too_large(limit: u64) -> Error {
+    Error::permanent(format_args!("it is larger than the limit of {limit} bytes"))
 }
 
 pub fn downloaded(attachment: Attachment, bytes: Vec<u8>) -> Done {

@@ -1,10 +1,9 @@
-//! Addresses and tokens, checked as the config is read.
+//! Addresses, checked as the config is read.
 
 use reqwest::Url;
-use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use crate::{ConfigError, Error, Setup};
+use crate::{ConfigError, Error};
 
 /// An `http` or `https` URL.
 #[derive(Clone, Deserialize)]
@@ -48,39 +47,6 @@ impl Address {
         let secured = format!("https://{}", url.trim_start_matches("http:").trim_start_matches('/'));
         let url = self.trusts(url, domains).or_else(|| self.trusts(&secured, domains));
         url.ok_or_else(|| Error::permanent("the file is not on a server of the platform's"))
-    }
-}
-
-/// A credential that can stand in a header or a URL.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Token(SecretString);
-
-impl TryFrom<String> for Token {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let text = text.trim();
-        if text.is_empty() || !text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:".contains(&b)) {
-            return Err("expected the token alone, as the platform showed it, without spaces or quotes");
-        }
-        Ok(Self(text.into()))
-    }
-}
-
-impl Token {
-    /// The value of `key`, for which the default account may use the environment's `variable`.
-    pub fn required(configured: Option<Self>, setup: &Setup, key: &str, variable: &str) -> Result<Self, ConfigError> {
-        if let Some(token) = configured {
-            return Ok(token);
-        }
-        let text = std::env::var(variable).ok().filter(|_| setup.account == "default");
-        let missing = || ConfigError::new(key, format_args!("expected a token here, such as \"${{{variable}}}\""));
-        Self::try_from(text.ok_or_else(missing)?).map_err(|e| ConfigError::new(key, format_args!("{variable}: {e}")))
-    }
-
-    pub fn expose(&self) -> &str {
-        self.0.expose_secret()
     }
 }
 

@@ -12,13 +12,13 @@ use serde_json::{Value, json};
 use super::WeCom;
 use crate::{
     Attachment, Done, Error, ErrorKind, File,
-    web::{body, downloaded},
+    web::{body, downloaded, too_large},
 };
 
 const FILE_SERVERS: [&str; 3] = ["myqcloud.com", "qq.com", "qpic.cn"];
 const CHUNK: usize = 512 << 10;
-const MOST_CHUNKS: usize = 100;
-const LARGEST_PICTURE: usize = 2_000_000;
+const LARGEST_FILE: usize = 20 << 20;
+const LARGEST_PICTURE: usize = 10 << 20;
 /// WeCom pads to two AES blocks, where PKCS #7 would pad to one.
 const MOST_PADDING: u8 = 32;
 /// A key may be 43 random letters, with no `=` and with bits to spare.
@@ -33,8 +33,8 @@ impl WeCom {
     /// Returns the type of message that shows the file, and its `media_id`.
     pub(super) async fn upload(&self, file: File) -> Result<(&'static str, Value), Error> {
         let (size, chunks) = (file.bytes.len(), file.bytes.chunks(CHUNK));
-        if !(1..=MOST_CHUNKS).contains(&chunks.len()) {
-            return Err(Error::permanent("WeCom takes no file that is empty or larger than 50 MiB"));
+        if !(1..=LARGEST_FILE).contains(&size) {
+            return Err(Error::permanent("WeCom takes no file that is empty or larger than 20 MiB"));
         }
         let is_picture = matches!(&*file.mime, "image/png" | "image/jpeg" | "image/gif") && size <= LARGEST_PICTURE;
         let kind = if is_picture { "image" } else { "file" };
@@ -53,18 +53,17 @@ impl WeCom {
         let response = self.http.request(Method::GET, self.root.file(url, &FILE_SERVERS)?).await?.send().await?;
         let name = response.headers().get("content-disposition");
         let name = name.and_then(|header| file_name(&String::from_utf8_lossy(header.as_bytes())));
-        let too_large = || Error::permanent(format_args!("it is larger than the limit of {limit} bytes"));
         let is_served = response.status().is_success();
         let mut bytes = match body(response, limit.saturating_add(MOST_PADDING.into())).await {
             // Its own words would name the limit with the padding.
-            Err(error) if is_served && error.kind == ErrorKind::Permanent => return Err(too_large()),
+            Err(error) if is_served && error.kind == ErrorKind::Permanent => return Err(too_large(limit)),
             bytes => bytes?,
         };
         if !key.is_empty() {
             bytes = decrypt(bytes, key).ok_or_else(|| Error::permanent("the file does not fit its key"))?;
         }
         if bytes.len() as u64 > limit {
-            return Err(too_large());
+            return Err(too_large(limit));
         }
         attachment.name = name.unwrap_or(attachment.name);
         Ok(downloaded(attachment, bytes))

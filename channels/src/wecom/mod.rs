@@ -11,10 +11,10 @@ use serde_json::json;
 
 use self::socket::Link;
 use crate::{
-    Action, Adapter, Capabilities, Channel, Chat, ChatKind, ConfigError, Done, Error, Inbox, Limit, Markup, Setup,
-    Unit, async_trait,
+    Action, Adapter, Capabilities, Channel, ChatKind, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit,
+    async_trait,
     format::escape_discord,
-    web::{Address, Credential, Http},
+    web::{Address, Credential, Http, Unstored, direct, sent},
 };
 
 pub const ADAPTER: Adapter = Adapter {
@@ -42,6 +42,7 @@ struct WeCom {
     secret: Credential,
     ping: Duration,
     link: Link,
+    unstored: Unstored,
 }
 
 fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
@@ -61,8 +62,9 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         url,
         bot: Credential::required(config.bot_id, setup, "botId", "WECOM_BOT_ID")?,
         secret: Credential::required(config.secret, setup, "secret", "WECOM_SECRET")?,
-        ping: Duration::from_secs(setup.ping_seconds.max(1)),
+        ping: setup.ping(),
         link: Link::default(),
+        unstored: Unstored::default(),
     }))
 }
 
@@ -78,7 +80,7 @@ impl Channel for WeCom {
             media: true,
             // What we write for Discord is CommonMark too.
             markup: Markup::Discord,
-            limit: Limit { length: 4096, unit: Unit::Bytes },
+            limit: Limit { length: 20_480, unit: Unit::Bytes },
             ..Capabilities::default()
         }
     }
@@ -102,12 +104,12 @@ impl Channel for WeCom {
             Action::Download { attachment, limit } => {
                 return self.download(attachment, limit).await.map_err(Error::repeatable);
             }
-            Action::OpenDirect { user } => {
-                return Ok(Done::Chat { chat: Chat { kind: ChatKind::Direct, id: user, thread: None } });
-            }
+            Action::OpenDirect { user } => return Ok(direct(user)),
             _ => return Err(Error::permanent("WeCom cannot do that")),
         };
-        self.link.call("aibot_send_msg", json!({ "chatid": chat.id, "msgtype": kind, kind: content })).await?;
-        Ok(Done::Sent { message: uuid::Uuid::new_v4().to_string() })
+        // Without this, WeCom looks for a group of that id first.
+        let chat_type = if chat.kind == ChatKind::Direct { 1 } else { 2 };
+        let message = json!({ "chatid": chat.id, "chat_type": chat_type, "msgtype": kind, kind: content });
+        self.link.call("aibot_send_msg", message).await.map(|_| sent(None))
     }
 }

@@ -41,6 +41,7 @@ impl Link {
 
 impl WeCom {
     pub(super) async fn serve(&self, inbox: &dyn Inbox) -> Result<Infallible, Error> {
+        self.unstored.catch_up(inbox).await?;
         let mut socket = Socket::open(&self.http, &self.url).await?;
         let login = json!({ "bot_id": self.bot.expose(), "secret": self.secret.expose() });
         socket.send(request("aibot_subscribe", Some(login))).await?;
@@ -55,7 +56,7 @@ impl WeCom {
                         _ => error,
                     });
                 }
-                hear(&frame, inbox).await?;
+                self.hear(&frame, inbox).await?;
             }
         })
         .await?;
@@ -74,7 +75,7 @@ impl WeCom {
                     } else if id(&frame).starts_with("ping") && frame["errcode"] == 0 {
                         inbox.alive();
                     } else {
-                        hear(&frame, inbox).await?;
+                        self.hear(&frame, inbox).await?;
                     }
                 }
                 Some((frame, answer)) = requests.recv() => {
@@ -86,18 +87,18 @@ impl WeCom {
             }
         }
     }
-}
 
-async fn hear(frame: &Value, inbox: &dyn Inbox) -> Result<(), Error> {
-    if frame["body"]["event"]["eventtype"] == "disconnected_event" {
-        return Err(Error::new(ErrorKind::Conflict, "another program has connected as this robot: stop it"));
+    async fn hear(&self, frame: &Value, inbox: &dyn Inbox) -> Result<(), Error> {
+        if frame["body"]["event"]["eventtype"] == "disconnected_event" {
+            return Err(Error::new(ErrorKind::Conflict, "another program has connected as this robot: stop it"));
+        }
+        if frame["cmd"] == "aibot_msg_callback"
+            && let Some(event) = messages::event(&frame["body"])
+        {
+            self.unstored.deliver(event, inbox).await?;
+        }
+        Ok(())
     }
-    if frame["cmd"] == "aibot_msg_callback"
-        && let Some(event) = messages::event(&frame["body"])
-    {
-        inbox.deliver(event, None).await?;
-    }
-    Ok(())
 }
 
 async fn next(socket: &mut Socket) -> Result<Value, Error> {

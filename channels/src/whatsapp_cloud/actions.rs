@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{WhatsApp, api::answer};
 use crate::{
     Action, Attachment, Chat, ChatKind, Done, Error, File, Outgoing, Unit,
-    web::{Fields, body, downloaded, file_part},
+    web::{Fields, body, direct, downloaded, file_part},
 };
 
 const LONGEST_WITH_BUTTONS: usize = 1024;
@@ -29,9 +29,7 @@ impl WhatsApp {
                 }
                 Ok(Done::Ok)
             }
-            Action::OpenDirect { user } => {
-                Ok(Done::Chat { chat: Chat { kind: ChatKind::Direct, id: user, thread: None } })
-            }
+            Action::OpenDirect { user } => Ok(direct(user)),
             _ => Err(Error::permanent("WhatsApp cannot do that")),
         }
     }

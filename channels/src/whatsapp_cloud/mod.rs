@@ -13,6 +13,7 @@ use crate::{
     Action, Adapter, Capabilities, Channel, ChatKind, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit,
     async_trait,
     config::Id,
+    people::phone_number,
     web::{Address, Cache, Credential, Errands, Http},
     webhook::{self, Endpoint, USUAL_PORT},
 };
@@ -64,7 +65,7 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         app_secret: Credential::required(config.app_secret, setup, "appSecret", "WHATSAPP_APP_SECRET")?,
         verify_token: Credential::required(config.verify_token, setup, "verifyToken", "WHATSAPP_VERIFY_TOKEN")?,
         newest: Cache::default(),
-        ping: Duration::from_secs(setup.ping_seconds.max(1)),
+        ping: setup.ping(),
     }))
 }
 
@@ -78,11 +79,7 @@ fn sender_id(entry: &str) -> Result<String, String> {
     if entry.split_once('.').is_some_and(|(country, id)| is_country(country) && !id.is_empty()) {
         return Ok(entry.into());
     }
-    let digits = entry.strip_prefix('+').unwrap_or(entry).replace([' ', '-', '(', ')'], "");
-    let is_number = is_digits(&digits) && (7..=15).contains(&digits.len()) && !digits.starts_with('0');
-    is_number
-        .then(|| format!("+{digits}"))
-        .ok_or("expected a phone number with its country code, such as +15551234567".into())
+    phone_number(entry).ok_or("expected a phone number with its country code, such as +15551234567".into())
 }
 
 #[async_trait]

@@ -10,9 +10,9 @@ use serde_json::json;
 
 use self::{api::Api, updates::Door};
 use crate::{
-    Action, Adapter, Capabilities, Channel, Chat, ChatKind, ConfigError, Done, Error, ErrorKind, Inbox, Limit, Setup,
-    Unit, async_trait,
-    web::{Address, Credential, Fields, Http, Token, downloaded, patiently, within},
+    Action, Adapter, Capabilities, Channel, ConfigError, Done, Error, ErrorKind, Inbox, Limit, Setup, Unit,
+    async_trait,
+    web::{Address, Credential, Fields, Http, Token, Unstored, direct, downloaded, patiently, sent, within},
     webhook::{self, Endpoint, USUAL_PORT},
 };
 
@@ -36,6 +36,7 @@ struct Zalo {
     /// Set if, and only if, the endpoint has a URL.
     webhook_secret: Option<Credential>,
     ping: Duration,
+    unstored: Unstored,
 }
 
 fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
@@ -47,15 +48,13 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         let expected = "expected 8 to 256 characters: without a secret anyone could forge messages";
         return Err(ConfigError::new("webhookSecret", expected));
     }
-    let in_file = Credential::in_file(config.token_file.as_deref(), "tokenFile")?;
-    let in_file = in_file.map(|token| Token::try_from(token.expose().to_owned())).transpose();
-    let token = config.bot_token.or(in_file.map_err(|e| ConfigError::new("tokenFile", e))?);
+    let token = config.bot_token.or(Token::in_file(config.token_file.as_deref(), "tokenFile")?);
     let api = Api {
         http: Http::new(config.proxy)?,
         root: Address::root(config.api_root, "https://bot-api.zaloplatforms.com")?,
         token: Token::required(token, setup, "botToken", "ZALO_BOT_TOKEN")?,
     };
-    Ok(Arc::new(Zalo { api, endpoint, webhook_secret: secret, ping: Duration::from_secs(setup.ping_seconds.max(1)) }))
+    Ok(Arc::new(Zalo { api, endpoint, webhook_secret: secret, ping: setup.ping(), unstored: Unstored::default() }))
 }
 
 fn sender_id(entry: &str) -> Result<String, String> {
@@ -108,20 +107,16 @@ impl Channel for Zalo {
                     .map(|_| Done::Ok);
             }
             Action::Download { attachment, limit } => {
-                let url = self.api.root.trusts(&attachment.handle, &FILE_SERVERS);
-                let url = url.ok_or_else(|| Error::permanent("the file is not on a server of Zalo's"))?;
+                let url = self.api.root.file(&attachment.handle, &FILE_SERVERS)?;
                 return Ok(downloaded(
                     attachment,
                     self.api.http.download(url, limit).await.map_err(Error::repeatable)?,
                 ));
             }
-            Action::OpenDirect { user } => {
-                return Ok(Done::Chat { chat: Chat { kind: ChatKind::Direct, id: user, thread: None } });
-            }
+            Action::OpenDirect { user } => return Ok(direct(user)),
             _ => return Err(Error::permanent("Zalo cannot do that")),
         };
-        let id = self.api.call(method, arguments).await?["message_id"].filled();
-        Ok(Done::Sent { message: id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()) })
+        Ok(sent(self.api.call(method, arguments).await?["message_id"].filled()))
     }
 }
 
@@ -150,13 +145,14 @@ impl Zalo {
 
     /// Zalo has no offset: it gives one update a poll, and forgets it at once.
     async fn poll(&self, name: &str, inbox: &dyn Inbox) -> Result<Infallible, Error> {
+        self.unstored.catch_up(inbox).await?;
         // It refuses this where there is no webhook. If one stays, the first poll says so.
         let _ = patiently(self.api.call("deleteWebhook", json!({}))).await;
         let mut wait = Duration::from_secs(1);
         loop {
             let poll = self.api.call("getUpdates", json!({ "timeout": wait.as_secs().to_string() }));
             if let Some(event) = updates::event(&within(wait + Duration::from_secs(15), poll).await?, name) {
-                inbox.deliver(event, None).await?;
+                self.unstored.deliver(event, inbox).await?;
             }
             inbox.alive();
             wait = self.ping;

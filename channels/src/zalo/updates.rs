@@ -27,18 +27,18 @@ impl Hook for Door<'_> {
 
 pub fn event(update: &Value, bot_name: &str) -> Option<Event> {
     let (message, mut attachments) = (&update["message"], Vec::new());
+    let mut attach = |handle: String, name: &str, mime: &str| {
+        attachments.push(Attachment { handle, name: name.into(), mime: Some(mime.into()), size: None });
+        message["caption"].text()
+    };
     let text = match update["event_name"].text() {
         "message.text.received" => message["text"].text(),
         "message.image.received" => {
-            let handle = message["photo_url"].filled().or_else(|| message["photo"].filled())?;
-            attachments.push(Attachment {
-                handle,
-                name: "photo.jpg".into(),
-                mime: Some("image/jpeg".into()),
-                size: None,
-            });
-            message["caption"].text()
+            attach(message["photo_url"].filled().or_else(|| message["photo"].filled())?, "photo.jpg", "image/jpeg")
         }
+        "message.voice.received" => attach(message["voice_url"].filled()?, "voice.aac", "audio/aac"),
+        "message.sticker.received" => "[Sticker]",
+        "message.unsupported.received" => "[A message that Zalo does not show to bots]",
         _ => return None,
     };
     let (from, is_direct) = (&message["from"], message["chat"]["chat_type"] == "PRIVATE");

@@ -7,11 +7,11 @@ use axum::{
 use serde_json::{Value, json};
 
 use super::{
-    Fault, Features, Place, Say, User,
+    Fault, Features, Place, Say, SharedFile, User,
     fake::{
         Call, Dialect, Fake, Hindrance, Post, Shared, USERS, World,
         feed::{self, Feed, Feeding, SDK, json_frame},
-        rest::{Outcome, Refusal, found, reply, require, text},
+        rest::{Outcome, Refusal, found, is_opus, reply, require, text},
     },
 };
 
@@ -26,9 +26,16 @@ const TOPIC: &str = "/v1.0/im/bot/messages/get";
 pub struct Stream {
     feed: Feed,
     tickets: Vec<String>,
+    unacknowledged: Vec<String>,
 }
 
 impl DingTalk {
+    /// As DingTalk does from time to time, to spread its load.
+    pub fn ask_to_reconnect(&self) {
+        let frame = json!({ "type": "SYSTEM", "headers": { "topic": "disconnect" }, "data": "{}" });
+        self.shared.change(|world| world.own.feed.push("disconnect", json_frame(frame)));
+    }
+
     /// Has Alice say "hello" in the group, with `changes` made to the callback.
     pub fn say_with(&self, changes: Value) {
         self.shared.change(|world| {
@@ -61,6 +68,7 @@ fn push(world: &mut World<Stream>, message: Value) -> String {
     let frame =
         json!({ "type": "CALLBACK", "headers": { "topic": TOPIC, "messageId": id }, "data": message.to_string() });
     world.own.feed.push(id, json_frame(frame));
+    world.own.unacknowledged.push(id.into());
     id.into()
 }
 
@@ -68,26 +76,10 @@ impl Dialect for Stream {
     const NAME: &str = "dingtalk";
     const GROUP: &str = "cidGr+oup/1==";
     const HAS_MARKUP: bool = false;
-    const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict, Fault::MissingIntent];
-    const FEATURES: Features = Features {
-        edits: false,
-        threads: false,
-        buttons: false,
-        reactions: false,
-        media: true,
-        typing: false,
-        history: false,
-        replies: false,
-        bots: false,
-        backlog: false,
-    };
+    const FEATURES: Features = Features::BASIC;
 
     fn hears(world: &World<Self>) -> bool {
         feed::is_open(world, &world.own.feed)
-    }
-
-    fn press(_: &mut World<Self>, _: User, _: &Post, _: &str) -> String {
-        panic!("there are no buttons here");
     }
 
     async fn converse(shared: &Shared<Self>, uri: String, socket: WebSocket) {
@@ -124,6 +116,9 @@ impl Dialect for Stream {
 }
 
 impl Feeding for Stream {
+    /// Unlike an event, a robot's message is never sent again.
+    const FORGETS: bool = true;
+
     fn feed(&mut self) -> &mut Feed {
         &mut self.feed
     }
@@ -143,7 +138,8 @@ impl Feeding for Stream {
             return Ok(Vec::new());
         }
         let id = std::mem::replace(&mut frame["headers"]["messageId"], "ID".into());
-        let fits = frame == SDK["dingtalk"]["acknowledgement"] && world.own.feed.acknowledge(text(&id));
+        let was_sent = world.own.unacknowledged.extract_if(.., |sent| id == *sent).count() > 0;
+        let fits = frame == SDK["dingtalk"]["acknowledgement"] && was_sent;
         fits.then(Vec::new).ok_or_else(|| format!("not the SDK's acknowledgement: {frame}"))
     }
 }
@@ -163,6 +159,8 @@ async fn route(shared: &Shared<Stream>, call: Call) -> Outcome {
         "/stored" => return shared.change(|world| world.file_bytes(&call.text("id"))),
         "/media/upload" if call.query["access_token"] == TOKEN => {
             let (_, file) = found(call.file.clone().filter(|(field, _)| field == "media"), "file")?;
+            let file = SharedFile { mime: call.text("type"), ..file };
+            require(file.mime != "voice" || is_opus(&file) && file.bytes.len() <= 2 << 20, "a bad voice note")?;
             json!({ "errcode": 0, "media_id": shared.change(|world| world.keep_file(file)) })
         }
         _ if is_revoked || !is_robot => return Err(Refusal::Unauthorized),
@@ -184,15 +182,20 @@ async fn route(shared: &Shared<Stream>, call: Call) -> Outcome {
 async fn send(shared: &Shared<Stream>, call: &Call, place: Place) -> Outcome<Value> {
     require(call.arguments["msgParam"].is_string() && call.text("msgParam").len() <= 15_000, "a bad msgParam")?;
     let parameters = call.json("msgParam");
-    let stored = |key: &str| found(shared.change(|world| world.files.get(text(&parameters[key])).cloned()), "file");
+    let stored = |key: &str, kind: &str| {
+        let file = shared.change(|world| world.files.get(text(&parameters[key])).cloned());
+        found(file.filter(|file| file.mime == kind), kind)
+    };
     let file = match &*call.text("msgKey") {
         "sampleText" => None,
-        "sampleFile" => Some(stored("mediaId")?),
-        "sampleImageMsg" => Some(stored("photoURL")?),
+        "sampleFile" => Some(stored("mediaId", "file")?),
+        "sampleImageMsg" => Some(stored("photoURL", "image")?),
+        "sampleAudio" if text(&parameters["duration"]).parse::<u64>().is_ok() => Some(stored("mediaId", "voice")?),
         other => return Err(Refusal::Wrong(format!("unsupported msgKey: {other}"))),
     };
     let fill = |post: &mut Post| {
-        post.show(text(&parameters["content"]), text(&parameters["content"]), Vec::new());
+        let words = text(&parameters["content"]);
+        post.show(file.as_ref().map_or(words, |file| &file.mime), words, Vec::new());
         post.shown.file = file;
     };
     Ok(json!({ "processQueryKey": shared.show(place, "key", fill).await? }))

@@ -10,12 +10,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{
-    Fault, Features, Place, Say, User,
+    Fault, Features, Place, Say, SharedFile, User,
     fake::{
         Call, Dialect, Fake, Hindrance, PLACES, Post, Shared, World,
         feed::{self, Feed, Feeding, SDK},
         markup,
-        rest::{Outcome, Refusal, found, reply, require, text},
+        rest::{Outcome, Refusal, found, is_opus, reply, require, text},
     },
 };
 
@@ -111,18 +111,7 @@ impl Dialect for OpenApi {
     const NAME: &str = "feishu";
     const GROUP: &str = "oc_group";
     const FAULTS_LACKED: &[Fault] = &[Fault::Conflict, Fault::MissingIntent];
-    const FEATURES: Features = Features {
-        edits: true,
-        threads: true,
-        buttons: true,
-        reactions: true,
-        media: true,
-        typing: false,
-        history: false,
-        replies: true,
-        bots: false,
-        backlog: false,
-    };
+    const FEATURES: Features = Features { typing: false, history: false, bots: false, backlog: false, ..Features::ALL };
 
     fn config(root: &str) -> Value {
         json!({ "appId": APP, "appSecret": SECRET, "domain": root })
@@ -239,8 +228,12 @@ async fn route(shared: &Shared<OpenApi>, call: Call) -> Outcome {
         }),
         ("GET", ["im", "v1", "messages", id]) => shared.change(|world| {
             let post = found(world.post(id), "message")?;
-            let (sender, body) =
-                (post.author.map_or(APP, OpenApi::user_id), json!({ "content": post.wire["content"] }));
+            let mut body = json!({ "content": post.wire["content"] });
+            if post.wire["msg_type"] == "interactive" && call.query["card_msg_content_type"] != "user_card_content" {
+                let notice = json!({ "elements": [[{ "tag": "text", "text": "请升级至最新版本客户端，以查看内容" }]] });
+                body["content"] = notice.to_string().into();
+            }
+            let sender = post.author.map_or(APP, OpenApi::user_id);
             success(
                 json!({ "items": [{ "msg_type": post.wire["msg_type"], "sender": { "id": sender }, "body": body }] }),
             )
@@ -258,6 +251,9 @@ async fn route(shared: &Shared<OpenApi>, call: Call) -> Outcome {
         ("POST", ["im", "v1", kind @ ("files" | "images")]) => {
             let (field, file) = found(call.file.clone(), "file")?;
             require(format!("{field}s") == *kind && !call.text(&format!("{field}_type")).is_empty(), "a wrong form")?;
+            let is_speech = call.text("file_type") == "opus";
+            require(!is_speech || is_opus(&file) && call.json("duration").as_u64() > Some(0), "not timed Opus")?;
+            let file = SharedFile { mime: call.text("file_type"), ..file };
             let key = format!("{field}_key");
             success(json!({ key: shared.change(|world| world.keep_file(file)) }))
         }
@@ -283,7 +279,9 @@ async fn send(shared: &Shared<OpenApi>, call: &Call, place: Place, reply_to: Opt
             "interactive" => show_card(&mut post, &content)?,
             kind => {
                 let key = text(&content[if kind == "image" { "image_key" } else { "file_key" }]);
-                post.shown.file = Some(found(world.files.get(key), "file")?.clone());
+                let file = found(world.files.get(key), "file")?.clone();
+                require((kind == "audio") == (file.mime == "opus"), "the file's type is not the message's")?;
+                (post.shown.source, post.shown.file) = (kind.replace("audio", "voice"), Some(file));
             }
         }
         world.own.keys.insert(key, post.shown.id.clone());

@@ -50,19 +50,7 @@ impl Dialect for ChatApi {
     const NAME: &str = "googlechat";
     const GROUP: &str = "spaces/AAAAgroup";
     const WEBHOOK: Option<&str> = Some("/googlechat");
-    const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict, Fault::MissingIntent];
-    const FEATURES: Features = Features {
-        edits: true,
-        threads: true,
-        buttons: true,
-        reactions: false,
-        media: true,
-        typing: false,
-        history: false,
-        replies: true,
-        bots: false,
-        backlog: false,
-    };
+    const FEATURES: Features = Features { edits: true, threads: true, buttons: true, replies: true, ..Features::BASIC };
 
     fn config(root: &str) -> Value {
         let account = json!({ "type": "service_account", "client_email": EMAIL, "private_key": private_key_pem() });

@@ -18,18 +18,7 @@ pub type BlueBubbles = Fake<Server>;
 pub const OWN_HANDLE: &str = "bot@example.test";
 const GROUP_GUID: &str = "iMessage;+;chat4242";
 const PASSWORD: &str = "dummy pass&word";
-const FEATURES: Features = Features {
-    edits: false,
-    threads: false,
-    buttons: false,
-    reactions: false,
-    media: true,
-    typing: false,
-    history: false,
-    replies: true,
-    bots: false,
-    backlog: true,
-};
+const FEATURES: Features = Features { replies: true, backlog: true, ..Features::BASIC };
 
 fn handle(user: User) -> &'static str {
     ["+15550100001", "bob@example.test", "+15550100003"][user as usize]
@@ -109,10 +98,6 @@ impl Dialect for ImsgRpc {
         world.add(Post::new(place, Some(user), &guid, Value::Null))
     }
 
-    fn press(_: &mut World<Self>, _: User, _: &Post, _: &str) -> String {
-        panic!("iMessage has no buttons")
-    }
-
     async fn answer(shared: &Shared<Self>, _: Call) -> Response {
         reply(404, program::wrong(shared, "imsg has no HTTP".into()))
     }
@@ -167,7 +152,29 @@ impl Program for ImsgRpc {
 
 #[derive(Default)]
 pub struct Server {
+    /// A row's number is its position, from 1.
     messages: Vec<Value>,
+    loses_track: bool,
+}
+
+impl BlueBubbles {
+    /// Adds a direct message of Alice's with `changes` to its fields, and does not post it.
+    pub fn insert(&self, words: &str, changes: Value) {
+        self.shared.change(|world| {
+            Server::say(world, User::Alice, Place::Direct(User::Alice), words.into());
+            world.intercept();
+            crate::merge(world.own.messages.last_mut().expect("a row"), changes);
+        });
+    }
+
+    pub fn replace_database(&self) {
+        self.shared.change(|world| world.own.messages.clear());
+    }
+
+    /// From now on a send goes out, and the server times out looking for it.
+    pub fn lose_track_of_sends(&self) {
+        self.shared.change(|world| world.own.loses_track = true);
+    }
 }
 
 impl Dialect for Server {
@@ -175,7 +182,6 @@ impl Dialect for Server {
     const GROUP: &str = GROUP_GUID;
     const WEBHOOK: Option<&str> = Some("/bluebubbles-webhook");
     const HAS_MARKUP: bool = false;
-    const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict, Fault::MissingIntent];
     const FEATURES: Features = FEATURES;
 
     fn config(root: &str) -> Value {
@@ -186,10 +192,6 @@ impl Dialect for Server {
         handle(user)
     }
 
-    fn hears(_: &World<Self>) -> bool {
-        true
-    }
-
     fn say(world: &mut World<Self>, user: User, place: Place, say: Say) -> String {
         let guid = format!("GUID-{}", world.serial());
         let files = say.file.iter().map(|file| {
@@ -198,19 +200,16 @@ impl Dialect for Server {
         });
         let files: Value = files.collect();
         let last = world.own.messages.last().and_then(|message| message["dateCreated"].as_u64()).unwrap_or_default();
-        let message = json!({
-            "guid": guid, "text": words(&say), "isFromMe": false, "threadOriginatorGuid": say.reply_to,
+        let mut message = json!({
+            "originalROWID": world.own.messages.len() + 1, "guid": guid, "text": words(&say), "isFromMe": false, "threadOriginatorGuid": say.reply_to,
             "handle": { "address": handle(user), "service": "iMessage" }, "attachments": files,
             "chats": [{ "guid": chat_guid(place), "lastAddressedHandle": OWN_HANDLE }],
             "dateCreated": (world.now().as_millis() as u64).max(last + 1),
         });
         world.own.messages.push(message.clone());
+        message["chats"] = json!([{ "guid": chat_guid(place) }]);
         world.deliver(json!({ "type": "new-message", "data": message }));
         world.add(Post::new(place, Some(user), &guid, Value::Null))
-    }
-
-    fn press(_: &mut World<Self>, _: User, _: &Post, _: &str) -> String {
-        panic!("iMessage has no buttons")
     }
 
     fn sign(_: &World<Self>, event: &Value) -> Posting {
@@ -244,26 +243,42 @@ fn with_password(event: &Value, password: &str) -> Posting {
     Posting { query: vec![("password", password.into())], ..Posting::json(event) }
 }
 
+/// Knows one condition, a range of rows.
+fn query(messages: &[Value], query: &Value) -> Outcome<Value> {
+    let (condition, number) = (&query["where"][0], |value: &Value| found(value.as_u64(), "number"));
+    require(condition["statement"] == "message.ROWID > :rowAfter AND message.ROWID <= :rowUpTo", "unknown SQL")?;
+    let (after, up_to) = (number(&condition["args"]["rowAfter"])?, number(&condition["args"]["rowUpTo"])?);
+    let (since, limit) = (number(&query["after"])?, number(&query["limit"])?);
+    require((1..=1000).contains(&limit) && query["sort"] == "ASC", "a bad limit or order")?;
+    let date = |message: &&Value| message["dateCreated"].as_u64();
+    let rows = messages.iter().take(up_to as usize).skip(after as usize);
+    let mut rows: Vec<_> = rows.filter(|message| date(message) >= Some(since)).collect();
+    rows.sort_by_key(date);
+    Ok(rows.into_iter().take(limit as usize).cloned().collect())
+}
+
 async fn route(shared: &Shared<Server>, call: Call) -> Outcome {
     if call.query["password"] != PASSWORD || shared.change(|world| world.has(Fault::Revoke)) {
         return Err(Refusal::Unauthorized);
     }
     let path: Vec<_> = call.path.trim_start_matches("/api/v1/").split('/').collect();
     let data = match (call.method.as_str(), &path[..]) {
-        ("GET", ["ping"]) => shared.answer_probe().await.map(|()| json!("pong"))?,
         ("GET", ["attachment", guid, "download"]) => return shared.change(|world| world.file_bytes(guid)),
-        ("POST", ["message", "query"]) => shared.change(|world| {
-            let number = |name: &str| found(call.arguments[name].as_u64(), name);
-            let after = Some(number("after")?);
-            let newer = world.own.messages.iter().filter(|message| message["dateCreated"].as_u64() >= after);
-            Outcome::Ok(newer.skip(number("offset")? as usize).take(number("limit")? as usize).cloned().collect())
-        })?,
+        ("POST", ["message", "query"]) => {
+            shared.answer_probe().await?;
+            shared.change(|world| query(&world.own.messages, &call.arguments))?
+        }
         ("POST", ["message", "text" | "attachment"]) => {
             require(!call.text("tempGuid").is_empty(), "AppleScript needs a tempGuid")?;
             let place = found(PLACES.into_iter().find(|place| chat_guid(*place) == call.text("chatGuid")), "chat")?;
             let file =
                 call.file.clone().filter(|(field, file)| field == "attachment" && file.name == call.text("name"));
-            show(shared, place, &call.text("message"), file.map(|(_, file)| file)).await?
+            let sent = show(shared, place, &call.text("message"), file.map(|(_, file)| file)).await?;
+            if shared.change(|world| world.own.loses_track) {
+                let error = json!({ "message": "Failed to send message! See attached message error code." });
+                return Ok(reply(500, json!({ "status": 500, "error": error, "data": null })));
+            }
+            sent
         }
         _ => return Err(Refusal::Wrong(format!("unsupported request: {}", call.path))),
     };

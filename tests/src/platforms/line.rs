@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use super::{
     Fault, Features, Place, Say, User,
     fake::{
         Call, Dialect, Fake, Hindrance, PLACES, Post, Posting, Shared, World,
-        rest::{Outcome, Refusal, found, reply, require, text},
+        rest::{Outcome, Refusal, found, is_marked, reply, require, text},
         signing::{forged_signatures, hmac_sha256},
     },
 };
@@ -19,6 +19,7 @@ pub type Line = Fake<MessagingApi>;
 
 const TOKEN: &str = "dummy/channel+access/token=";
 const SECRET: &str = "dummy-channel-secret";
+const RETRY_KEY: &str = "x-line-retry-key";
 const SIGNATURE: &str = "x-line-signature";
 
 #[derive(Default)]
@@ -26,6 +27,8 @@ pub struct MessagingApi {
     /// Those that are not spent yet.
     reply_tokens: HashMap<String, Place>,
     pushes: usize,
+    /// By retry key, the message that it made.
+    retry_keys: HashMap<String, String>,
 }
 
 impl Line {
@@ -52,20 +55,8 @@ impl Dialect for MessagingApi {
     const GROUP: &str = "C000000000000000000000000000000c1";
     const WEBHOOK: Option<&str> = Some("/line/webhook");
     const HAS_MARKUP: bool = false;
-    const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict, Fault::MissingIntent];
     /// Quick replies vanish with the next message, so the shared suite answers in words.
-    const FEATURES: Features = Features {
-        edits: false,
-        threads: false,
-        buttons: false,
-        reactions: false,
-        media: true,
-        typing: true,
-        history: false,
-        replies: true,
-        bots: false,
-        backlog: true,
-    };
+    const FEATURES: Features = Features { typing: true, replies: true, backlog: true, ..Features::BASIC };
 
     fn config(root: &str) -> Value {
         json!({ "channelAccessToken": TOKEN, "channelSecret": SECRET, "apiRoot": root })
@@ -77,10 +68,6 @@ impl Dialect for MessagingApi {
             User::Bob => "U000000000000000000000000000000a2",
             User::Robot => "U000000000000000000000000000000a3",
         }
-    }
-
-    fn hears(_: &World<Self>) -> bool {
-        true
     }
 
     /// A file has no caption, so only the file is sent.
@@ -183,32 +170,52 @@ async fn route(shared: &Shared<MessagingApi>, call: Call) -> Outcome {
             Ok(reply(202, json!({})))
         }
         ("POST", ["message", "reply"]) => {
+            require(call.header(RETRY_KEY).is_empty(), "a reply takes no retry key")?;
             match shared.change(|world| world.own.reply_tokens.remove(text(&body["replyToken"]))) {
-                Some(place) => send(shared, place, &body["messages"][0]).await,
+                Some(place) => send(shared, place, &body["messages"][0], "").await,
                 None => Ok(reply(400, json!({ "message": "Invalid reply token" }))),
             }
         }
         ("POST", ["message", "push"]) => {
+            let key = call.header(RETRY_KEY);
+            require(
+                key.is_empty() || key.len() == 36 && uuid::Uuid::parse_str(key).is_ok(),
+                "the retry key is no UUID",
+            )?;
+            if let Some(id) = shared.change(|world| world.own.retry_keys.get(key).cloned()) {
+                let answer = json!({ "message": "The retry key is already accepted", "sentMessages": [{ "id": id }] });
+                return Ok(([("x-line-accepted-request-id", "1")], reply(409, answer)).into_response());
+            }
             shared.change(|world| world.own.pushes += 1);
-            send(shared, place(&body["to"])?, &body["messages"][0]).await
+            send(shared, place(&body["to"])?, &body["messages"][0], key).await
         }
         _ => Err(Refusal::Wrong(format!("unsupported request: {}", call.path))),
     }
 }
 
-async fn send(shared: &Shared<MessagingApi>, place: Place, message: &Value) -> Outcome {
+async fn send(shared: &Shared<MessagingApi>, place: Place, message: &Value, key: &str) -> Outcome {
     let is_image = message["type"] == "image" && message["previewImageUrl"].is_string();
-    let words = text(&message[if is_image { "originalContentUrl" } else { "text" }]);
+    let is_audio = message["type"] == "audio" && message["duration"].as_u64() > Some(0);
+    let words = text(&message[if is_image || is_audio { "originalContentUrl" } else { "text" }]);
     require((1..=5000).contains(&words.encode_utf16().count()), "Length must be between 0 and 5000")?;
     let actions = message["quickReply"]["items"].as_array().into_iter().flatten().map(|item| &item["action"]);
     let buttons: Vec<(String, String)> =
         actions.map(|it| (text(&it["label"]).into(), text(&it["data"]).into())).collect();
     require(buttons.iter().all(|(label, data)| label.len() <= 20 && data.len() <= 300), "a bad quick reply")?;
     let file = shared.linked_file(words).await?;
+    let is_m4a = file.as_ref().is_some_and(|file| file.mime == "audio/mp4" && is_marked(file, 4, b"ftypM4A"));
+    require(!is_audio || is_m4a, "the audio is not M4A")?;
+    let source = match () {
+        _ if is_image => "image",
+        _ if is_audio => "voice",
+        _ => words,
+    };
     let fill = |post: &mut Post| {
-        post.show(if is_image { "image" } else { words }, words, buttons);
+        post.show(source, words, buttons);
         post.shown.reply_to = text(&message["quoteToken"]).strip_prefix("quote").map(String::from);
         post.shown.file = file;
     };
-    Ok(reply(200, json!({ "sentMessages": [{ "id": shared.show(place, "", fill).await? }] })))
+    let id = shared.show(place, "", fill).await?;
+    shared.change(|world| world.own.retry_keys.extend((!key.is_empty()).then(|| (key.into(), id.clone()))));
+    Ok(reply(200, json!({ "sentMessages": [{ "id": id }] })))
 }

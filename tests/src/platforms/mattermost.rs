@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use axum::{
     extract::ws::{Message, WebSocket},
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use serde_json::{Map, Value, json};
 
@@ -29,9 +29,27 @@ pub struct Server {
     events: VecDeque<Value>,
     signed_in: usize,
     clock: u64,
+    is_in_no_channel: bool,
+    /// Otherwise each send comes as if 30 seconds after the last, when its `pending_post_id` is forgotten.
+    is_time_stopped: bool,
 }
 
 impl Mattermost {
+    pub fn stop_time(&self) {
+        self.shared.change(|world| world.own.is_time_stopped = true);
+    }
+
+    pub fn set_member(&self, is_member: bool) {
+        self.shared.change(|world| world.own.is_in_no_channel = !is_member);
+    }
+
+    /// A post from before the bot's account was made.
+    pub fn post_long_ago(&self, user: User, place: Place, words: &str) {
+        self.shared.change(|world| {
+            publish(world, place, Some(user), json!({ "message": words })).wire["create_at"] = 1000.into()
+        });
+    }
+
     /// A post through an incoming webhook that `user` made.
     pub fn post_by_webhook(&self, user: User, place: Place, words: &str) {
         let post = json!({ "message": words, "props": { "from_webhook": "true" } });
@@ -42,19 +60,7 @@ impl Mattermost {
 impl Dialect for Server {
     const NAME: &str = "mattermost";
     const GROUP: &str = "townsquare0000000000000000";
-    const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict, Fault::MissingIntent];
-    const FEATURES: Features = Features {
-        edits: true,
-        threads: true,
-        buttons: false,
-        reactions: true,
-        media: true,
-        typing: true,
-        history: true,
-        replies: false,
-        bots: true,
-        backlog: true,
-    };
+    const FEATURES: Features = Features { buttons: false, replies: false, ..Features::ALL };
 
     fn config(root: &str) -> Value {
         json!({ "baseUrl": format!("{root}/api/v4/"), "botToken": TOKEN })
@@ -75,10 +81,6 @@ impl Dialect for Server {
         let (files, words): (Value, _) =
             (files.collect(), format!("{}{}", if say.mention { "@claw " } else { "" }, say.text));
         publish(world, place, Some(user), json!({ "message": words, "metadata": { "files": files } })).shown.id.clone()
-    }
-
-    fn press(_: &mut World<Self>, _: User, _: &Post, _: &str) -> String {
-        panic!("cards on Mattermost are answered with reactions")
     }
 
     fn react(world: &mut World<Self>, user: User, message: &str, emoji: &str) {
@@ -167,7 +169,9 @@ fn publish(world: &mut World<Server>, place: Place, author: Option<User>, mut wi
 
 fn checked(words: String) -> Outcome<String> {
     require(words.chars().count() <= 16383, "the message is too long")?;
-    let pings = ["@all", "@channel", "@here"].iter().any(|crowd| words.to_lowercase().contains(crowd));
+    // The server looks for mentions after it has read the entities.
+    let read = words.to_lowercase().replace("\\&", "").replace("&#64;", "@");
+    let pings = ["@all", "@channel", "@here"].iter().any(|crowd| read.contains(crowd));
     require(!pings, "it notified everyone").map(|()| words)
 }
 
@@ -178,6 +182,9 @@ async fn route(shared: &Shared<Server>, call: Call) -> Outcome {
     let path: Vec<_> = call.path.trim_start_matches("/api/v4/").split('/').collect();
     if let ["files", id] = path[..] {
         return shared.change(|world| world.file_bytes(id));
+    }
+    if path == ["users", "me", "channels"] && shared.change(|world| world.own.is_in_no_channel) {
+        return Ok(r#"[{"id":"app.channel.get_channels.not_found.app_error","status_code":404}"#.into_response());
     }
     let answer = shared.change(|world| serve(world, &call, &path))?;
     if path == ["posts"] {
@@ -192,7 +199,7 @@ fn serve(world: &mut World<Server>, call: &Call, path: &[&str]) -> Outcome<Value
         world.posts.iter().map(|post| post.wire.clone()).filter(|post| post["channel_id"] == id).collect()
     };
     Ok(match (call.method.as_str(), path) {
-        ("GET", ["users", "me" | BOT]) => json!({ "id": BOT, "username": "claw", "is_bot": true }),
+        ("GET", ["users", "me" | BOT]) => json!({ "id": BOT, "username": "claw", "is_bot": true, "create_at": 2000 }),
         ("GET", ["users", id]) => {
             json!({ "id": id, "username": id.trim_end_matches('0'), "is_bot": user(id)? == User::Robot })
         }
@@ -233,9 +240,16 @@ fn serve(world: &mut World<Server>, call: &Call, path: &[&str]) -> Outcome<Value
         ("POST", ["posts"]) => {
             let (place, words) =
                 (place(&call.text("channel_id"), &call.text("root_id"))?, checked(call.text("message"))?);
+            let key = &call.arguments["pending_post_id"];
+            let is_kept = key.is_string() && world.own.is_time_stopped;
+            if let Some(post) = world.posts.iter().find(|post| is_kept && post.wire["pending_post_id"] == *key) {
+                return Ok(post.wire.clone());
+            }
+            let is_fetched = words.contains("://") && call.arguments["props"]["unsafe_links"] != "true";
+            require(!is_fetched, "the server fetched a link for its preview")?;
             world.unhindered(true)?;
             let file = world.files.get(text(&call.arguments["file_ids"][0])).cloned();
-            let post = publish(world, place, None, json!({ "message": words }));
+            let post = publish(world, place, None, json!({ "message": words, "pending_post_id": key }));
             post.show(&words, &markup::discord(&words), Vec::new());
             post.shown.file = file;
             post.wire.clone()

@@ -41,19 +41,8 @@ impl Dialect for Connector {
     const NAME: &str = "msteams";
     const GROUP: &str = "19:group@thread.v2";
     const WEBHOOK: Option<&str> = Some("/api/messages");
-    const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict, Fault::MissingIntent];
-    const FEATURES: Features = Features {
-        edits: true,
-        threads: true,
-        buttons: true,
-        reactions: false,
-        media: true,
-        typing: true,
-        history: false,
-        replies: true,
-        bots: false,
-        backlog: false,
-    };
+    const FEATURES: Features =
+        Features { reactions: false, history: false, bots: false, backlog: false, ..Features::ALL };
 
     fn config(root: &str) -> Value {
         json!({ "appId": APP, "appPassword": PASSWORD, "tenantId": TENANT, "apiRoot": root })
@@ -228,6 +217,8 @@ async fn route(shared: &Shared<Connector>, call: Call) -> Outcome {
         ("POST", ["v3", "conversations", id, "activities"]) => {
             let ((source, seen, buttons), file) =
                 (read(body)?, shared.linked_file(&body.to_string().replace('\\', " ")).await?);
+            let is_picture = body["attachments"][0]["contentUrl"].is_string();
+            require(!is_picture || file.as_ref().is_some_and(|it| it.bytes.len() <= 1 << 20), "too large a picture")?;
             let fill = |post: &mut Post| {
                 post.show(&source, &seen, buttons);
                 post.shown.file = file;

@@ -14,7 +14,7 @@ use super::{
     fake::{
         Call, Dialect, Fake, Hindrance, PLACES, Post, Shared, World,
         feed::{self, Feed, Feeding, json_frame},
-        rest::{Outcome, Refusal, found, reply, require, text},
+        rest::{Outcome, Refusal, found, is_opus, reply, require, text},
     },
 };
 
@@ -22,6 +22,7 @@ pub type Qq = Fake<Gateway>;
 
 const APP: u64 = 102_000_001;
 const SECRET: &str = "dummy-qq-secret";
+const VOICE: &str = "3";
 const AUTHORIZATION: &str = "QQBot dummy-qq-token";
 
 #[derive(Default)]
@@ -31,12 +32,26 @@ pub struct Gateway {
     session: Option<String>,
     /// By message, the `msg_seq` of each reply to it.
     replies: HashMap<String, Vec<String>>,
+    only_replies: bool,
 }
 
 impl Qq {
+    /// As when a person turns off messages that they did not ask for.
+    pub fn take_only_replies(&self) {
+        self.shared.change(|world| world.own.only_replies = true);
+    }
+
+    pub fn use_up_replies(&self, message: &str) {
+        self.shared.change(|world| world.own.replies.insert(message.into(), vec![String::new(); 4]));
+    }
+
     pub fn forget_session(&self) {
         self.shared.change(|world| world.own.session = None);
     }
+}
+
+fn index(id: &str) -> String {
+    id.replace("ROBOT1.0", "REFIDX")
 }
 
 fn dispatch(world: &mut World<Gateway>, kind: &str, data: Value) {
@@ -49,25 +64,10 @@ impl Dialect for Gateway {
     const GROUP: &str = "C0FFEE000000000000000000000000C1";
     const HAS_MARKUP: bool = false;
     const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict];
-    const FEATURES: Features = Features {
-        edits: false,
-        threads: false,
-        buttons: false,
-        reactions: false,
-        media: true,
-        typing: false,
-        history: false,
-        replies: false,
-        bots: false,
-        backlog: true,
-    };
+    const FEATURES: Features = Features { backlog: true, ..Features::BASIC };
 
     fn hears(world: &World<Self>) -> bool {
         feed::is_open(world, &world.own.feed)
-    }
-
-    fn press(_: &mut World<Self>, _: User, _: &Post, _: &str) -> String {
-        panic!("there are no buttons here");
     }
 
     async fn converse(shared: &Shared<Self>, uri: String, socket: WebSocket) {
@@ -93,6 +93,9 @@ impl Dialect for Gateway {
             let stored = world.keep_file(file.clone());
             let url = format!("http://{}/download/{stored}", world.address);
             message["attachments"] = json!([{ "url": url, "filename": file.name, "content_type": file.mime }]);
+        }
+        if let Some(quoted) = say.reply_to {
+            (message["message_type"], message["msg_elements"]) = (103.into(), json!([{ "msg_idx": index(&quoted) }]));
         }
         if place != Place::Group {
             message["author"]["user_openid"] = Self::user_id(user).into();
@@ -176,33 +179,50 @@ async fn route(shared: &Shared<Gateway>, call: Call) -> Outcome {
         ["v2", scope, id, "files"] => {
             place(scope, id)?;
             let bytes = found(BASE64_STANDARD.decode(call.text("file_data")).ok(), "file")?;
-            let file = SharedFile { name: call.text("file_name"), mime: String::new(), bytes };
+            let file = SharedFile { name: call.text("file_name"), mime: call.text("file_type"), bytes };
+            if file.mime == VOICE && !is_opus(&file) {
+                return Ok(refusal(850_019));
+            }
             json!({ "file_info": shared.change(|world| world.keep_file(file)) })
         }
-        ["v2", scope, id, "messages"] => json!({ "id": send(shared, &call, place(scope, id)?).await? }),
+        ["v2", scope, id, "messages"] => return send(shared, &call, place(scope, id)?).await,
         _ => return Err(Refusal::Wrong(format!("unsupported: {}", call.path))),
     };
     Ok(reply(200, answer))
 }
 
-async fn send(shared: &Shared<Gateway>, call: &Call, place: Place) -> Outcome<String> {
-    let (words, reply_to) = (call.text("content"), call.arguments["msg_id"].as_str());
+/// For what a bot cannot know beforehand, and so is no violation.
+fn refusal(code: u32) -> Response {
+    reply(400, json!({ "code": code, "message": "refused" }))
+}
+
+async fn send(shared: &Shared<Gateway>, call: &Call, place: Place) -> Outcome {
+    let (words, reply_to, number) = (call.text("content"), call.arguments["msg_id"].as_str(), call.text("msg_seq"));
+    let objection = shared.change(|world| match reply_to.and_then(|id| world.own.replies.get(id)) {
+        _ if words.contains(".com") => Some(40_054_010),
+        _ if reply_to.is_none() && world.own.only_replies => Some(40_034_105),
+        Some(numbers) if numbers.contains(&number) => Some(40_054_005),
+        Some(numbers) if numbers.len() >= 4 => Some(40_034_128),
+        _ => None,
+    });
+    if let Some(code) = objection {
+        return Ok(refusal(code));
+    }
+    require(!words.contains("<qqbot-") && !words.contains("<@"), "a mention that takes effect")?;
     let id = shared.change(|world| {
         let mut post = Post::new(place, None, &format!("ROBOT1.0_{}", world.serial()), Value::Null);
-        post.show(&words, &words, Vec::new());
-        post.shown.file = world.files.get(text(&call.arguments["media"]["file_info"])).cloned();
-        let is_whole = if call.arguments["msg_type"] == 7 { post.shown.file.is_some() } else { !words.is_empty() };
+        let file = world.files.get(text(&call.arguments["media"]["file_info"])).cloned();
+        post.show(if file.as_ref().is_some_and(|it| it.mime == VOICE) { "voice" } else { &words }, &words, Vec::new());
+        let is_whole = if call.arguments["msg_type"] == 7 { file.is_some() } else { !words.is_empty() };
         require(is_whole && words.encode_utf16().count() <= 5000, "the message is empty or too long")?;
         world.unhindered(true)?;
         if let Some(id) = reply_to {
             found(world.post(id).filter(|asked| asked.place == place), "message to reply to")?;
-            let numbers = world.own.replies.entry(id.into()).or_default();
-            require(numbers.len() < 4 && !numbers.contains(&call.text("msg_seq")), "a fifth or repeated reply")?;
-            numbers.push(call.text("msg_seq"));
-            post.shown.reply_to = Some(id.into());
+            world.own.replies.entry(id.into()).or_default().push(number);
         }
+        (post.shown.file, post.shown.reply_to) = (file, reply_to.map(String::from));
         Outcome::Ok(world.add(post))
     })?;
     shared.swallow_if_due().await;
-    Ok(id)
+    Ok(reply(200, json!({ "id": id, "ext_info": { "ref_idx": index(&id) } })))
 }

@@ -43,7 +43,10 @@ impl Signal {
 
 impl SignalCli {
     fn receive(&mut self, envelope: Value) {
-        let received = json!({ "envelope": envelope, "account": NUMBER });
+        self.hand_over(json!({ "envelope": envelope, "account": NUMBER }));
+    }
+
+    fn hand_over(&mut self, received: Value) {
         match &self.stream {
             Some(stream) => drop(stream.send(format!(":\n\nevent:receive\ndata:{received}\n\n"))),
             None => self.waiting.push_back(received),
@@ -58,19 +61,7 @@ pub fn uuid(user: User) -> String {
 impl Dialect for SignalCli {
     const NAME: &str = "signal";
     const GROUP: &str = "Zm9yIHRlc3Rz+/b25seSwgbm90IGEgcmVhbCBncm91cA=";
-    const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict, Fault::MissingIntent];
-    const FEATURES: Features = Features {
-        edits: false,
-        threads: false,
-        buttons: false,
-        reactions: false,
-        media: true,
-        typing: true,
-        history: false,
-        replies: true,
-        bots: false,
-        backlog: true,
-    };
+    const FEATURES: Features = Features { typing: true, replies: true, backlog: true, ..Features::BASIC };
 
     fn config(root: &str) -> Value {
         json!({ "account": NUMBER, "transport": { "cliPath": program::relay(root) } })
@@ -108,10 +99,6 @@ impl Dialect for SignalCli {
             "timestamp": time, "serverReceivedTimestamp": now, "dataMessage": data,
         }));
         world.add(Post::new(place, Some(user), &format!("{time}:{}", uuid(user)), Value::Null))
-    }
-
-    fn press(_: &mut World<Self>, _: User, _: &Post, _: &str) -> String {
-        panic!("Signal has no buttons")
     }
 
     async fn answer(shared: &Shared<Self>, call: Call) -> Response {
@@ -182,7 +169,10 @@ async fn route(shared: &Shared<SignalCli>, method: &str, params: &Value) -> Outc
             let words = text(&params["message"]);
             let file = params["attachments"][0].as_str().map(|uri| found(data_uri(uri), "data URI")).transpose()?;
             require(file.is_some() || !words.is_empty(), "Sending empty message is not allowed")?;
-            let source = found(styled(words, &params["textStyle"]), "range or style")?;
+            let mut source = found(styled(words, &params["textStyle"]), "range or style")?;
+            if params["voiceNote"] == true {
+                source = "voice".into();
+            }
             let quoted =
                 params["quoteTimestamp"].as_u64().map(|time| format!("{time}:{}", text(&params["quoteAuthor"])));
             let fill = |post: &mut Post| {
@@ -199,6 +189,11 @@ async fn route(shared: &Shared<SignalCli>, method: &str, params: &Value) -> Outc
 fn data_uri(uri: &str) -> Option<SharedFile> {
     let (mime, rest) = uri.strip_prefix("data:")?.split_once(";filename=")?;
     let (name, bytes) = rest.split_once(";base64,")?;
+    // signal-cli decodes the name as it would a form's field.
+    let is_escape = |rest: &str| rest.get(..2).is_some_and(|digits| hex::decode(digits).is_ok());
+    let url =
+        reqwest::Url::parse(&format!("form:?name={name}")).ok().filter(|_| name.split('%').skip(1).all(is_escape))?;
+    let (_, name) = url.query_pairs().next()?;
     Some(SharedFile { name: name.into(), mime: mime.into(), bytes: BASE64_STANDARD.decode(bytes).ok()? })
 }
 

@@ -14,7 +14,7 @@ use super::{
         Call, Dialect, Fake, Hindrance, PLACES, Post, Shared, World,
         feed::{self, Feed, Feeding, json_frame},
         markup,
-        rest::{Outcome, Refusal, found, reply, require, text},
+        rest::{Outcome, Refusal, found, is_marked, reply, require, text},
     },
 };
 
@@ -77,19 +77,7 @@ fn encrypt(mut bytes: Vec<u8>) -> Vec<u8> {
 impl Dialect for Robot {
     const NAME: &str = "wecom";
     const GROUP: &str = "wrGroup";
-    const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict, Fault::MissingIntent];
-    const FEATURES: Features = Features {
-        edits: false,
-        threads: false,
-        buttons: false,
-        reactions: false,
-        media: true,
-        typing: false,
-        history: false,
-        replies: false,
-        bots: false,
-        backlog: false,
-    };
+    const FEATURES: Features = Features::BASIC;
 
     fn group_config(rule: Value) -> Value {
         json!({ "groupAllowFrom": [Self::GROUP], "groups": { Self::GROUP: rule } })
@@ -97,10 +85,6 @@ impl Dialect for Robot {
 
     fn hears(world: &World<Self>) -> bool {
         feed::is_open(world, &world.own.feed)
-    }
-
-    fn press(_: &mut World<Self>, _: User, _: &Post, _: &str) -> String {
-        panic!("there are no buttons here");
     }
 
     async fn converse(shared: &Shared<Self>, uri: String, socket: WebSocket) {
@@ -174,7 +158,10 @@ fn obey(world: &mut World<Robot>, link: usize, command: &str, body: &Value) -> O
         "aibot_upload_media_init" => {
             let size = found(body["total_size"].as_u64(), "size")?;
             require(body["total_chunks"] == size.div_ceil(CHUNK as u64), "the wrong number of chunks")?;
-            let file = SharedFile { name: text(&body["filename"]).into(), mime: String::new(), bytes: Vec::new() };
+            let megabytes = [("voice", 2), ("image", 10), ("file", 20)].into_iter().find(|it| body["type"] == it.0);
+            let (kind, megabytes) = found(megabytes, "type")?;
+            require(size <= megabytes << 20, "the file is too large")?;
+            let file = SharedFile { name: text(&body["filename"]).into(), mime: kind.into(), bytes: Vec::new() };
             return Ok(json!({ "upload_id": world.keep_file(file) }));
         }
         "aibot_upload_media_chunk" => {
@@ -187,14 +174,20 @@ fn obey(world: &mut World<Robot>, link: usize, command: &str, body: &Value) -> O
         "aibot_send_msg" => {
             let chat = |place: Place| if let Place::Direct(user) = place { Robot::user_id(user) } else { Robot::GROUP };
             let place = found(PLACES.into_iter().find(|place| body["chatid"] == chat(*place)), "chat")?;
+            require(body["chat_type"] == if place == Place::Group { 2 } else { 1 }, "the wrong type of chat")?;
             let mut post = Post::new(place, None, &world.serial().to_string(), Value::Null);
             match text(&body["msgtype"]) {
                 "markdown" => {
                     let markdown = text(&body["markdown"]["content"]);
-                    require((1..=4096).contains(&markdown.len()), "the text is empty or too long")?;
+                    require((1..=20_480).contains(&markdown.len()), "the text is empty or too long")?;
                     post.show(markdown, &markup::discord(markdown), Vec::new());
                 }
-                kind => post.shown.file = Some(found(world.files.get(text(&body[kind]["media_id"])), "file")?.clone()),
+                kind => {
+                    let file =
+                        found(world.files.get(text(&body[kind]["media_id"])).filter(|it| it.mime == kind), "file")?;
+                    require(kind != "voice" || is_marked(file, 0, b"#!AMR"), "a voice note that is not AMR")?;
+                    (post.shown.source, post.shown.file) = (kind.into(), Some(file.clone()));
+                }
             }
             world.unhindered(true)?;
             world.add(post);

@@ -39,20 +39,8 @@ impl Dialect for Graph {
     const NAME: &str = "whatsapp-cloud";
     const GROUP: &str = "Y2FwaV9ncm91cDoxNTU1MDEwMDAwMDoxMjAzNjM";
     const WEBHOOK: Option<&str> = Some("/whatsapp-cloud");
-    const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict, Fault::MissingIntent];
     /// Groups have no buttons, so the shared suite answers in words.
-    const FEATURES: Features = Features {
-        edits: false,
-        threads: false,
-        buttons: false,
-        reactions: false,
-        media: true,
-        typing: true,
-        history: false,
-        replies: true,
-        bots: false,
-        backlog: true,
-    };
+    const FEATURES: Features = Features { typing: true, replies: true, backlog: true, ..Features::BASIC };
 
     fn config(root: &str) -> Value {
         json!({
@@ -67,10 +55,6 @@ impl Dialect for Graph {
             User::Bob => "+15550100002",
             User::Robot => "+15550100003",
         }
-    }
-
-    fn hears(_: &World<Self>) -> bool {
-        true
     }
 
     fn say(world: &mut World<Self>, user: User, place: Place, say: Say) -> String {

@@ -9,7 +9,7 @@ use super::{
     Fault, Features, Place, Say, User,
     fake::{
         Call, Dialect, Fake, Hindrance, PLACES, Post, Posting, Shared, World,
-        rest::{Outcome, Refusal, found, reply, require},
+        rest::{Outcome, Refusal, found, is_marked, reply, require},
     },
 };
 
@@ -30,19 +30,7 @@ impl Dialect for BotApi {
     const GROUP: &str = "c0ffee00000000c1";
     const WEBHOOK: Option<&str> = Some("/zalo-webhook");
     const HAS_MARKUP: bool = false;
-    const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict, Fault::MissingIntent];
-    const FEATURES: Features = Features {
-        edits: false,
-        threads: false,
-        buttons: false,
-        reactions: false,
-        media: true,
-        typing: true,
-        history: false,
-        replies: false,
-        bots: false,
-        backlog: false,
-    };
+    const FEATURES: Features = Features { typing: true, ..Features::BASIC };
 
     fn config(root: &str) -> Value {
         json!({ "botToken": TOKEN, "webhookSecret": "dummy-webhook-secret", "apiRoot": root })
@@ -60,7 +48,7 @@ impl Dialect for BotApi {
         world.connections > 0
     }
 
-    /// Any file goes as a photo, the only kind that a bot is sent.
+    /// Any file goes as a voice note or a photo, the only kinds that a bot is sent.
     fn say(world: &mut World<Self>, user: User, place: Place, say: Say) -> String {
         let id = format!("m{}", world.serial());
         let words = if say.mention { format!("@Bot Fake {}", say.text) } else { say.text };
@@ -69,11 +57,15 @@ impl Dialect for BotApi {
             "from": { "id": Self::user_id(user), "display_name": format!("{user:?}"), "is_bot": false },
             "chat": { "id": chat(place), "chat_type": if place == Place::Group { "GROUP" } else { "PRIVATE" } },
         });
-        let (kind, key) = if say.file.is_some() { ("image", "caption") } else { ("text", "text") };
+        let (kind, key, link) = match &say.file {
+            Some(file) if file.mime == "audio/aac" => ("voice", "caption", "voice_url"),
+            Some(_) => ("image", "caption", "photo_url"),
+            None => ("text", "text", ""),
+        };
         message[key] = words.into();
         if let Some(file) = say.file {
             let id = world.keep_file(file);
-            message["photo_url"] = format!("http://{}/photos/{id}", world.address).into();
+            message[link] = format!("http://{}/photos/{id}", world.address).into();
         }
         let update = json!({ "event_name": format!("message.{kind}.received"), "message": message });
         match world.own.webhook {
@@ -82,10 +74,6 @@ impl Dialect for BotApi {
             None => world.own.updates.push_back(update),
         }
         world.add(Post::new(place, Some(user), &id, Value::Null))
-    }
-
-    fn press(_: &mut World<Self>, _: User, _: &Post, _: &str) -> String {
-        panic!("Zalo has no buttons");
     }
 
     fn sign(world: &World<Self>, event: &Value) -> Posting {
@@ -162,6 +150,15 @@ async fn route(shared: &Shared<BotApi>, call: Call) -> Outcome {
                 post.show(&words, &words, Vec::new());
                 post.shown.file = file;
             };
+            json!({ "message_id": shared.show(place()?, "m", fill).await? })
+        }
+        "sendVoice" => {
+            require(place()? != Place::Group, "a group takes no voice note")?;
+            let file = shared.linked_file(&call.text("voice_url")).await?;
+            let is_aac =
+                file.as_ref().is_some_and(|file| file.name.ends_with(".aac") && is_marked(file, 0, b"\xff\xf1"));
+            require(is_aac, "the voice note is not AAC")?;
+            let fill = |post: &mut Post| (post.shown.source, post.shown.file) = ("voice".into(), file);
             json!({ "message_id": shared.show(place()?, "m", fill).await? })
         }
         other => return Err(Refusal::Wrong(format!("unsupported method: {other}"))),

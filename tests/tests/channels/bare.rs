@@ -6,10 +6,11 @@ use std::{
 };
 
 use openclaw_channels::{
-    ADAPTERS, Action, Channel, Chat, Done, Error, Event, Inbox, Message, Outgoing, Setup, Text, async_trait,
+    ADAPTERS, Action, Channel, Chat, Done, Error, Event, File, Inbox, Message, Outgoing, Setup, Text, async_trait,
     plugin::Plugin,
 };
-use openclaw_tests::platforms::{Platform, servers::until};
+use openclaw_tests::platforms::{Platform, User::Alice, servers::until};
+use openclaw_tests::{assert_has, stage::ALICE};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{
@@ -53,6 +54,12 @@ pub struct Log {
     ended: Option<Error>,
 }
 
+impl Log {
+    pub fn delivered(&self) -> usize {
+        self.events.len()
+    }
+}
+
 impl Heard {
     pub fn log(&self) -> std::sync::MutexGuard<'_, Log> {
         self.0.lock().expect("no panic")
@@ -83,7 +90,7 @@ impl Inbox for Heard {
 
 impl Bare {
     /// Not started yet. `extra` replaces keys of the platform's config, and a null removes one.
-    pub fn new(platform: &impl Platform, extra: Value) -> Self {
+    pub fn new(platform: &(impl Platform + ?Sized), extra: Value) -> Self {
         let (mut config, state) = (platform.config(), TempDir::new().expect("a folder"));
         let keys = config.as_object_mut().expect("an object");
         keys.extend(extra.as_object().expect("an object").clone());
@@ -93,7 +100,7 @@ impl Bare {
         Self { name: platform.name(), setup, heard: Arc::default(), running: None, _state: state }
     }
 
-    pub async fn started(platform: &impl Platform, extra: Value) -> Self {
+    pub async fn started(platform: &(impl Platform + ?Sized), extra: Value) -> Self {
         let mut bare = Self::new(platform, extra);
         bare.start().await.expect("a channel that is up");
         bare
@@ -116,6 +123,17 @@ impl Bare {
                 ((adapter.build)(&mut setup).map_err(Error::permanent)?, None)
             }
         };
+        self.listen(channel, process).await
+    }
+
+    /// Listens again on the same channel, as the supervisor does after a failure.
+    pub async fn reconnect(&mut self) -> Result<(), Error> {
+        let Running { channel, mut listener, process } = self.running.take().expect("a running channel");
+        listener.shutdown().await;
+        self.listen(channel, process).await
+    }
+
+    async fn listen(&mut self, channel: Arc<dyn Channel>, process: Option<Child>) -> Result<(), Error> {
         let cursor = {
             let mut log = self.heard.log();
             (log.alive, log.ended) = (0, None);
@@ -179,6 +197,12 @@ impl Bare {
         }
     }
 
+    pub async fn upload(&self, chat: &Chat, name: &str, mime: &str, bytes: &[u8]) -> Result<Done, Error> {
+        let file = File { name: name.into(), mime: mime.into(), bytes: bytes.into() };
+        let key = uuid::Uuid::new_v4().simple().to_string()[..20].into();
+        self.perform(Action::Upload { chat: chat.clone(), file, key }).await
+    }
+
     pub async fn open_direct(&self, user: &str) -> Result<Chat, Error> {
         match self.perform(Action::OpenDirect { user: user.into() }).await? {
             Done::Chat { chat } => Ok(chat),
@@ -193,4 +217,19 @@ impl Bare {
 
 pub fn plain(text: &str) -> Text {
     Text { plain: text.into(), formatted: None }
+}
+
+/// For a platform that hands a message over only once.
+pub async fn outlives_a_failed_commit(platform: &dyn Platform, keys: Value) {
+    let mut bot = Bare::started(platform, keys).await;
+    platform.listening().await;
+    bot.heard.log().refuse = true;
+    platform.say(Alice, ALICE, "kept".into()).await;
+    assert_has(bot.ended().await.message, "the disk is full");
+    bot.heard.log().refuse = true;
+    assert_has(bot.reconnect().await.unwrap_err().message, "the disk is full");
+    bot.reconnect().await.unwrap();
+    assert_eq!(bot.message().await.text, "kept");
+    bot.reconnect().await.unwrap();
+    assert_eq!(bot.heard.log().delivered(), 1);
 }

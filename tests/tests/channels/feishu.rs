@@ -4,10 +4,11 @@ use std::path::Path;
 
 use openclaw_channels::{ADAPTERS, Action, Chat, ChatKind, Outgoing, Text, config};
 use openclaw_tests::platforms::feishu::{Feishu, fields};
-use openclaw_tests::platforms::{Place, Platform, SDK};
+use openclaw_tests::platforms::{Place, Platform, SDK, Say, User::Alice};
 use serde_json::{Value, json};
 
 use crate::bare::Bare;
+use crate::stage::ALICE;
 
 fn bytes(vector: &Value) -> Vec<u8> {
     hex::decode(vector.as_str().unwrap()).unwrap()
@@ -34,10 +35,26 @@ async fn a_reply_to_a_recalled_message_is_sent_all_the_same_and_pings_nobody() {
     let feishu = Feishu::start().await;
     let bot = Bare::started(&feishu, json!({})).await;
     let chat = Chat { kind: ChatKind::Group, id: feishu.group_id(), thread: None };
-    let text = Text { plain: "all".into(), formatted: Some("<at id=all></at>".into()) };
+    let text = Text { plain: "all".into(), formatted: Some("<at id=all></at> <atomic>".into()) };
     let outgoing = Outgoing { chat, text, reply_to: Some("om_gone".into()), key: "a".into(), buttons: Vec::new() };
     bot.perform(Action::Send(outgoing)).await.unwrap();
     assert_eq!((feishu.shown(Place::Group).await.len(), feishu.violations()), (1, Vec::new()));
+    assert!(feishu.shown(Place::Group).await[0].source.ends_with("<atomic>"));
+}
+
+#[tokio::test]
+async fn a_quote_of_the_bots_card_has_its_words() {
+    let feishu = Feishu::start().await;
+    let bot = Bare::started(&feishu, json!({})).await;
+    let chat = bot.open_direct(&feishu.sender_id(Alice)).await.unwrap();
+    for (key, formatted) in [("a", None), ("b", Some("the plan".into()))] {
+        let text = Text { plain: "the plan".into(), formatted };
+        let outgoing = Outgoing { chat: chat.clone(), text, key: key.into(), ..Outgoing::default() };
+        bot.perform(Action::Send(outgoing)).await.unwrap();
+        let reply_to = feishu.shown(ALICE).await.pop().map(|card| card.id);
+        feishu.say(Alice, ALICE, Say { reply_to, .."why?".into() }).await;
+        assert_eq!(bot.message().await.quote.unwrap().text, "[Card]\nthe plan");
+    }
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! What is particular to LINE, against its fake.
 
-use openclaw_channels::{Action, File};
 use openclaw_tests::platforms::User::{Alice, Bob};
 use openclaw_tests::platforms::{Place, Platform, line::Line};
 use serde_json::json;
@@ -25,11 +24,20 @@ async fn a_reply_is_free_while_its_token_holds_and_a_small_picture_shows_as_one(
     assert_eq!((line.pushes(), line.shown(ALICE).await.len()), (2, 3));
 
     for (size, is_picture) in [(10, true), (1_000_001, false)] {
-        let file = File { name: "a.png".into(), mime: "image/png".into(), bytes: vec![1; size] };
-        bot.perform(Action::Upload { chat: chat.clone(), file, key: "c".into() }).await.unwrap();
+        bot.upload(&chat, "a.png", "image/png", &vec![1; size]).await.unwrap();
         let shown = line.shown(ALICE).await.pop().unwrap();
         assert_eq!((shown.source == "image", shown.file.unwrap().bytes.len()), (is_picture, size));
     }
+}
+
+#[tokio::test]
+async fn a_repeated_push_shows_once_and_is_paid_once() {
+    let line = Line::start().await;
+    let bot = Bare::started(&line, json!({})).await;
+    let chat = bot.open_direct(&line.sender_id(Alice)).await.unwrap();
+    let first = bot.send(&chat, "once", "a").await.unwrap();
+    assert_eq!(bot.send(&chat, "once", "a").await.unwrap(), first);
+    assert_eq!((line.pushes(), line.shown(ALICE).await.len()), (1, 1));
 }
 
 #[tokio::test]

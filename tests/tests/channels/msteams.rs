@@ -72,3 +72,14 @@ async fn a_wrong_setting_is_named() {
         assert!(error.contains(cause) && !error.contains("dummy"), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_large_picture_goes_as_a_link() {
+    let teams = Teams::start().await;
+    let bot = Bare::started(&teams, json!({})).await;
+    let chat = bot.open_direct(&teams.sender_id(Alice)).await.unwrap();
+    for (size, shown) in [(1 << 20, "contentUrl"), ((1 << 20) + 1, "<a href=")] {
+        bot.upload(&chat, "a.png", "image/png", &vec![1; size]).await.unwrap();
+        assert_has(teams.shown(ALICE).await.pop().unwrap().source, shown);
+    }
+}

@@ -6,6 +6,7 @@ use openclaw_tests::platforms::signal::{NUMBER, Signal, uuid};
 use openclaw_tests::{Backend, assert_has, eventually, processes};
 use serde_json::json;
 
+use crate::bare::Bare;
 use crate::stage::{ALICE, Stage};
 
 #[tokio::test]
@@ -29,6 +30,19 @@ async fn a_hidden_number_goes_by_its_uuid_and_the_accounts_own_words_are_ignored
     signal.receive(json!({"sourceUuid": uuid(Alice), "dataMessage": data("/whoami")}));
     assert_has(stage.sees(ALICE, "a guest").await.text, &id);
     assert_eq!(stage.scene.model.requests().await.len(), 0);
+}
+
+#[tokio::test]
+async fn a_file_keeps_any_name_and_a_long_text_is_no_file() {
+    let signal = Signal::start().await;
+    let bot = Bare::started(&signal, json!({"transport": {"url": signal.daemon_url()}})).await;
+    let files = json!([{"id": "1.txt", "contentType": "text/x-signal-plain"}]);
+    let data = json!({"timestamp": 1, "message": "at length", "attachments": files});
+    signal.receive(json!({"sourceUuid": uuid(Alice), "dataMessage": data}));
+    let message = bot.message().await;
+    assert_eq!((message.text.as_str(), message.attachments), ("at length", Vec::new()));
+    bot.upload(&message.chat, "100% a+b;c=d.txt", "text/plain", b"1").await.unwrap();
+    assert_eq!(signal.shown(ALICE).await.remove(0).file.unwrap().name, "100% a+b;c=d.txt");
 }
 
 #[tokio::test]

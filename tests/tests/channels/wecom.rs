@@ -5,7 +5,7 @@ use openclaw_tests::assert_has;
 use openclaw_tests::platforms::{Platform, SDK, Say, SharedFile, User::Alice, wecom::WeCom};
 use serde_json::json;
 
-use crate::bare::Bare;
+use crate::bare::{Bare, outlives_a_failed_commit};
 use crate::stage::{ALICE, Stage};
 
 #[tokio::test]
@@ -30,8 +30,7 @@ async fn a_large_file_goes_in_chunks_and_a_second_program_is_named() {
     let bot = Bare::started(&wecom, json!({})).await;
     let chat = bot.open_direct("Alice").await.unwrap();
     let bytes: Vec<_> = (0..600_000_u32).map(|at| (at % 251) as u8).collect();
-    let file = File { name: "a.bin".into(), mime: "application/octet-stream".into(), bytes: bytes.clone() };
-    bot.perform(Action::Upload { chat: chat.clone(), file, key: "a".into() }).await.unwrap();
+    bot.upload(&chat, "a.bin", "application/octet-stream", &bytes).await.unwrap();
     assert!(wecom.shown(ALICE).await.remove(0).file.unwrap().bytes == bytes);
 
     wecom.displace();
@@ -40,9 +39,26 @@ async fn a_large_file_goes_in_chunks_and_a_second_program_is_named() {
 }
 
 #[tokio::test]
+async fn each_file_goes_as_the_kind_whose_limits_it_fits() {
+    let wecom = WeCom::start().await;
+    let bot = Bare::started(&wecom, json!({})).await;
+    let chat = bot.open_direct("Alice").await.unwrap();
+    for (mime, kind) in [(File::VOICE_NOTE, "file"), ("image/png", "image")] {
+        bot.upload(&chat, "a", mime, b"#!AMR\n").await.unwrap();
+        assert_eq!(wecom.shown(ALICE).await.pop().unwrap().source, kind, "{mime}");
+    }
+    assert_has(bot.upload(&chat, "a", "text/plain", &vec![0; (20 << 20) + 1]).await.unwrap_err().message, "20 MiB");
+}
+
+#[tokio::test]
 async fn a_file_keeps_the_name_that_only_its_download_gives() {
     let stage = Stage::start(Box::new(WeCom::start().await), json!({})).await;
     let file = SharedFile { name: "budget.csv".into(), mime: "text/csv".into(), bytes: b"1,2".into() };
     stage.say(Alice, ALICE, Say { file: Some(file), ..Say::default() }).await;
     stage.scene.model.hears("budget.csv").await;
+}
+
+#[tokio::test]
+async fn a_message_outlives_a_failed_commit() {
+    outlives_a_failed_commit(&WeCom::start().await, json!({})).await;
 }

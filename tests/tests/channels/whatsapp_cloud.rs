@@ -70,8 +70,7 @@ async fn it_types_reacts_and_sends_each_file_as_its_kind() {
     assert_eq!((whatsapp.saw_typing(ALICE).await, whatsapp.reactions(&message)), (true, vec!["👍".into()]));
 
     for mime in ["image/png", File::VOICE_NOTE, "text/markdown"] {
-        let file = File { name: "a".into(), mime: mime.into(), bytes: vec![1] };
-        bot.perform(Action::Upload { chat: chat.clone(), file, key: "a".into() }).await.unwrap();
+        bot.upload(&chat, "a", mime, &[1]).await.unwrap();
     }
     let kinds: Vec<_> = whatsapp.shown(ALICE).await.into_iter().map(|shown| shown.source).collect();
     assert_eq!(kinds, ["image", "voice", "document"]);

@@ -3,7 +3,9 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use openclaw_tests::platforms::User::Alice;
-use openclaw_tests::platforms::{Platform, discord::Discord};
+use openclaw_tests::platforms::{
+    Platform, dingtalk::DingTalk, discord::Discord, feishu::Feishu, qqbot::Qq, signal::Signal,
+};
 use openclaw_tests::stage::{ALICE, telegram};
 use openclaw_tests::{Scene, assert_has, assert_lacks};
 use serde_json::json;
@@ -58,7 +60,15 @@ async fn each_provider_speaks_when_those_before_it_fail() {
 #[tokio::test]
 async fn the_tool_sends_a_real_voice_note() {
     let providers = Providers::start().await;
-    for (platform, voice) in [(telegram().await, "elevenlabs"), (Box::new(Discord::start().await), "deepgram")] {
+    let platforms = [
+        (telegram().await, "elevenlabs"),
+        (Box::new(Discord::start().await), "deepgram"),
+        (Box::new(Feishu::start().await), "openai"),
+        (Box::new(DingTalk::start().await), "openai"),
+        (Box::new(Qq::start().await), "openai"),
+        (Box::new(Signal::start().await), "openai"),
+    ];
+    for (platform, voice) in platforms {
         let stage = stage(platform, providers.config(json!({"tts": {"provider": voice}}))).await;
         stage.say(Alice, ALICE, r#"CALL: tts {"text": "Good morning"}"#).await;
         let (message, bytes) = sent(&stage, ALICE, "voice.ogg").await;

@@ -103,18 +103,7 @@ impl Dialect for Api {
     const NAME: &str = "discord";
     const GROUP: &str = "800000000000000001";
     const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict];
-    const FEATURES: Features = Features {
-        edits: true,
-        threads: true,
-        buttons: true,
-        reactions: true,
-        media: true,
-        typing: true,
-        history: true,
-        replies: true,
-        bots: true,
-        backlog: true,
-    };
+    const FEATURES: Features = Features::ALL;
 
     fn config(root: &str) -> Value {
         json!({ "token": TOKEN, "apiRoot": format!("{root}/api") })

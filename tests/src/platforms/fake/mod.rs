@@ -27,12 +27,33 @@ pub const USERS: [User; 3] = [User::Alice, User::Bob, User::Robot];
 pub const PLACES: [Place; 5] =
     [Place::Direct(User::Alice), Place::Direct(User::Bob), Place::Direct(User::Robot), Place::Group, Place::Thread];
 
+impl Features {
+    /// Text and files, which every hosted platform carries.
+    pub const BASIC: Self = Self { media: true, ..Self::every(false) };
+    pub const ALL: Self = Self::every(true);
+
+    const fn every(has: bool) -> Self {
+        Self {
+            edits: has,
+            threads: has,
+            buttons: has,
+            reactions: has,
+            media: has,
+            typing: has,
+            history: has,
+            replies: has,
+            bots: has,
+            backlog: has,
+        }
+    }
+}
+
 /// One platform's API, and the state that only it has.
 pub trait Dialect: Default + Send + 'static {
     const NAME: &str;
     const FEATURES: Features;
     const GROUP: &str;
-    const FAULTS_LACKED: &[Fault];
+    const FAULTS_LACKED: &[Fault] = &[Fault::RejectFormatting, Fault::Conflict, Fault::MissingIntent];
     /// The path of the bot's webhook, if events are posted there. The config then gets `webhookPort` and `webhookUrl`.
     const WEBHOOK: Option<&str> = None;
     const HAS_MARKUP: bool = true;
@@ -43,11 +64,15 @@ pub trait Dialect: Default + Send + 'static {
     }
     fn user_id(user: User) -> &'static str;
     /// Whether the bot would hear what is said now.
-    fn hears(world: &World<Self>) -> bool;
+    fn hears(_: &World<Self>) -> bool {
+        true
+    }
     /// Returns the message's id.
     fn say(world: &mut World<Self>, user: User, place: Place, say: Say) -> String;
     /// Returns the key in [`World::notices`] under which the bot's answer will be.
-    fn press(world: &mut World<Self>, user: User, post: &Post, data: &str) -> String;
+    fn press(_: &mut World<Self>, _: User, _: &Post, _data: &str) -> String {
+        panic!("cards on {} have no buttons", Self::NAME);
+    }
     fn react(_: &mut World<Self>, _: User, _message: &str, _emoji: &str) {
         panic!("cards on {} are not answered with reactions", Self::NAME);
     }

@@ -31,6 +31,15 @@ pub fn reply(status: u16, body: Value) -> Response {
     (StatusCode::from_u16(status).expect("a status"), Json(body)).into_response()
 }
 
+/// Whether `file` has `mark` at `offset`, as each format of sound does.
+pub fn is_marked(file: &SharedFile, offset: usize, mark: &[u8]) -> bool {
+    file.bytes.get(offset..).is_some_and(|rest| rest.starts_with(mark))
+}
+
+pub fn is_opus(file: &SharedFile) -> bool {
+    is_marked(file, 28, b"OpusHead")
+}
+
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

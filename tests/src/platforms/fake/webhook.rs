@@ -67,7 +67,7 @@ impl<D: Dialect> World<D> {
         format!("http://127.0.0.1:{}{}", self.deliveries.port.number, D::WEBHOOK.unwrap_or_default())
     }
 
-    pub(super) fn intercept(&mut self) -> Option<Intercepted> {
+    pub fn intercept(&mut self) -> Option<Intercepted> {
         let (event, url) = (self.deliveries.waiting.pop_back()?, self.webhook_url());
         let addressed = |posting| Posting { url: url.clone(), ..posting };
         let forgeries = D::forge(self, &event).into_iter().map(|(flaw, posting)| (flaw, addressed(posting))).collect();

@@ -164,18 +164,7 @@ impl<const ENCRYPTED: bool> Platform for Rooms<ENCRYPTED> {
     }
 
     fn features(&self) -> Features {
-        Features {
-            edits: true,
-            threads: true,
-            buttons: false,
-            reactions: true,
-            media: true,
-            typing: true,
-            history: true,
-            replies: true,
-            bots: true,
-            backlog: true,
-        }
+        Features { buttons: false, ..Features::ALL }
     }
 
     fn sender_id(&self, user: User) -> String {

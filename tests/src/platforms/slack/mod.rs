@@ -98,18 +98,7 @@ impl Dialect for Api {
     const NAME: &str = "slack";
     const GROUP: &str = "C00000001";
     const FAULTS_LACKED: &[Fault] = &[Fault::Conflict];
-    const FEATURES: Features = Features {
-        edits: true,
-        threads: true,
-        buttons: true,
-        reactions: true,
-        media: true,
-        typing: false,
-        history: true,
-        replies: true,
-        bots: true,
-        backlog: true,
-    };
+    const FEATURES: Features = Features { typing: false, ..Features::ALL };
 
     fn config(root: &str) -> Value {
         json!({ "botToken": BOT_TOKEN, "appToken": APP_TOKEN, "apiRoot": format!("{root}/api") })

@@ -78,18 +78,7 @@ impl Dialect for BotApi {
     const NAME: &str = "telegram";
     const GROUP: &str = "-1001234567890";
     const FAULTS_LACKED: &[Fault] = &[Fault::MissingIntent];
-    const FEATURES: Features = Features {
-        edits: true,
-        threads: true,
-        buttons: true,
-        reactions: true,
-        media: true,
-        typing: true,
-        history: false,
-        replies: true,
-        bots: false,
-        backlog: true,
-    };
+    const FEATURES: Features = Features { history: false, bots: false, ..Features::ALL };
 
     fn config(root: &str) -> Value {
         json!({ "botToken": TOKEN, "apiRoot": root })

@@ -1,24 +1,21 @@
-//! A BlueBubbles server. It posts each message once, so what it posted in vain is asked for at the next start.
+//! A BlueBubbles server: its REST API, and the webhook that says when to ask it for messages.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicI64, Ordering},
-    },
-    time::Duration,
-};
+mod watch;
+
+use std::{sync::Arc, time::Duration};
 
 use reqwest::{Method, RequestBuilder, multipart::Form};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 use super::{Reader, Row, SMS, service_of};
 use crate::{
     Action, Adapter, Attachment, Capabilities, Channel, Chat, ChatKind, ConfigError, Done, Error, ErrorKind, Event,
     Inbox, Setup, async_trait,
     config::Id,
-    web::{Address, Answer, Cache, Fields, Http, body, downloaded, file_part, patiently},
+    web::{Address, Answer, Cache, Fields, Http, body, direct, downloaded, file_part},
     webhook::{self, Delivery, Endpoint, Hook, Refusal, Request, USUAL_PORT, require, same},
 };
 
@@ -28,8 +25,6 @@ pub const ADAPTER: Adapter = Adapter {
     credentials: &["password"],
     ..Adapter::new("bluebubbles", build, super::sender_id)
 };
-
-const PAGE: usize = 200;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -48,6 +43,7 @@ struct BlueBubbles {
     /// By person, the GUID of their chat.
     chats: Cache<String>,
     ping: Duration,
+    posted: Notify,
 }
 
 fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
@@ -61,7 +57,8 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         endpoint: Endpoint::read(setup, USUAL_PORT, "/bluebubbles-webhook")?,
         reader: Reader::new(config.mention_names),
         chats: Cache::default(),
-        ping: Duration::from_secs(setup.ping_seconds.max(1)),
+        ping: setup.ping(),
+        posted: Notify::new(),
     }))
 }
 
@@ -72,21 +69,11 @@ impl Channel for BlueBubbles {
     }
 
     async fn listen(&self, cursor: Option<String>, inbox: Arc<dyn Inbox>) -> Error {
-        let since = cursor.and_then(|time| time.parse().ok()).unwrap_or_else(|| chrono::Utc::now().timestamp_millis());
-        let inbox = Dated { inbox, newest: since.into() };
-        // Before the webhook opens, to keep the order; and after, for what came in between.
-        let since = match self.catch_up(since, &inbox).await {
-            Ok(newest) => newest,
-            Err(error) => return error,
-        };
         let watch = async {
-            if let Err(error) = self.catch_up(since, &inbox).await {
-                return error;
-            }
-            let check = || async { answer(self.request(Method::GET, &["ping"]).await?).await.map(drop) };
-            webhook::probe(&inbox, self.ping, check).await
+            let Err(error) = self.watch(cursor, &*inbox).await;
+            error.repeatable()
         };
-        webhook::serve(&self.endpoint, &inbox, self, watch).await
+        webhook::serve(&self.endpoint, &*inbox, self, watch).await
     }
 
     async fn perform(&self, action: Action) -> Result<Done, Error> {
@@ -105,7 +92,7 @@ impl Channel for BlueBubbles {
                 let bytes = async { body(request.send().await?, limit).await };
                 return Ok(downloaded(attachment, bytes.await.map_err(Error::repeatable)?));
             }
-            Action::OpenDirect { user } => return Ok(super::direct(user)),
+            Action::OpenDirect { user } => return Ok(direct(user)),
             _ => return Err(Error::permanent("iMessage cannot do that")),
         };
         Ok(self.reader.sent(answer(request).await?["guid"].filled()))
@@ -117,12 +104,8 @@ impl Hook for &BlueBubbles {
         let given = [request.query("password"), request.query("guid"), request.header("x-password").into()];
         let is_ours = given.iter().any(|given| same(given, self.password.expose_secret()));
         require(is_ours, "it lacks the password; end the webhook's URL with ?password= and that, percent-encoded")?;
-        let body: Value = request.json().unwrap_or_default();
-        Ok(Some(&body)
-            .filter(|body| body["type"] == "new-message")
-            .and_then(|it| self.event(&it["data"]))
-            .into_iter()
-            .collect())
+        self.posted.notify_one();
+        Ok(Delivery::default())
     }
 }
 
@@ -138,28 +121,6 @@ impl BlueBubbles {
         }
         let (service, handle) = chat.id.strip_prefix(SMS).map_or(("iMessage", &*chat.id), |number| ("SMS", number));
         self.chats.get(&chat.id).unwrap_or_else(|| format!("{service};-;{handle}"))
-    }
-
-    /// Hands over all that is newer than `since`, and returns the time of the newest.
-    async fn catch_up(&self, since: i64, inbox: &Dated) -> Result<i64, Error> {
-        let (mut newest, mut offset) = (since, 0);
-        loop {
-            let with = ["chat", "attachment", "handle"];
-            let query = json!({ "after": since, "sort": "ASC", "offset": offset, "limit": PAGE, "with": with });
-            let request = self.request(Method::POST, &["message", "query"]).await?.json(&query);
-            let page = patiently(answer(request)).await.map_err(Error::repeatable)?;
-            for message in page.items() {
-                let time = message["dateCreated"].as_i64().unwrap_or_default();
-                newest = newest.max(time);
-                if let Some(event) = self.event(message).filter(|_| time > since) {
-                    inbox.deliver(event, None).await?;
-                }
-            }
-            offset += PAGE;
-            if page.items().len() < PAGE {
-                return inbox.advance(inbox.reached(newest)).await.map(|()| newest);
-            }
-        }
     }
 
     fn event(&self, message: &Value) -> Option<Event> {
@@ -205,34 +166,8 @@ async fn answer(request: RequestBuilder) -> Result<Value, Error> {
         401 => Error::new(ErrorKind::Revoked, format_args!("{message}; check password")),
         // Messages took it, and marked it as not delivered.
         _ if body["data"]["error"].as_i64().is_some_and(|code| code != 0) => Error::permanent(message),
+        // Messages took it, and the server gave up looking for it in the database.
+        _ if message.contains("See attached message") => Error::unconfirmed(message),
         _ => answer.failure(None, message),
     })
-}
-
-/// Commits, with each message, the newest time that has been heard of.
-struct Dated {
-    inbox: Arc<dyn Inbox>,
-    newest: AtomicI64,
-}
-
-impl Dated {
-    fn reached(&self, time: i64) -> String {
-        self.newest.fetch_max(time, Ordering::Relaxed).max(time).to_string()
-    }
-}
-
-#[async_trait]
-impl Inbox for Dated {
-    async fn deliver(&self, event: Event, _: Option<String>) -> Result<Option<String>, Error> {
-        let time = if let Event::Message(message) = &event { message.sent_at } else { None };
-        self.inbox.deliver(event, time.map(|time| self.reached(time))).await
-    }
-
-    async fn advance(&self, cursor: String) -> Result<(), Error> {
-        self.inbox.advance(cursor).await
-    }
-
-    fn alive(&self) {
-        self.inbox.alive();
-    }
 }
