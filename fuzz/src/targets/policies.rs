@@ -1,0 +1,79 @@
+//! Commands and hosts, which are only judged: nothing is run or dialled.
+
+use std::path::{Path, PathBuf};
+
+use openclaw_policies::display::{escape, escape_bounded};
+use openclaw_policies::hosts::{HostEntry, HostRules};
+use openclaw_policies::{ApprovalsFile, CommandPolicy, Decision, Resolver, matches_wildcard};
+use serde_json::{from_value, json};
+
+use crate::{codex, egress};
+
+/// Every program is in `/usr/bin`, and there are no links.
+struct Flat;
+
+impl Resolver for Flat {
+    fn find_program(&self, name: &str) -> Option<PathBuf> {
+        Some(Path::new("/usr/bin").join(name))
+    }
+
+    fn canonical(&self, path: &Path) -> Option<PathBuf> {
+        Some(path.components().collect())
+    }
+
+    fn is_agent_writable(&self, path: &Path) -> bool {
+        path.starts_with("/work")
+    }
+}
+
+pub fn command(command: &str) {
+    let check = |command: &str, file: &ApprovalsFile| {
+        let exec = from_value(json!({ "deny": ["git push --force"] })).unwrap();
+        CommandPolicy::new(&exec, None, file, "main", Path::new("/home")).check(command, Path::new("/work"), &Flat)
+    };
+    let mut file = ApprovalsFile::default();
+    let verdict = check(command, &file);
+    if verdict.decision == Decision::Allow {
+        assert_ne!(check(&format!("{command}\nunlisted"), &file).decision, Decision::Allow, "the next line was lost");
+    }
+    if !verdict.grants.is_empty() {
+        verdict.grants.iter().for_each(|grant| _ = file.add("main", grant, "id", 0));
+        assert_eq!(check(command, &file).decision, Decision::Allow, "the grants do not cover the command");
+    }
+}
+
+pub fn codex_shell(script: &str) {
+    let Ok(command) = shlex::try_join(["/bin/bash", "-c", script]) else { return };
+    assert_eq!(codex::shell::script(&command), script);
+    let Ok(command) = shlex::try_join(["/bin/zsh", "-c", script]) else { return };
+    assert!([script, &command].contains(&codex::shell::script(&command).as_str()));
+    codex::shell::script(script);
+}
+
+/// The proxy and the policy each read hosts, and must agree.
+pub fn host(authority: &str) {
+    let nothing = HostRules::default();
+    assert_ne!(nothing.check_name(authority, 80).decision, Decision::Allow);
+    let _ = authority.parse::<HostEntry>();
+    let Some(target) = egress::parse(authority) else { return };
+    assert_eq!(egress::parse(&target.to_string()).as_ref(), Some(&target), "it has a second spelling");
+    if target.host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback()) {
+        assert_eq!(nothing.check_name(&target.host, target.port).decision, Decision::Deny);
+    }
+    if let Ok(entry) = target.to_string().parse::<HostEntry>() {
+        let listed = HostRules::from_iter([entry]);
+        assert_eq!(listed.check_name(&target.host, target.port).decision, Decision::Allow);
+        assert_ne!(listed.check_name(&target.host, target.port ^ 1).decision, Decision::Allow);
+    }
+}
+
+pub fn card_text(text: &str) {
+    let shown = escape(text);
+    assert_eq!(escape(&shown), shown);
+    assert!(!shown.contains(|it: char| it.is_control() && !"\n\t".contains(it) || it == '\u{202e}'));
+    let short = escape_bounded(text, 30);
+    assert!(short == shown || short.contains("characters not shown") && short.chars().count() < 30 + 40);
+
+    let (pattern, rest) = super::first_line(text);
+    assert!(matches_wildcard(pattern, &pattern.replace('*', rest)));
+}
