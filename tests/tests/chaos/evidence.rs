@@ -54,7 +54,11 @@ impl Evidence {
         let parents = notes.work.values().filter(|work| work.kind == Kind::Subagent).map(|work| &work.session);
         let mut told_to_parents = Vec::new();
         for session in parents.collect::<BTreeSet<_>>() {
-            told_to_parents.extend(operator.history(session, "user").await);
+            let history = operator.call("chat.history", json!({"sessionKey": session, "limit": 1000})).await;
+            assert_eq!(history["hasMore"], false);
+            let told = history["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "user");
+            let text = |content: &Value| content.as_str().or(content[0]["text"].as_str()).unwrap().to_owned();
+            told_to_parents.extend(told.map(|message| text(&message["content"])));
         }
         let audit = pages(&mut operator, "audit.decisions", "decisions", "before", |_, last| last["id"].clone()).await;
         let job_runs =
