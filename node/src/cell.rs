@@ -42,6 +42,11 @@ pub struct CellSpec {
     pub network: CellNetwork,
 }
 
+/// The folder that is an agent's `HOME` while it works for the agents in `lent_to`, who may not see its own.
+pub fn home_name(lent_to: &[String]) -> String {
+    if lent_to.is_empty() { "home".to_owned() } else { format!("home-for-{}", lent_to.join("+")) }
+}
+
 /// A cell's folders, for a caller who may be on another machine.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Folders {
@@ -101,6 +106,7 @@ pub(crate) enum Role {
     Worker,
     Companion,
     Browser,
+    Messages,
 }
 
 impl Cell {
@@ -182,8 +188,10 @@ impl Cell {
     pub(crate) async fn start_as(&self, start: Start<'_>, role: Role) -> Result<openclaw_sandbox::Child, Error> {
         let layout = &self.0.layout;
         let Start { program, args, env, cwd, grants, link, stdio, lane_lock } = start;
-        let confinement =
-            self.confinement(Profile { browser: role == Role::Browser, ..self.profile(&grants)? }, link)?;
+        let confinement = self.confinement(
+            Profile { browser: role == Role::Browser, messages: role == Role::Messages, ..self.profile(&grants)? },
+            link,
+        )?;
         let added = self.0.variables.get().into_iter().flatten();
         let mut variables: Vec<_> = added.map(|(name, value)| (name.into(), value.into())).collect();
         variables.extend(profile::environment(self).await?);

@@ -13,14 +13,25 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::cell::{Role, Start};
 use crate::files::refresh;
-use crate::network::Link;
+use crate::network::{Link, Password};
 use crate::paths::{absolute, is_program};
 use crate::profile::{Grant, needs_of, search_path};
 use crate::{Cell, Error, FreshFile, ModelAccess, TreeKind};
 
+/// In the arguments and variables of a launch with [`Concession::OpenProxy`], stands for its proxy's port.
+pub const PROXY_PORT: &str = "{proxy-port}";
 const PROGRAM: &str = "the agent's `command`";
 const LANE_DEADLINE: Duration = Duration::from_secs(10);
 const TERMINAL_VARIABLES: [&str; 2] = ["TERM", "COLORTERM"];
+
+/// What a chat platform's client cannot work without, and no agent gets.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Concession {
+    /// A proxy that asks for no password.
+    OpenProxy,
+    /// Apple events to Messages.
+    Messages,
+}
 
 /// Not `Debug`, as the environment may hold secrets.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -43,6 +54,8 @@ pub struct AgentLaunch {
     pub model: Option<ModelAccess>,
     /// Runs beside the agent: it takes no lane lock, and its servers are not published.
     pub companion: bool,
+    #[serde(skip)]
+    pub concession: Option<Concession>,
 }
 
 /// A running agent. Its stdin and stdout are sockets, which its own tools cannot reopen.
@@ -87,7 +100,18 @@ impl Process {
 impl Cell {
     /// Starts an agent in the workspace, holding the lane's lock.
     pub async fn launch(&self, launch: AgentLaunch) -> Result<Child, Error> {
-        let AgentLaunch { program: name, args, mut env, read, write, hosts, fresh_files, model, companion } = launch;
+        let AgentLaunch {
+            program: name,
+            mut args,
+            mut env,
+            read,
+            write,
+            hosts,
+            fresh_files,
+            model,
+            companion,
+            concession,
+        } = launch;
         let lane_lock = self.0.spec.lane_lock.clone().filter(|_| !companion);
         let program = self.find_agent(&name).ok_or_else(|| Error::ProgramNotFound(name.clone()))?;
         // The last process could undo the fresh files for as long as it lives.
@@ -107,11 +131,21 @@ impl Cell {
         }
         let read = needs.read.into_iter().chain(read).map(|path| Grant::ours(path, false, PROGRAM));
         let grants = read.chain(write.into_iter().map(|path| Grant::ours(path, true, PROGRAM))).collect();
-        let link = self.link_for_agent(&hosts, model)?;
+        let password = if concession == Some(Concession::OpenProxy) { Password::Waived } else { Password::Asked };
+        let link = self.link_for_agent(&hosts, model, password)?;
+        if password == Password::Waived {
+            let port = link.port().to_string();
+            args.iter_mut().chain(env.values_mut()).for_each(|text| *text = text.replace(PROXY_PORT, &port));
+        }
         let args = args.into_iter().map(OsString::from).collect();
         let (cwd, stdio) = (self.workspace(), Stdio::Sockets);
         let start = Start { program, args, env: &env, cwd, grants, link: Some(&link), stdio, lane_lock };
-        let mut tree = self.start_as(start, if companion { Role::Companion } else { Role::Worker }).await?;
+        let role = match concession {
+            Some(Concession::Messages) => Role::Messages,
+            _ if companion => Role::Companion,
+            _ => Role::Worker,
+        };
+        let mut tree = self.start_as(start, role).await?;
         let label = name.rsplit('/').next().unwrap_or_default();
         self.enrol(&tree, if companion { TreeKind::Helper } else { TreeKind::Agent }, label, false);
         let (Some(stdin), Some(stdout), Some(stderr)) = (tree.stdin.take(), tree.stdout.take(), tree.stderr.take())

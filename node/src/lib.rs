@@ -27,11 +27,11 @@ mod text;
 pub mod transfer;
 
 pub use async_trait::async_trait;
-pub use cell::{Cell, CellSpec, Folders};
+pub use cell::{Cell, CellSpec, Folders, home_name};
 pub use error::Error;
 pub use exec::{ExecRequest, Job, Plan, RunOutput, RunState, Widening};
 pub use files::{Edit, FileOp, Fresh, FreshFile, Patch, read_beneath, read_bytes_beneath, remove_beneath};
-pub use launch::{AgentLaunch, Child, Process};
+pub use launch::{AgentLaunch, Child, Concession, PROXY_PORT, Process};
 pub use lock::lock_patiently;
 pub use machine::{Machine, MachineSetup, PROVIDER_KEYS};
 pub use network::{CellNetwork, HostGate, ModelAccess, Outlet};

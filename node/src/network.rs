@@ -53,9 +53,16 @@ pub struct ModelAccess {
     exit: Arc<Exit>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Password {
+    Asked,
+    Waived,
+}
+
 /// A running proxy.
 pub(crate) struct Link {
     door: Door,
+    port: u16,
     url: String,
     bypass: String,
     pub proxy: Proxy,
@@ -64,6 +71,10 @@ pub(crate) struct Link {
 impl Link {
     pub fn door(&self) -> Door {
         self.door.clone()
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
     }
 
     pub fn variables(&self) -> impl Iterator<Item = (OsString, OsString)> {
@@ -117,18 +128,29 @@ impl Cell {
         Ok(ModelAccess { base_url: route.base_url(exit.port()), key: route.key().to_owned(), route, exit: exit.into() })
     }
 
-    pub(crate) fn link_for_agent(&self, hosts: &[String], model: Option<ModelAccess>) -> Result<Link, Error> {
-        self.link(hosts, model, self.0.refusals.clone())
+    pub(crate) fn link_for_agent(
+        &self,
+        hosts: &[String],
+        model: Option<ModelAccess>,
+        password: Password,
+    ) -> Result<Link, Error> {
+        self.link(hosts, model, password, self.0.refusals.clone())
     }
 
     /// Never with a model route, and for a guest nothing at all.
     pub(crate) fn link_for_command(&self, refusals: Refusals) -> Result<Option<Link>, Error> {
-        (!self.is_guest()).then(|| self.link(&[], None, refusals)).transpose()
+        (!self.is_guest()).then(|| self.link(&[], None, Password::Asked, refusals)).transpose()
     }
 
-    fn link(&self, extra: &[String], model: Option<ModelAccess>, refusals: Refusals) -> Result<Link, Error> {
+    fn link(
+        &self,
+        extra: &[String],
+        model: Option<ModelAccess>,
+        password: Password,
+        refusals: Refusals,
+    ) -> Result<Link, Error> {
         let listed = if self.is_guest() { &[][..] } else { &self.0.spec.settings.hosts };
-        self.0.machine.link(&[listed, extra].concat(), self.0.spec.network.clone(), model, refusals)
+        self.0.machine.link(&[listed, extra].concat(), self.0.spec.network.clone(), model, password, refusals)
     }
 }
 
@@ -136,7 +158,7 @@ impl Machine {
     /// `hosts` are written as in `sandbox.hosts`.
     pub fn outlet(&self, hosts: &[String], network: CellNetwork) -> Result<Outlet, Error> {
         let refusals = Refusals::default();
-        Ok(Outlet { link: self.link(hosts, network, None, refusals.clone())?, refusals })
+        Ok(Outlet { link: self.link(hosts, network, None, Password::Asked, refusals.clone())?, refusals })
     }
 
     fn link(
@@ -144,6 +166,7 @@ impl Machine {
         entries: &[String],
         network: CellNetwork,
         model: Option<ModelAccess>,
+        password: Password,
         refusals: Refusals,
     ) -> Result<Link, Error> {
         let rules = entries.iter().map(|entry| entry.parse()).collect::<Result<HostRules, _>>();
@@ -153,9 +176,11 @@ impl Machine {
             None => (Exit::open().map_err(no_proxy)?.into(), None),
         };
         let token = Token::generate().map_err(no_proxy)?;
-        let (door, url, bypass) = (exit.door(), token.proxy_url(exit.port()), bypass(&rules, entries, exit.port()));
+        let (door, port) = (exit.door(), exit.port());
+        let (url, bypass) = (token.proxy_url(port), bypass(&rules, entries, port));
+        let token = (password == Password::Asked).then_some(token);
         let judge = Arc::new(HostJudge { rules, network, refusals, questions: Mutex::default() });
-        Ok(Link { door, url, bypass, proxy: self.0.egress.serve(exit, ProxySpec { token, judge, model }) })
+        Ok(Link { door, port, url, bypass, proxy: self.0.egress.serve(exit, ProxySpec { token, judge, model }) })
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, mpsc};
 /// the connection from [`accept`](Self::accept), whether or not the child has a network namespace.
 ///
 /// The port also listens on the host's loopback, for unconfined children and machines without namespaces. Any local
-/// process can reach that, so the proxy must ask for a token. Dropping the exit closes it for every child.
+/// process can reach that, which is why a proxy has a token. Dropping the exit closes it for every child.
 #[derive(Debug)]
 pub struct Exit {
     host: TcpListener,

@@ -7,11 +7,13 @@ use crate::profile::{Grants, Reach};
 
 const BASE: &str = include_str!("seatbelt.sb");
 const BROWSER: &str = include_str!("browser.sb");
+const MESSAGES: &str = include_str!("messages.sb");
 
 /// The arguments for `sandbox-exec`, up to the program. Paths go as parameters, so none is ever parsed as a rule.
-pub(crate) fn arguments(grants: &Grants, reach: &Reach, browser: bool) -> Vec<OsString> {
+pub(crate) fn arguments(grants: &Grants, reach: &Reach, browser: bool, messages: bool) -> Vec<OsString> {
     let (mut rules, mut arguments) = (vec![BASE.to_owned()], vec![]);
     rules.extend(browser.then(|| BROWSER.to_owned()));
+    rules.extend(messages.then(|| MESSAGES.to_owned()));
     let mut define = |path: &PathBuf| {
         let name = format!("PATH{}", arguments.len());
         let mut definition = OsString::from(format!("-D{name}="));
@@ -59,7 +61,7 @@ mod tests {
     /// The definitions, and the rules without their comments.
     fn generate(reach: Reach) -> (Vec<String>, String) {
         let all: Vec<_> =
-            arguments(&grants(), &reach, false).into_iter().map(|text| text.into_string().unwrap()).collect();
+            arguments(&grants(), &reach, false, false).into_iter().map(|text| text.into_string().unwrap()).collect();
         let [definitions @ .., flag, profile, end] = all.as_slice() else { panic!("{all:?}") };
         assert_eq!((flag.as_str(), end.as_str()), ("-p", "--"));
         let rules: Vec<_> = profile.lines().filter(|line| !line.trim_start().starts_with(';')).collect();
@@ -98,6 +100,16 @@ mod tests {
             r#"(allow file-read* file-write* file-link file-ioctl (subpath (param "PATH2")))"#
         );
         assert!(naming("unix-socket").iter().all(|rule| rule.contains("PATH2")));
+    }
+
+    #[test]
+    fn apple_events_go_to_messages_alone_and_only_when_asked_for() {
+        let event_rules = |messages| {
+            let all = arguments(&grants(), &Reach::None, false, messages).join(" ".as_ref()).into_string().unwrap();
+            all.lines().filter(|line| line.contains("appleevent-send")).map(str::to_owned).collect::<Vec<_>>()
+        };
+        assert_eq!(event_rules(false), [""; 0]);
+        assert_eq!(event_rules(true), [r#"(allow appleevent-send (appleevent-destination "com.apple.MobileSMS"))"#]);
     }
 
     #[test]

@@ -126,7 +126,7 @@ impl Chromium {
         let (kept, scratch) = (profile.clone(), [downloads.clone(), cell.0.spec.temp.clone()]);
         spawn_blocking(move || profiles::reset(&kept, &scratch)).await?.context("cannot reset the profile")?;
 
-        let link = cell.link_for_agent(&[], None)?;
+        let link = cell.link_for_agent(&[], None, crate::network::Password::Asked)?;
         let proxy = link.variables().find(|(name, _)| name == "HTTPS_PROXY").context("the cell has no proxy")?.1;
         let proxy = Url::parse(&proxy.to_string_lossy())?;
         let mut args: Vec<OsString> = vec!["-c".into(), REDIRECT.into(), program.into()];

@@ -33,8 +33,8 @@ const MAX_HEAD_BYTES: usize = 64 * 1024;
 
 /// What one child may do through its proxy.
 pub struct ProxySpec {
-    /// The password in the child's proxy URL.
-    pub token: Token,
+    /// The password in the child's proxy URL. Without one, any local program reaches what the judge allows.
+    pub token: Option<Token>,
     pub judge: Arc<dyn Judge>,
     /// Served on the same port, under a key of its own.
     pub model: Option<ModelRoute>,
@@ -165,12 +165,13 @@ impl Shared {
     }
 
     fn is_authorized(&self, request: &Request<Incoming>) -> bool {
+        let Some(token) = &self.spec.token else { return true };
         let password = || {
             let (scheme, encoded) = request.headers().get(PROXY_AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
             let pair = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
             Some(pair.split_once(':').filter(|_| scheme.eq_ignore_ascii_case("basic"))?.1.to_owned())
         };
-        password().is_some_and(|password| self.spec.token.matches(password.as_bytes()))
+        password().is_some_and(|password| token.matches(password.as_bytes()))
     }
 
     async fn reach(&self, target: &Target) -> Result<TcpStream, DialError> {

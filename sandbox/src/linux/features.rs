@@ -53,6 +53,7 @@ fn rehearse(features: &Features) -> io::Result<Option<String>> {
         limits: Limits::default(),
         features: features.clone(),
         browser: false,
+        messages: false,
     };
     let (mut command, lifeline) = keeper::command()?;
     lifeline.set_read_timeout(Some(Duration::from_secs(30)))?;

@@ -63,7 +63,7 @@ pub(crate) fn detect() -> Result<Features, Error> {
     }
     let grants = Grants::of(&Profile::default())?;
     let trial = Command::new(SANDBOX_EXEC)
-        .args(seatbelt::arguments(&grants, &Reach::Proxied { exit: 1, publish: vec![2] }, false))
+        .args(seatbelt::arguments(&grants, &Reach::Proxied { exit: 1, publish: vec![2] }, false, false))
         .arg("/usr/bin/true")
         .env_clear()
         .current_dir("/")
@@ -144,7 +144,7 @@ pub(crate) fn prepare(plan: &Plan, _: Option<OwnedFd>) -> Result<(Command, impl 
     let mut command;
     if let Some(cage) = &plan.cage {
         command = Command::new(SANDBOX_EXEC);
-        command.args(seatbelt::arguments(&cage.grants, &cage.reach, cage.browser)).arg(&plan.program);
+        command.args(seatbelt::arguments(&cage.grants, &cage.reach, cage.browser, cage.messages)).arg(&plan.program);
     } else {
         command = Command::new(&plan.program);
         command.arg0(&plan.name);

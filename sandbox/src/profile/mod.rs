@@ -35,6 +35,8 @@ pub struct Profile {
     /// Adds what Chromium cannot start without: a Unix socket to listen on and, where that is safe, namespaces for a
     /// sandbox of its own. On macOS, the system services that it draws with.
     pub browser: bool,
+    /// On macOS, adds Apple events to Messages, which then acts for the child outside the sandbox.
+    pub messages: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -119,6 +121,7 @@ pub(crate) struct Cage {
     pub limits: Limits,
     pub features: Features,
     pub browser: bool,
+    pub messages: bool,
 }
 
 /// [`Network`] as plain data.
@@ -146,6 +149,13 @@ impl Profile {
             Network::Proxied { door, publish } => Reach::Proxied { exit: door.port, publish: publish.clone() },
             Network::Open => Reach::Open,
         };
-        Ok(Cage { grants: Grants::of(self)?, reach, limits: self.limits, features, browser: self.browser })
+        Ok(Cage {
+            grants: Grants::of(self)?,
+            reach,
+            limits: self.limits,
+            features,
+            browser: self.browser,
+            messages: self.messages,
+        })
     }
 }

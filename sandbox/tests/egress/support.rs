@@ -61,7 +61,7 @@ impl Setup {
         let port = exit.port();
         let (token, judge) = (Token::generate().unwrap(), Arc::new(self.judge));
         let url = token.proxy_url(port);
-        let spec = ProxySpec { token, judge: judge.clone(), model: self.model };
+        let spec = ProxySpec { token: Some(token), judge: judge.clone(), model: self.model };
         Running { proxy: Egress::new(self.gateway_port).serve(Arc::new(exit), spec), port, url, judge }
     }
 }

@@ -55,6 +55,7 @@ impl Launcher for CellLauncher {
             fresh_files: spec.fresh_files.into_iter().map(fresh_file).collect(),
             model: self.model.clone().filter(|_| !spec.companion),
             companion: spec.companion,
+            concession: None,
         };
         let cell = match &self.place {
             Place::Here(cell) => cell,
