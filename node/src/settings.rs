@@ -59,6 +59,20 @@ impl LimitSettings {
         }
     }
 
+    /// The stricter of each. A key that both leave out stays out, for the machine that applies it to fill in.
+    pub fn within(self, other: Self) -> Self {
+        fn stricter<T: Ord + Copy>(written: [Option<Option<T>>; 2], usual: Option<T>) -> Option<Option<T>> {
+            let in_force = written.into_iter().filter_map(|limit| limit.unwrap_or(usual));
+            written.iter().any(Option::is_some).then(|| in_force.min())
+        }
+        let usual = Limits::default();
+        Self {
+            processes: stricter([self.processes, other.processes], usual.processes),
+            memory_mb: stricter([self.memory_mb, other.memory_mb], usual.memory_mb),
+            file_mb: stricter([self.file_mb, other.file_mb], usual.file_mb),
+        }
+    }
+
     pub(crate) fn in_force(self) -> Limits {
         let usual = Limits::default();
         Limits {
@@ -69,8 +83,8 @@ impl LimitSettings {
     }
 }
 
-/// What to accept where a child cannot have a network of its own.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+/// What to accept where a child cannot have a network of its own, from the least to the most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum NetworkFallback {
     /// Start nothing that needs the network.
@@ -186,6 +200,20 @@ mod tests {
         let defaults = settings(json!({"limits": {"processes": null, "fileMb": 5}}));
         let agent = settings(json!({"limits": {"processes": 4096, "fileMb": null}}));
         assert_eq!(SandboxSettings::merged(&defaults, &agent).limits.in_force(), Limits::default());
+    }
+
+    #[test]
+    fn the_stricter_limit_wins_whether_it_is_written_or_usual() {
+        let limits = |value: Value| settings(json!({"limits": value})).limits;
+        for (one, other, both) in [
+            (json!({"fileMb": 9, "processes": 5}), json!({"fileMb": 2}), json!({"fileMb": 2, "processes": 5})),
+            (json!({"processes": null}), json!({}), json!({"processes": 4096})),
+            (json!({"processes": 9000}), json!({}), json!({"processes": 4096})),
+            (json!({"processes": null}), json!({"processes": null}), json!({"processes": null})),
+        ] {
+            let (one, other, both) = (limits(one), limits(other), limits(both));
+            assert_eq!((one.within(other), other.within(one)), (both, both));
+        }
     }
 
     #[test]

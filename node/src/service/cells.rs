@@ -16,7 +16,9 @@ use super::wire::Order;
 use super::{Service, blocking, failed};
 use crate::daemon::{Host, NodeConfig};
 use crate::paths::{absolute, children, follow, within};
-use crate::{Cell, CellNetwork, CellSpec, Error, LimitSettings, SandboxSettings, WorkspaceAccess, remove_beneath};
+use crate::{
+    Cell, CellNetwork, CellSpec, Error, LimitSettings, SandboxSettings, WorkspaceAccess, home_name, remove_beneath,
+};
 
 const MAX_KEPT: usize = 32;
 /// No supervisor tells us when it has forgotten a session.
@@ -46,6 +48,7 @@ impl Order {
             session: format!("direct-{agent}"),
             agent,
             guest: None,
+            lent_to: Vec::new(),
             workspace: None,
             subfolder: None,
             access: WorkspaceAccess::Rw,
@@ -92,7 +95,8 @@ impl Service {
 }
 
 fn make(host: &Host, config: &NodeConfig, order: &Order, network: CellNetwork) -> Result<Cell, NodeError> {
-    if ![&order.agent, &order.session].into_iter().chain(&order.guest).all(|name| is_plain(name)) {
+    if ![&order.agent, &order.session].into_iter().chain(&order.guest).chain(&order.lent_to).all(|name| is_plain(name))
+    {
         return Err(NodeError::invalid("an agent, a session and a guest are named by letters, digits, - and _"));
     }
     let (own, roots) = (&config.sandbox, real_roots(&config.roots));
@@ -119,7 +123,7 @@ fn make(host: &Host, config: &NodeConfig, order: &Order, network: CellNetwork) -
                 WorkspaceAccess::Ro => settings.read.extend(others.cloned()),
                 WorkspaceAccess::None => {}
             }
-            (workspace, agent.join("home"), network, Vec::new())
+            (workspace, agent.join(home_name(&order.lent_to)), network, Vec::new())
         }
     };
     let private = session.join(order.guest.as_deref().unwrap_or("owner"));

@@ -45,6 +45,9 @@ pub struct Order {
     pub session: String,
     /// The name of a guest's own folders.
     pub guest: Option<String>,
+    /// The agents that this one works for without being let into its own home.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lent_to: Vec<String>,
     /// Inside the node's roots: absolute, under `~`, or relative to the first. The default is the first, with the others.
     pub workspace: Option<PathBuf>,
     pub subfolder: Option<PathBuf>,

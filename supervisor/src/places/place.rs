@@ -71,8 +71,8 @@ impl Tenant<'_> {
                 ..cell_spec(&settings, &agent, &profile, &session.uuid, network)
             };
             let borrowers = &session.setup.lent_to;
-            if profile == Profile::Owner && !borrowers.is_empty() {
-                spec.home.set_file_name(format!("home-for-{}", borrowers.join("+")));
+            if profile == Profile::Owner {
+                spec.home.set_file_name(openclaw_node::home_name(borrowers));
             }
             let cell = machine.cell_at(spec, subfolder.as_deref())?;
             if borrowers.iter().all(|id| crate::skills::may_have_any(&settings, id)) {

@@ -153,6 +153,7 @@ impl Remote {
             agent: agent.id.clone(),
             session: session.uuid.clone(),
             guest: if let Profile::Guest(name) = profile { Some(guest_folder(name)) } else { None },
+            lent_to: session.setup.lent_to.clone(),
             workspace: agent
                 .entry
                 .workspace

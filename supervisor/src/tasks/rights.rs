@@ -74,9 +74,10 @@ pub fn narrow(settings: &Settings, agent: &mut Agent, origin: &Origin) {
         own.hosts.retain(|host| above.hosts.contains(host));
         own.ports.retain(|port| above.ports.contains(port));
         own.allow_unconfined = own.allow_unconfined.min(above.allow_unconfined);
-        if own.network_fallback != above.network_fallback {
-            own.network_fallback = own.network_fallback.filter(|it| *it != openclaw_node::NetworkFallback::Open);
-        }
+        own.network_fallback =
+            Some(own.network_fallback.unwrap_or_default().min(above.network_fallback.unwrap_or_default()));
+        own.limits = own.limits.within(above.limits);
+        // A ceiling takes protection away.
         own.ceiling = own.ceiling.filter(|_| own.ceiling == above.ceiling);
         let access = own.workspace_access(false).min(above.workspace_access(false));
         (own.mode, own.workspace_access) = (None, Some(access));

@@ -85,7 +85,9 @@ pub fn prepare(app: &App, parent: &Parent, order: &Order) -> Result<Child> {
         (setup.node, setup.workspace, setup.subfolder) = (Some(node), None, None);
     }
     let node = setup.node.as_ref().or(agent.entry.node.as_ref());
-    let moves = parent.agent.as_ref().is_some_and(|above| node != above.entry.node.as_ref());
+    // Its own folder on the parent's node is as far from the parent as another machine.
+    let leaves = |above: &Agent| agent.id != above.id && agent.entry.node.is_some() && !setup.lent_to.is_empty();
+    let moves = parent.agent.as_ref().is_some_and(|above| node != above.entry.node.as_ref() || leaves(above));
     let thinking = given(&order.thinking).or(rules.thinking).map(|level| level.parse::<Thinking>());
     setup.thinking = thinking.transpose().map_err(anyhow::Error::msg)?.map(|level| level.to_string());
 

@@ -1,7 +1,7 @@
-use openclaw_tests::{Scene, assert_has};
+use openclaw_tests::{Scene, assert_has, eventually};
 use serde_json::{Value, json};
 
-use crate::{all_is_quiet, lines, results, task_is, tasks, unasked};
+use crate::{all_is_quiet, lines, results, spawn, task_is, tasks, unasked};
 
 #[tokio::test]
 async fn a_flow_passes_results_on_stops_dependants_and_resumes_after_a_crash() {
@@ -73,6 +73,7 @@ async fn a_flow_with_a_mistake_starts_nothing() {
         (json!([good, {"task": "x", "dependsOn": ["good"]}]), "no key \"dependsOn\""),
         (json!([good, {"task": "x", "thinking": "hard"}]), "hard"),
         (json!([]), "1 to 100 tasks"),
+        (json!(vec![json!({"task": "x"}); 101]), "1 to 100 tasks"),
     ];
     for (orders, problem) in mistakes {
         assert_has(operator.try_call("tasks.start", json!({"tasks": orders})).await.unwrap_err(), problem);
@@ -81,4 +82,48 @@ async fn a_flow_with_a_mistake_starts_nothing() {
 
     assert_eq!(scene.cli(&["call", "agent", r#"{message: "by a client"}"#]).await.json()["status"], "ok");
     assert_eq!(task_is(&mut operator, "by a client", "succeeded").await["kind"], "cli");
+}
+
+#[tokio::test]
+async fn no_flow_or_subagent_starts_past_a_thousand_open_tasks() {
+    let scene = Scene::new(json!({})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    // Its head waits for an approval, and the others for its head.
+    let flow = |size: usize| {
+        let mut tasks = vec![json!({"task": "x", "after": ["head"], "notify": "silent"}); size];
+        tasks[0] = json!({"label": "head", "task": "RUN: touch made", "notify": "silent"});
+        json!({"tasks": tasks})
+    };
+    for size in [100; 9].into_iter().chain([99]) {
+        operator.call("tasks.start", flow(size)).await;
+    }
+    assert_has(operator.try_call("tasks.start", flow(2)).await.unwrap_err(), "at most 1000 tasks may be open");
+    assert_eq!(operator.call("status", Value::Null).await["openTasks"], 999);
+
+    let last = operator.call("tasks.start", flow(1)).await;
+    assert_has(operator.ask(&spawn("refused", "hello", json!({}))).await, "at most 1000 tasks may be open");
+    operator.call("tasks.cancel", json!({"taskId": last["tasks"][0]["id"]})).await;
+    let has_room = async || (operator.call("status", Value::Null).await["openTasks"] == 999).then_some(());
+    eventually("the cancelled task to end", has_room).await;
+    assert_has(operator.ask(&spawn("admitted", "hello", json!({}))).await, "accepted");
+}
+
+#[tokio::test]
+async fn long_results_share_what_one_task_is_given() {
+    let scene = Scene::new(json!({})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    let labels = ["a", "b", "c", "d", "e", "f"];
+    let long =
+        |label: &str| json!({"label": label, "task": format!("{label}-head {} {label}-tail", "~".repeat(29_000))});
+    let mut orders = labels.map(long).to_vec();
+    orders.push(json!({"label": "last", "task": "hello", "after": labels}));
+    operator.call("tasks.start", json!({"tasks": orders})).await;
+
+    let last = task_is(&mut operator, "last", "succeeded").await;
+    let given = operator.history(last["childSessionKey"].as_str().unwrap(), "user").await.concat();
+    let passed_on = given.matches('~').count();
+    assert!((110_000..=120_000).contains(&passed_on), "{passed_on}");
+    for label in labels {
+        ["head", "tail"].iter().for_each(|end| assert_has(&given, &format!("{label}-{end}")));
+    }
 }

@@ -1,7 +1,8 @@
+use openclaw_tests::nodes::NodeHome;
 use openclaw_tests::platforms::User;
 use openclaw_tests::stage::{BOB, Stage, telegram};
-use openclaw_tests::{Backend, PATIENCE, Scene, assert_has, assert_lacks};
-use serde_json::json;
+use openclaw_tests::{Backend, Operator, PATIENCE, Scene, assert_has, assert_lacks};
+use serde_json::{Value, json};
 
 use crate::{all_is_quiet, spawn, task_is, unasked};
 
@@ -85,6 +86,91 @@ async fn another_agents_memory_home_skills_and_servers_stay_closed_to_the_parent
         assert_has(&task_is(&mut operator, &label, "succeeded").await["result"], own);
         all_is_quiet(&mut operator).await;
     }
+}
+
+/// What the agent `helper` answers as a subagent of `main`.
+async fn as_child(operator: &mut Operator, label: &str, task: &str) -> Value {
+    operator.ask(&spawn(label, task, json!({"agentId": "helper"}))).await;
+    let result = task_is(operator, label, "succeeded").await["result"].clone();
+    all_is_quiet(operator).await;
+    result
+}
+
+#[tokio::test]
+async fn a_child_is_confined_as_tightly_as_its_parent() {
+    let mut scene = Scene::new(unasked(json!({"agents": {"entries": {
+        "main": {"sandbox": {"limits": {"fileMb": 1}}},
+        "helper": {"sandbox": {"limits": {"fileMb": 5}}},
+    }}})))
+    .await;
+    let (supervisor, mut operator) = scene.run().await;
+    let fill = "RUN: head -c 3000000 /dev/zero > large; wc -c < large";
+    assert_has(operator.ask_in("agent:helper:main", fill).await, "3000000");
+    assert_has(as_child(&mut operator, "limits", fill).await, "1048576");
+
+    let node = NodeHome::new(&scene, "box");
+    let _running = node.start(&supervisor).await;
+    operator.ask(&spawn("far", fill, json!({"agentId": "helper", "node": "box"}))).await;
+    task_is(&mut operator, "far", "succeeded").await;
+    assert_eq!(node.work.join("large").metadata().unwrap().len(), 1 << 20);
+    all_is_quiet(&mut operator).await;
+
+    if cfg!(target_os = "linux") {
+        let read = format!("RUN: cat {}", scene.write("home/private", "the user's own").display());
+        let weak = json!({"sandbox": {"ceiling": {"landlockAbi": 0}, "allowUnconfined": true}});
+        let accepts = json!({"sandbox": {"allowUnconfined": true}});
+        scene.reconfigure(json!({"agents": {"entries": {"main": accepts, "helper": weak}}})).await;
+        assert_has(operator.ask_in("agent:helper:main", &read).await, "the user's own");
+        assert_has(as_child(&mut operator, "ceiling", &read).await, "exit 1");
+        scene.reconfigure(json!({"agents": {"entries": {"main": weak}}})).await;
+        assert_has(as_child(&mut operator, "shared ceiling", &read).await, "the user's own");
+    }
+}
+
+#[tokio::test]
+async fn a_host_granted_to_the_childs_agent_asks_until_the_parent_has_it_too() {
+    let scene = Scene::new(unasked(json!({"agents": {"entries": {"main": {}, "helper": {}}}}))).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    // Names under .invalid never resolve: the proxy answers 502 where it allows one, and 403 where it does not.
+    let fetch = "RUN: curl -sS https://granted.invalid/";
+    let run = operator.send("agent:helper:main", fetch).await;
+    let approval = operator.approval().await;
+    operator.answer(&approval, "allow-always").await;
+    assert_has(operator.reply(&run).await, "response 502");
+
+    operator.ask(&spawn("asks", fetch, json!({"agentId": "helper"}))).await;
+    let approval = operator.approval().await;
+    assert_eq!(approval["request"]["command"], "connect to granted.invalid:443");
+    operator.answer(&approval, "deny").await;
+    assert_has(&task_is(&mut operator, "asks", "succeeded").await["result"], "response 403");
+    all_is_quiet(&mut operator).await;
+
+    operator.ask_and_answer(fetch, "allow-always").await;
+    assert_has(as_child(&mut operator, "passes", fetch).await, "response 502");
+}
+
+#[tokio::test]
+async fn on_a_node_too_another_agents_home_and_folder_stay_closed() {
+    let agents = json!({"main": {}, "helper": {"node": "box", "workspace": "theirs"}});
+    let mut scene = Scene::new(unasked(json!({"agents": {"entries": agents}}))).await;
+    let (supervisor, mut operator) = scene.run().await;
+    let node = NodeHome::new(&scene, "box");
+    let _running = node.start(&supervisor).await;
+    let read = "RUN: cat ~/token";
+    operator.ask_in("agent:helper:main", "! echo kept at home > ~/token").await;
+    assert_has(operator.ask_in("agent:helper:main", read).await, "kept at home");
+    assert_has(as_child(&mut operator, "unlisted", read).await, "No such file");
+
+    // The parent is on that node already, and held to one folder of it.
+    let id = node.seen(&supervisor, |_| true).await["nodeId"].clone();
+    let held = json!({"node": "box", "workspace": "ours", "tools": {"deny": ["nodes"]}});
+    scene.reconfigure(json!({"agents": {"entries": {"main": held}}})).await;
+    let beside = spawn("beside", "RUN: pwd", json!({"agentId": "helper", "node": id.as_str().unwrap()}));
+    assert_has(operator.ask(&beside).await, "takes the `nodes` tool");
+
+    let listing = json!({"tools": {"deny": []}, "subagents": {"allowAgents": ["helper"]}});
+    scene.reconfigure(json!({"agents": {"entries": {"main": listing}}})).await;
+    assert_has(as_child(&mut operator, "listed", read).await, "kept at home");
 }
 
 #[tokio::test]
