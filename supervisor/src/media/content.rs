@@ -61,6 +61,15 @@ impl Content {
         if fits || self.kind == Kind::Other { name.to_owned() } else { format!("{name}.{}", self.extension) }
     }
 
+    /// The type to send it under. Plain text has no mark to know it by, so there the name counts. A name alone never
+    /// makes a file a picture or a recording, though.
+    pub fn mime_for(&self, name: &str) -> &'static str {
+        let is_media = |mime: &&str| ["image/", "audio/", "video/"].iter().any(|kind| mime.starts_with(kind));
+        let by_name =
+            mime_guess::from_path(name).first_raw().filter(|mime| self.kind == Kind::Other && !is_media(mime));
+        by_name.unwrap_or(self.mime)
+    }
+
     pub fn inline(&self) -> Image {
         Image { data: STANDARD.encode(&self.bytes), mime_type: self.plain_mime().to_owned() }
     }

@@ -102,10 +102,7 @@ pub(super) async fn read(asker: &Asker, place: &Place, path: &Path) -> Result<Co
 }
 
 pub(super) async fn keep(asker: &Asker, name: &str, content: Content) -> Result<Enclosure> {
-    // Plain text has no mark to know it by. A name alone never makes a file a picture or a recording, though.
-    let is_media = |mime: &&str| ["image/", "audio/", "video/"].iter().any(|kind| mime.starts_with(kind));
-    let by_name = mime_guess::from_path(name).first_raw().filter(|mime| content.kind == Kind::Other && !is_media(mime));
-    let (mime_type, size) = (by_name.unwrap_or(content.mime).to_owned(), content.bytes.len());
+    let (mime_type, size) = (content.mime_for(name).to_owned(), content.bytes.len());
     let file = Enclosure { id: random::uuid(), name: content.named(name), mime_type, size };
     asker.app.store.run(move |tx| store::media::keep(tx, &file, &content.bytes).map(|()| file)).await
 }

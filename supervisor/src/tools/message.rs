@@ -16,6 +16,7 @@ use crate::chats::{Address, Link, Target, owners};
 use crate::delivery::{self, Parcel};
 use crate::gate::{Asker, Call};
 use crate::inbox::{Origin, Route};
+use crate::media::Content;
 use crate::places::Place;
 use crate::store::{Tx, chats, outbox};
 use crate::turns::untrusted;
@@ -222,12 +223,12 @@ pub async fn perform(asker: &Asker, cell: &Place, errand: &Errand) -> Result<(Do
 async fn read(asker: &Asker, cell: &Place, route: &Route, path: PathBuf) -> Result<(Parcel, Vec<u8>)> {
     let (limit, setting) = asker.app.settings().file_limit(&route.account());
     let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let mime = mime_guess::from_path(&path).first_or_octet_stream().to_string();
     let bytes = cell.read_bytes(path, limit as usize + 1).await;
     let bytes = bytes.with_context(|| format!("cannot send {name}; only a file in your working folder can be sent"))?;
     let bytes = bytes.with_context(|| format!("there is no file {name}"))?;
     ensure!(bytes.len() as u64 <= limit, "{name} is over the limit of {limit} bytes ({setting})");
-    Ok((Parcel::File { name, mime }, bytes))
+    let content = Content::new(bytes);
+    Ok((Parcel::File { name: content.named(&name), mime: content.mime_for(&name).into() }, content.bytes.into()))
 }
 
 async fn send(

@@ -92,3 +92,16 @@ async fn a_job_sends_its_file_to_the_owner() {
     assert_eq!(sent(&stage, ALICE, "chart.png").await.1, PNG);
     assert_lacks(stage.sees(ALICE, "Today's chart.").await.text, "MEDIA:");
 }
+
+#[tokio::test]
+async fn the_message_tool_types_a_file_by_its_content() {
+    let stage = stage(telegram().await, json!({})).await;
+    for (name, bytes, shown_name, is_photo) in
+        [("chart.txt", PNG, "chart.txt.png", true), ("words.png", b"only words", "words.png", false)]
+    {
+        stage.scene.write(stage.scene.workspace.join(name), bytes);
+        stage.say(Alice, ALICE, format!("CALL: message {}", json!({"action": "send", "path": name})).as_str()).await;
+        let (message, received) = sent(&stage, ALICE, shown_name).await;
+        assert_eq!((message.source == "photo", received.as_slice()), (is_photo, bytes), "{name}");
+    }
+}
