@@ -15,6 +15,15 @@ interface Message {
   content: string | Block[];
   toolCallId?: string;
   isError?: boolean;
+  media?: Enclosure[];
+}
+
+/** A file that goes with a reply. */
+interface Enclosure {
+  id: string;
+  name: string;
+  mimeType: string;
+  size: number;
 }
 
 interface Session {
@@ -221,6 +230,7 @@ interface Results {
   'config.get': { path: string; raw: string | null; hash: string; issues: Issue[]; warnings: Issue[] };
   'config.validate': { valid: boolean; issues: Issue[]; warnings: Issue[] };
   'config.set': { hash: string };
+  'media.get': { base64: string };
   'talk.status': { canTranscribe: boolean; canSpeak: boolean };
   'talk.transcribe': { text: string };
   'talk.speak': { audioBase64: string };

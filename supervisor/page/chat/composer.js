@@ -5,7 +5,8 @@ import { base64 } from '../parts/format.js';
 import { action, complain } from '../parts/widgets.js';
 
 /**
- * @typedef {{ id: string, text: string, images: (Block & { type: 'image' })[], files: { uri: string, text: string }[] }} Draft
+ * @typedef {{ name: string, image?: Block } & ({ text: string } | { base64: string })} Attached
+ * @typedef {{ id: string, text: string, files: Attached[] }} Draft
  */
 
 const IMAGE_TYPES = ['image/png', 'image/jpeg', 'image/gif', 'image/webp'];
@@ -49,13 +50,7 @@ export function composer(key, send, stop) {
     async () => {
       const [typed, files] = [text.value, attached];
       if (!typed.trim() && !files.length) return;
-      const isImage = (/** @type {File} */ file) => IMAGE_TYPES.includes(file.type);
-      await send({
-        id,
-        text: typed,
-        images: await Promise.all(files.filter(isImage).map(readImage)),
-        files: await Promise.all(files.filter((file) => !isImage(file)).map(readText)),
-      });
+      await send({ id, text: typed, files: await Promise.all(files.map(read)) });
       if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
       attach(attached.filter((file) => !files.includes(file)));
     },
@@ -100,17 +95,21 @@ export function composer(key, send, stop) {
   );
 }
 
-/** @param {File} file @returns {Promise<Draft['images'][0]>} */
-async function readImage(file) {
-  return { type: 'image', mimeType: file.type, data: await base64(file) };
+/** Text goes into the message. The supervisor takes any other file by its content. @param {File} file @returns {Promise<Attached>} */
+async function read(file) {
+  const [name, text] = [file.name, utf8(await file.arrayBuffer())];
+  // A PDF can be valid UTF-8.
+  if (text !== undefined && !text.startsWith('%PDF-') && !text.includes('\0')) return { name, text };
+  const data = await base64(file);
+  const isImage = IMAGE_TYPES.includes(file.type);
+  return { name, base64: data, image: isImage ? { type: 'image', mimeType: file.type, data } : undefined };
 }
 
-/** @param {File} file */
-async function readText(file) {
-  const bytes = await file.arrayBuffer();
+/** @param {ArrayBuffer} bytes */
+function utf8(bytes) {
   try {
-    return { uri: file.name, text: new TextDecoder('utf-8', { fatal: true }).decode(bytes) };
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
   } catch {
-    throw new Error(`${file.name} is neither UTF-8 text nor a PNG, JPEG, GIF or WebP image.`);
+    return undefined;
   }
 }

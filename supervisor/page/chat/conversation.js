@@ -3,6 +3,7 @@
 import { fill, h } from '../parts/dom.js';
 import { markdown } from '../parts/markdown.js';
 import { action, complain } from '../parts/widgets.js';
+import { Enclosures } from './enclosures.js';
 import { fromPerson, thought, transcript } from './messages.js';
 import { ToolCall } from './tool-call.js';
 
@@ -72,6 +73,7 @@ export class Conversation {
   #key;
   #onChange;
   #reload;
+  #enclosures;
 
   /**
    * @param {import('../parts/view.js').View} view @param {string} key
@@ -80,6 +82,7 @@ export class Conversation {
   constructor(view, key, onChange) {
     this.#view = view;
     this.#key = key;
+    this.#enclosures = new Enclosures(view);
     this.#onChange = onChange;
     view.on(
       'agent',
@@ -93,12 +96,17 @@ export class Conversation {
   }
 
   /** @param {import('./composer.js').Draft} draft */
-  async send({ id, text, images, files }) {
+  async send({ id, text, files }) {
     const run = this.#run(id);
-    run.prompt([{ type: 'text', text: [text, ...files.map(({ uri }) => `📎 ${uri}`)].join('\n') }, ...images]);
-    const attachments = images.map(({ data, mimeType }) => ({ content: data, mimeType }));
+    const images = files.flatMap((file) => file.image ?? []);
+    const listed = files.filter((file) => !file.image).map(({ name }) => `📎 ${name}`);
+    run.prompt([{ type: 'text', text: [text, ...listed].join('\n') }, ...images]);
+    const attachments = files.flatMap((file) =>
+      'base64' in file ? [{ fileName: file.name, content: file.base64 }] : [],
+    );
+    const resources = files.flatMap((file) => ('text' in file ? [{ uri: file.name, text: file.text }] : []));
     try {
-      const message = { sessionKey: this.#key, message: text, idempotencyKey: id, attachments, resources: files };
+      const message = { sessionKey: this.#key, message: text, idempotencyKey: id, attachments, resources };
       const { status } = /** @type {{ status: string }} */ (await this.#view.call('chat.send', message));
       // A repeat of what had arrived after all raises no event.
       if (status !== 'started' && status !== 'in_flight' && !run.hasEnded) this.#end({ runId: id });
@@ -155,6 +163,7 @@ export class Conversation {
         h('p', { class: 'empty' }, 'Give the agent a task. Start with ! to run a command yourself, or send /help.'),
       transcript(
         isShownLive && sessionInfo?.hasActiveRun && lastPrompt >= 0 ? messages.slice(0, lastPrompt) : messages,
+        this.#enclosures.draw(messages),
       ),
     );
     this.#announce();

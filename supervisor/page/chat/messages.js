@@ -7,8 +7,8 @@ import { image, ToolCall } from './tool-call.js';
 /** Names, quotes and files that came with a message. */
 const CONTEXT = /<<<BEGIN_UNTRUSTED>>>\n(.*)\n<<<END_UNTRUSTED>>>\s*/g;
 
-/** @param {Message[]} messages */
-export function transcript(messages) {
+/** @param {Message[]} messages @param {Map<string, HTMLElement>} enclosures */
+export function transcript(messages, enclosures) {
   /** @type {Map<string | undefined, ToolCall>} */
   const calls = new Map();
   let answersShell = false;
@@ -24,9 +24,9 @@ export function transcript(messages) {
     calls.set(block.id, call);
     return call.element;
   };
-  return messages.map(({ role, content, toolCallId, isError }) => {
+  return messages.map(({ role, content, toolCallId, isError, media }) => {
     const parts = blocksOf(content);
-    if (role === 'assistant') return parts.map(fromAgent);
+    if (role === 'assistant') return [parts.map(fromAgent), media?.map(({ id }) => enclosures.get(id))];
     if (role === 'toolResult') return void calls.get(toolCallId)?.finish(parts, isError);
     answersShell = parts[0]?.type === 'text' && parts[0].text.startsWith('! ');
     return fromPerson(content);

@@ -70,7 +70,7 @@ async function converse(view, signal, send, canSpeak, show) {
       text: '',
       voice: canSpeak ? new Voice(audio, synthesize, () => show('Speaking')) : undefined,
     };
-    await send({ id, text, images: [], files: [] });
+    await send({ id, text, files: [] });
   };
   const fail = (/** @type {unknown} */ problem) => {
     complain(problem);

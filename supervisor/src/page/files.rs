@@ -9,8 +9,8 @@ static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/page");
 
 /// No inline script or style, no other site, and no string may become markup.
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
-    connect-src 'self'; manifest-src 'self'; frame-src 'self'; frame-ancestors 'none'; form-action 'none'; \
-    base-uri 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+    media-src data:; connect-src 'self'; manifest-src 'self'; frame-src 'self'; frame-ancestors 'none'; \
+    form-action 'none'; base-uri 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 /// The agent's scripts run, with no origin and nothing to load from.
 const FRAME_POLICY: &str = "sandbox allow-scripts allow-forms; default-src 'none'; script-src 'unsafe-inline'; \
     style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'; form-action 'none'; base-uri 'none'";

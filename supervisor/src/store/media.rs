@@ -4,6 +4,8 @@ use anyhow::Result;
 use rusqlite::params;
 
 use super::outbox::OutboxId;
+use super::sessions::Session;
+use super::transcript::Entry;
 use super::{Json, Tx, json};
 use crate::clock::{self, Millis};
 use crate::media::{Enclosure, Job};
@@ -14,6 +16,22 @@ pub fn keep(tx: &Tx, file: &Enclosure, bytes: &[u8]) -> Result<()> {
 
 pub fn get(tx: &Tx, id: &str) -> Result<Option<(Enclosure, Vec<u8>)>> {
     tx.one("SELECT record, bytes FROM media WHERE id = ?", [id], |row| Ok((json(row, "record")?, row.get(1)?)))
+}
+
+/// Gives the last message of each turn the `media` of its reply, while the inbox has that.
+pub fn add_enclosures(tx: &Tx, session: &Session, entries: &mut [Entry]) -> Result<()> {
+    let Some(first) = entries.first() else { return Ok(()) };
+    let sql = "SELECT last, outcome -> 'media' AS media FROM inbox JOIN
+        (SELECT turn AS own, max(id) AS last FROM transcript WHERE session = ? AND epoch = ? AND id >= ? GROUP BY turn)
+        ON id = own WHERE media IS NOT NULL";
+    let found =
+        tx.all(sql, params![session.id, session.epoch, first.id], |row| Ok((row.get(0)?, json(row, "media")?)))?;
+    for (last, media) in found {
+        if let Ok(at) = entries.binary_search_by_key(&last, |entry| entry.id) {
+            entries[at].body["media"] = media;
+        }
+    }
+    Ok(())
 }
 
 /// Gives an outbox row a copy of its own, which does not expire.

@@ -46,6 +46,12 @@ const steps = {
   choose: (selector, label) => find(selector).selectOption({ label }),
   press: (key) => page.keyboard.press(key),
   attach: (...paths) => find('input[type=file]').setInputFiles(paths),
+  /** Clicks, and keeps the download that follows at `path`. Gives the name that the page proposed. */
+  async download(selector, path) {
+    const [download] = await Promise.all([page.waitForEvent('download'), find(selector).first().click()]);
+    await download.saveAs(path);
+    return download.suggestedFilename();
+  },
   see: (selector) => find(selector).first().innerText(),
   miss: (selector) => find(selector).first().waitFor({ state: 'hidden' }),
   count: (selector) => find(selector).count(),

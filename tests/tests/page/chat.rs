@@ -131,3 +131,52 @@ async fn attachments_commands_sessions_and_a_draft_through_a_restart() {
     browser.see(&text("ECHO: hi")).await;
     browser.finish().await;
 }
+
+/// A second of silence.
+fn wav() -> Vec<u8> {
+    let numbers = |values: &[u32]| values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>();
+    let format = numbers(&[16, 0x1_0001, 8000, 16_000, 0x10_0002]);
+    [&b"RIFF"[..], &numbers(&[16_036]), b"WAVEfmt ", &format, b"data", &numbers(&[16_000]), &[0; 16_000]].concat()
+}
+
+#[tokio::test]
+async fn a_replys_files_are_shown_played_and_saved_after_a_reload_too() {
+    use base64::Engine;
+    let scene = Scene::new(json!({})).await;
+    let _supervisor = scene.start().await;
+    let Some(mut browser) = Browser::on(&scene).await else { return };
+    let markup = "<script>alert(1)</script>";
+    scene.write(scene.workspace.join("dot"), base64::engine::general_purpose::STANDARD.decode(PNG).unwrap());
+    scene.write(scene.workspace.join("quiet.wav"), wav());
+    scene.write(scene.workspace.join("report.html"), markup);
+    scene.write(scene.workspace.join("reply"), "Three files.\nMEDIA:dot\nMEDIA:quiet.wav\nMEDIA:report.html");
+    browser.say("RUN: cat reply").await;
+
+    for _ in 0..2 {
+        let probe = "[document.querySelector('.enclosure img')?.naturalWidth, document.querySelector('.enclosure audio')?.duration]";
+        eventually("both to be decoded", async || (browser.evaluate(probe).await == json!([1, 1])).then_some(())).await;
+        browser.say("hello").await;
+        browser.settle().await;
+        assert_eq!(browser.count(".enclosure").await, 3);
+        browser.step(json!(["reload"])).await;
+    }
+    let saved = scene.root.join("saved");
+    assert_eq!(browser.step(json!(["download", button("Save report.html"), saved])).await, "report.html");
+    assert_eq!(std::fs::read_to_string(saved).unwrap(), markup);
+    browser.picture("desktop-files").await;
+    browser.finish().await;
+}
+
+#[tokio::test]
+async fn a_pdf_and_a_recording_reach_the_agent_as_files() {
+    let scene = Scene::new(json!({})).await;
+    let _supervisor = scene.start().await;
+    let Some(mut browser) = Browser::on(&scene).await else { return };
+    let (pdf, recording) = (scene.write("paper.pdf", "%PDF-1.4\n%%EOF\n"), scene.write("quiet.wav", wav()));
+    browser.step(json!(["attach", pdf, recording])).await;
+    browser.say("look").await;
+    browser.see(&text("ECHO: look")).await;
+    let asked = scene.model.last_request().await;
+    ["paper.pdf", "application/pdf", "quiet.wav", "audio/wav"].iter().for_each(|part| assert_has(&asked, part));
+    browser.finish().await;
+}

@@ -130,6 +130,7 @@ fn history(call: &Call, tx: &Tx, params: Params) -> Result<Value> {
         transcript::count(tx, &session)?,
     );
     editors::add_provenance(tx, &session, &mut entries)?;
+    crate::store::media::add_enclosures(tx, &session, &mut entries)?;
     let older = total.saturating_sub(params.offset).saturating_sub(entries.len() as u32);
     let (runs, mut last_run) = (transcript::run_ids(tx, &entries)?, None);
     let marked = (older + 1..).zip(entries).zip(runs).map(|((seq, mut entry), run)| {
