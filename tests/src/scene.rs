@@ -124,6 +124,14 @@ impl Scene {
         fs::rename(draft, self.config_file()).unwrap();
     }
 
+    /// Installs and enables a plugin that offers `/greet`, for lists to show. It cannot run.
+    pub fn add_greeter(&mut self) {
+        let commands = json!([{"name": "greet", "description": "say hello"}]);
+        let manifest = json!({"id": "greeter", "protocol": 1, "command": "false", "commands": commands});
+        self.write(self.state.join("extensions/greeter/openclaw.plugin.json"), manifest.to_string());
+        self.configure(json!({"plugins": {"entries": {"greeter": {"enabled": true}}}}));
+    }
+
     pub fn config_file(&self) -> PathBuf {
         self.state.join("openclaw.json")
     }

@@ -253,3 +253,16 @@ async fn an_editor_that_stops_reading_is_hung_up_on() {
     assert_eq!(ended.status.code(), Some(1));
     assert_has(String::from_utf8_lossy(&ended.stderr), "128 MiB unread");
 }
+
+#[tokio::test]
+async fn a_plugins_command_is_listed_for_editors_and_other_clients() {
+    let mut scene = Scene::new(json!({})).await;
+    scene.add_greeter();
+    let (folder, (_supervisor, mut operator)) = (project(&scene), scene.run().await);
+    let listed = operator.call("commands.list", json!({})).await;
+    let last = listed["commands"].as_array().unwrap().last().unwrap();
+    assert_eq!((&last["textAliases"], &last["source"]), (&json!(["/greet"]), &json!("plugin")));
+    let Some(mut editor) = Driver::editor(&scene, &[]).await else { return };
+    editor.new_session(&folder).await;
+    assert_has(editor.shows("available_commands_update", "greet").await, "say hello");
+}

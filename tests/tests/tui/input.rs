@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use openclaw_tests::assert_has;
+use openclaw_tests::{Scene, assert_has};
 use serde_json::json;
 
 use crate::pane::Desk;
@@ -77,4 +77,18 @@ async fn a_burst_of_keys_is_taken_whole() {
     let Some(desk) = Desk::open(json!({})).await else { return };
     desk.pane.write(&format!("{}and no more", "word ".repeat(1500)));
     desk.pane.sees("no more").await;
+}
+
+#[tokio::test]
+async fn a_plugins_command_is_offered_completed_and_explained() {
+    let mut scene = Scene::new(json!({})).await;
+    scene.add_greeter();
+    let Some(Desk { pane, .. }) = &Desk::at(scene).await else { return };
+    pane.write("/gre");
+    pane.sees("say hello").await;
+    pane.press(&["Tab", "x"]);
+    pane.sees("› /greet x").await;
+    pane.press(&["C-c"]);
+    pane.say("/help");
+    pane.finds("the help", |screen| screen.contains("Ctrl+O") && screen.contains("say hello")).await;
 }

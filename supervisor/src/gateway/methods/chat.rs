@@ -24,17 +24,20 @@ pub fn register(methods: &mut Methods) {
     methods.add("chat.send", Scope::Write, send);
     methods.add("agent", Scope::Write, agent);
     methods.add("agent.wait", Scope::Read, wait);
-    methods.add("commands.list", Scope::Read, |_, _: NoParams| async { Ok(commands()) });
+    methods.add("commands.list", Scope::Read, |call: Call, _: NoParams| async move { Ok(commands(&call)) });
     methods.add_tx("chat.abort", Scope::Write, abort);
     methods.add_tx("sessions.abort", Scope::Write, abort);
 }
 
-fn commands() -> Value {
-    let describe = |it: &inbox::ChatCommand| {
-        json!({"name": it.name, "description": it.about, "textAliases": [format!("/{}", it.name)],
-            "source": "native", "scope": "text", "acceptsArgs": !it.arguments.is_empty()})
+fn commands(call: &Call) -> Value {
+    let describe = |name: &str, about: &str, source: &str, takes_arguments: bool| {
+        json!({"name": name, "description": about, "textAliases": [format!("/{name}")],
+            "source": source, "scope": "text", "acceptsArgs": takes_arguments})
     };
-    json!({"commands": inbox::commands().map(describe).collect::<Value>()})
+    let own = inbox::commands().map(|it| describe(it.name, it.about, "native", !it.arguments.is_empty()));
+    let added = crate::plugins::commands::menu(&call.app.settings());
+    let added = added.iter().map(|it| describe(&it.name, &it.description, "plugin", true));
+    json!({"commands": own.chain(added).collect::<Value>()})
 }
 
 #[derive(Deserialize)]

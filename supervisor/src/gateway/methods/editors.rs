@@ -72,6 +72,8 @@ impl Thread {
             about: it.about.into(),
             arguments: it.arguments.trim().into(),
         };
+        let added = crate::plugins::commands::menu(&call.app.settings()).into_iter();
+        let added = added.map(|it| Slash { name: it.name, about: it.description, arguments: "[TEXT]".into() });
         Ok(json!(State {
             session_id: own.uuid.clone(),
             session_key: session.key.to_string(),
@@ -79,7 +81,7 @@ impl Thread {
             title: editors::title(tx, &session)?,
             notice: folder::notice(&session, &self.folder),
             controls: controls::of(&call.app, &session)?,
-            commands: inbox::commands().map(slash).collect(),
+            commands: inbox::commands().map(slash).chain(added).collect(),
         }))
     }
 }

@@ -146,7 +146,7 @@ fn offers(chat: &Chat, columns: usize, most: usize) -> Vec<Row> {
         let name = piece(format!("  /{name:12}"), if at == 0 { ACCENT } else { PLAIN });
         clip(&[name, piece(about, QUIET)], columns)
     };
-    commands::completions(chat.editor.text()).into_iter().take(most).enumerate().map(row).collect()
+    commands::completions(chat).into_iter().take(most).enumerate().map(row).collect()
 }
 
 fn pick(picker: &Picker, columns: usize, most: usize) -> (Vec<Row>, (usize, usize)) {

@@ -26,26 +26,34 @@ const KEYS: [(&str, &str); 7] = [
     ("Ctrl+C", "clear the text; twice, leave"),
 ];
 
-fn all() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
-    let shared = inbox::commands().filter(|it| OWN.iter().all(|(name, ..)| *name != it.name));
+fn all(chat: &Chat) -> Vec<(&str, &str, &str)> {
     // In a chat it is another name for `/new`.
     let about = |it: &inbox::ChatCommand| if it.name == "reset" { "start afresh in this session" } else { it.about };
-    OWN.into_iter().chain(shared.map(move |it| (it.name, it.arguments, about(it))))
+    let shared = inbox::commands().map(|it| (it.name, it.arguments, about(it)));
+    let added = chat.plugin_commands.iter().map(|(name, about)| (name.as_str(), "", about.as_str()));
+    let mut all = Vec::from(OWN);
+    all.extend(shared.filter(|(name, ..)| !is_own(name)));
+    all.extend(added.filter(|(name, ..)| !is_own(name)));
+    all
 }
 
-/// The names and descriptions of the commands that begin as `typed` does.
-pub fn completions(typed: &str) -> Vec<(&'static str, &'static str)> {
-    let Some(start) = typed.strip_prefix('/') else { return Vec::new() };
-    all().filter(|(name, ..)| name.starts_with(start)).map(|(name, _, about)| (name, about)).collect()
+fn is_own(name: &str) -> bool {
+    OWN.iter().any(|(own, ..)| *own == name)
 }
 
-fn help() -> String {
+/// The names and descriptions of the commands that begin as the editor's text does.
+pub fn completions(chat: &Chat) -> Vec<(&str, &str)> {
+    let Some(start) = chat.editor.text().strip_prefix('/') else { return Vec::new() };
+    all(chat).into_iter().filter(|(name, ..)| name.starts_with(start)).map(|(name, _, about)| (name, about)).collect()
+}
+
+fn help(chat: &Chat) -> String {
     let row = |what: &str, about: &str| format!("| **{what}** | {} |\n", about.replace('|', "\\|"));
     let command = |(name, arguments, about): (&str, &str, &str)| match arguments.trim() {
         "" => row(&format!("/{name}"), about),
         arguments => row(&format!("/{name}"), &format!("`{arguments}` {about}")),
     };
-    let commands: String = all().map(command).collect();
+    let commands: String = all(chat).into_iter().map(command).collect();
     let shell = row("!", "`COMMAND` run it in the agent's sandbox, with no model");
     let keys: String = KEYS.iter().map(|(key, about)| row(key, about)).collect();
     format!("| Command | Does |\n|-|-|\n{commands}{shell}\n| Key | Does |\n|-|-|\n{keys}")
@@ -58,7 +66,7 @@ impl Chat {
         let word = if line.contains('\n') { String::new() } else { word.to_ascii_lowercase() };
         match (word.as_str(), rest.trim()) {
             ("/exit" | "/quit", "") => return Some(Wish::Leave),
-            ("/help" | "/commands", "") => self.conversation.explain(help()),
+            ("/help" | "/commands", "") => self.conversation.explain(help(self)),
             ("/abort", "") => self.send("/stop"),
             ("/mouse", "") => {
                 self.wants_mouse = !self.wants_mouse;

@@ -67,8 +67,8 @@ impl Chat {
             (KeyCode::Enter, NONE) => return if self.editor.continue_line() { None } else { self.submit() },
             (KeyCode::Enter, _) | (KeyCode::Char('j'), CONTROL) => self.write("\n"),
             (KeyCode::Tab, _) => {
-                if let Some((name, _)) = commands::completions(self.editor.text()).first() {
-                    self.editor.replace(format!("/{name} "));
+                if let Some(whole) = commands::completions(self).first().map(|(name, _)| format!("/{name} ")) {
+                    self.editor.replace(whole);
                 }
             }
             (KeyCode::PageUp, _) => self.scroll_by(-self.scroll.page()),

@@ -53,6 +53,7 @@ pub enum Purpose {
     },
     Outcome(String),
     Questions,
+    Commands,
     Choices(Subject),
     /// Its effect arrives as an event.
     Order,
@@ -77,6 +78,8 @@ pub struct Chat {
     pub history: History,
     pub picker: Option<Picker>,
     pub questions: Vec<Question>,
+    /// Their names and descriptions.
+    pub plugin_commands: Vec<(String, String)>,
     /// The approval that the last frame showed, and the one that it showed when the editor's text was begun.
     pub question_in_view: Option<String>,
     pub question_at_draft: Option<String>,
@@ -106,6 +109,7 @@ impl Chat {
             history,
             picker: None,
             questions: Vec::new(),
+            plugin_commands: Vec::new(),
             question_in_view: None,
             question_at_draft: None,
             hint: None,
@@ -121,6 +125,7 @@ impl Chat {
         };
         chat.open(&chat.options.session.clone());
         chat.ask("exec.approval.list", Value::Null, Purpose::Questions);
+        chat.ask("commands.list", json!({}), Purpose::Commands);
         if let Some(text) = chat.options.first_message.take() {
             chat.send(&text);
         }

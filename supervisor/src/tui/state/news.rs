@@ -1,5 +1,6 @@
 //! What the gateway's events and replies change.
 
+use openclaw_policies::display::escape_bounded;
 use serde_json::{Value, json};
 
 use super::{Chat, Purpose, text};
@@ -26,6 +27,7 @@ impl Chat {
                     self.ask_for_outcome(run);
                 }
                 self.ask("exec.approval.list", Value::Null, Purpose::Questions);
+                self.ask("commands.list", json!({}), Purpose::Commands);
                 self.load();
             }
         }
@@ -99,6 +101,11 @@ impl Chat {
                 self.questions.clear();
                 reply.as_array().into_iter().flatten().for_each(|approval| self.add_question(approval));
             }
+            Purpose::Commands => {
+                let added = reply["commands"].as_array().into_iter().flatten().filter(|it| it["source"] == "plugin");
+                let shown = |value: &Value| escape_bounded(text(value), 100);
+                self.plugin_commands = added.map(|it| (shown(&it["name"]), shown(&it["description"]))).collect();
+            }
             Purpose::Choices(subject) => {
                 if reply["agents"].is_array() {
                     self.options.agents = reply["agents"].clone();
@@ -124,6 +131,8 @@ impl Chat {
             }
             Purpose::Outcome(run) => self.conversation.forget(&run),
             Purpose::Choices(_) => self.picker = None,
+            // Nobody asked for them, and they work unlisted too.
+            Purpose::Commands => return,
             _ => {}
         }
         self.conversation.complain(problem);
