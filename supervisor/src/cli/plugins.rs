@@ -28,6 +28,11 @@ enum Action {
     List,
     /// Copy a plugin into the state folder, and show what it asks for. It stays off until it is enabled
     Install(Order),
+    /// Remove an installed plugin and its entry in the config. Its data stays
+    Uninstall {
+        /// As `plugins list` shows it
+        id: String,
+    },
     /// Turn a plugin on in the config
     Enable {
         /// As `plugins list` shows it
@@ -70,6 +75,17 @@ pub async fn run(context: Context, Arguments { action }: Arguments) -> Result<Ex
                 _ => format!("To turn it on: openclaw-supervisor plugins enable {id}"),
             };
             out.show(&about, || format!("Installed {id} in {}\n{}{next}", text(&about["rootDir"]), terms(&about)));
+        }
+        Action::Uninstall { id } => {
+            let (settings, id) = (Settings::load(home, Secrets::None).await?, id.trim());
+            let data = install::uninstall(&settings, id)?;
+            let mut lines = vec![format!("Removed {id}.")];
+            lines.extend(data.iter().map(|folder| format!("Its data stays in {}", folder.display())));
+            if !settings.written("channels")[id].is_null() {
+                lines.push(format!("channels.{id} stays in the config."));
+            }
+            let data: Vec<_> = data.iter().map(|folder| folder.to_string_lossy()).collect();
+            out.show(&json!({"id": id, "data": data}), || lines.join("\n"));
         }
         Action::Enable { id } => switch(&context, id.trim(), true).await?,
         Action::Disable { id } => switch(&context, id.trim(), false).await?,

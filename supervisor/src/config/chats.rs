@@ -14,7 +14,7 @@ use crate::chats::{AccountId, ChatSettings};
 use crate::home::Home;
 use crate::redact;
 
-/// An account whose secret could not be had stays off, and the others start.
+/// An account whose secret or plugin could not be had stays off, and the others start.
 pub fn load(
     document: &mut Document,
     mut section: Value,
@@ -23,7 +23,7 @@ pub fn load(
     warnings: &mut Vec<String>,
 ) -> Result<ChatSettings> {
     let mut unusable = Vec::new();
-    for (path, problem) in missing {
+    for (path, problem) in missing.iter().chain(&document.broken) {
         let keys: Vec<&str> = path.0.iter().map(String::as_str).collect();
         let (channel, account, depth) = match keys[..] {
             ["channels", channel, "accounts", account, ..] => (channel, account, 4),

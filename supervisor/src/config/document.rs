@@ -23,6 +23,8 @@ pub struct Document {
     pub root: Value,
     /// Settings that no section read.
     pub ignored: Vec<KeyPath>,
+    /// Channels whose plugin cannot be read, and why.
+    pub broken: Vec<(KeyPath, String)>,
     /// In the order of reading.
     sources: Vec<Source>,
 }
@@ -73,7 +75,7 @@ impl Document {
             Value::Object(Map::new())
         };
         ensure!(root.is_object(), "{}:1: expected an object, starting with {{", home.config.display());
-        Ok(Self { root, ignored: Vec::new(), sources: reader.sources })
+        Ok(Self { root, ignored: Vec::new(), broken: Vec::new(), sources: reader.sources })
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {

@@ -16,7 +16,7 @@ use crate::plugins::{self, Active, Entry, shelf};
 /// Returns the plugins that are on, whose models and hooks join `config`. In `channels`, the section of each channel
 /// that is a plugin gets a `plugin` key, and is disabled if the plugin is off.
 ///
-/// A manifest that cannot be read may have declared a guard, so for a config that is to run, that is an error.
+/// One whose manifest cannot be read stays off, with its channel.
 pub fn load(
     document: &mut Document,
     config: &mut Config,
@@ -56,10 +56,17 @@ pub fn load(
         }
         let plugin = match shelf::read(home, &id, entry) {
             Ok(plugin) => plugin,
-            Err(_) if !matches!(wanted, Secrets::All | Secrets::Trial) => continue,
             Err(error) => {
+                let may_guard = plugins::hooks::register_broken(home, &id, &mut config.hooks);
+                let veto = if may_guard { ", and as it may be a guard, no tool runs" } else { "" };
                 let fix = format!("Install it again, or run `openclaw-supervisor plugins disable {id}`");
-                return Err(document.error(&path, format!("{error:#}. {fix}")));
+                let problem = format!("the plugin stays off{veto}: {error:#}. {fix}");
+                warnings.push(document.remark(&path, &problem));
+                if let Some(section) = section {
+                    section.entry("plugin").or_insert(json!({}));
+                    document.broken.push((channel_path, problem));
+                }
+                continue;
             }
         };
         if wanted != Secrets::Trial {

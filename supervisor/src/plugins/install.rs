@@ -1,14 +1,15 @@
-//! Installing a plugin, and turning it on and off. Nothing in it is run.
+//! Installing and removing a plugin, and turning it on and off. Nothing in it is run.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::manifest::FILE;
 use super::{Entry, Manifest, Plugin, entry_path, is_built_in, shelf};
 use crate::config::{KeyPath, Settings, edit};
+use crate::home::Home;
 use crate::skills::install::{Kind, fetch};
 
 const PLUGIN: Kind = Kind { noun: "plugin", manifest: FILE };
@@ -28,8 +29,7 @@ pub struct Order {
 pub async fn install(settings: &Settings, order: &Order) -> Result<Plugin> {
     let plugin = unpack(settings, order, &settings.home.state).await?;
     if !settings.written("plugins.entries")[plugin.id()].is_null() || settings.plugins.contains_key(plugin.id()) {
-        // A running supervisor takes this for an edit, and so starts the new code.
-        let _ = std::fs::File::open(&settings.home.config).and_then(|config| config.set_modified(SystemTime::now()));
+        nudge(&settings.home);
     }
     Ok(plugin)
 }
@@ -53,6 +53,40 @@ pub(super) async fn unpack(settings: &Settings, order: &Order, state: &Path) -> 
         shelf::read_folder(&target, Entry::default())
     })
     .await
+}
+
+/// Removes its files and its entries in the config. Returns the folders of its data, which stay.
+pub fn uninstall(settings: &Settings, id: &str) -> Result<Vec<PathBuf>> {
+    let home = &settings.home;
+    let is_ours = shelf::has(home, id) || is_built_in(id);
+    if !shelf::is_installed(home, id) {
+        ensure!(is_ours, "there is no plugin {id:?}; `plugins list` names them");
+        bail!("{id} is part of the supervisor; turn it off with `plugins disable {id}`");
+    }
+    let _lock = edit::lock(home)?;
+    let hook = format!("plugin:{id}");
+    let stored = edit::read(home)?.unwrap_or_default();
+    let mut edited = stored.clone();
+    for (section, key) in [("plugins.entries", id), ("hooks.internal.entries", &hook)] {
+        if !settings.written(section)[key].is_null() {
+            edited = edit::with_value(home, &edited, &KeyPath::dotted(section).child(key), None)?;
+        }
+    }
+    let folders = home.state.join(shelf::FOLDER);
+    openclaw_node::remove_beneath(&folders, id)
+        .with_context(|| format!("cannot remove {}", folders.join(id).display()))?;
+    // One of ours takes its place, and the entry is then that one's.
+    if shelf::has(home, id) {
+        nudge(home);
+    } else if edited != stored {
+        edit::write(home, &edited)?;
+    }
+    Ok(["plugins", "channels"].iter().map(|kind| home.state.join(kind).join(id)).filter(|data| data.exists()).collect())
+}
+
+/// A running supervisor takes this for an edit, and so reads its plugins again.
+fn nudge(home: &Home) {
+    let _ = std::fs::File::open(&home.config).and_then(|config| config.set_modified(SystemTime::now()));
 }
 
 pub fn switch(settings: &Settings, id: &str, on: bool) -> Result<()> {

@@ -1,8 +1,8 @@
-//! `plugins list`, `install`, `enable`, `disable` and `check`.
+//! `plugins list`, `install`, `uninstall`, `enable`, `disable` and `check`.
 
 use std::fs;
 
-use openclaw_tests::{Ran, Scene, assert_has, assert_lacks, peers, processes};
+use openclaw_tests::{Ran, Scene, assert_has, assert_lacks, eventually, peers, processes};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -69,13 +69,50 @@ async fn a_wrong_setting_is_named_with_its_line_and_not_its_value() {
 }
 
 #[tokio::test]
-async fn a_broken_manifest_stops_the_start_until_its_plugin_is_disabled() {
-    let scene = scene_with(json!({"hooks": ["agent:before-tool"]}), json!({})).await;
-    scene.write(scene.state.join("extensions/everything").join(MANIFEST), "{");
-    assert_has(scene.cli(&["run"]).await.failure(), "plugins disable everything");
+async fn a_broken_plugin_stays_off_and_says_so() {
+    let config = json!({"channels": {"everything": {}}, "agents": {"defaults": {"models": {"everything/grey": {}}}}});
+    let scene = scene_with(json!({"channel": {}, "hooks": ["message"], "models": [{"id": "grey"}]}), config).await;
+    let file = scene.state.join("extensions/everything").join(MANIFEST);
+    scene.write(&file, fs::read_to_string(&file).unwrap().replacen('{', r#"{"context": "yes", "#, 1));
+    let (_supervisor, mut operator) = scene.run().await;
+    assert_has(scene.log(), "the plugin stays off: openclaw.plugin.json: context: invalid type");
     assert_eq!(listed(&scene, "everything").await["state"], "broken");
-    scene.cli(&["plugins", "disable", "everything"]).await.ok();
-    scene.start().await;
+    let account = operator.call("channels.status", Value::Null).await["accounts"][0].clone();
+    assert_eq!(account["state"], "unhealthy");
+    assert_has(&account["lastError"], "plugins disable everything");
+    assert_has(operator.ask("RUN: echo works").await, "RESULT: works");
+}
+
+#[tokio::test]
+async fn a_broken_plugin_that_may_be_a_guard_vetoes_every_tool() {
+    for manifest in ["{", "{id: 'everything', protocol: 2}", "{id: 'everything', protocol: 1, hooks: ['agent']}"] {
+        let mut scene = scene_with(json!({"hooks": ["agent:before-tool"]}), json!({})).await;
+        scene.write(scene.state.join("extensions/everything").join(MANIFEST), manifest);
+        let (_supervisor, mut operator) = scene.run().await;
+        assert_eq!(operator.ask("hello").await, "ECHO: hello");
+        assert_has(operator.ask("RUN: echo works").await, "plugins disable everything");
+        scene.reconfigure(entry(json!({"enabled": false}))).await;
+        assert_has(operator.ask("RUN: echo works").await, "RESULT: works");
+    }
+}
+
+#[tokio::test]
+async fn uninstalling_ends_a_plugin_and_leaves_only_its_data() {
+    let narrowed = json!({"hooks": {"internal": {"entries": {"plugin:everything": {"tools": ["exec"]}}}}});
+    let scene = scene_with(every_role(), narrowed).await;
+    let (supervisor, mut operator) = scene.run().await;
+    assert_has(operator.ask("/greet you").await, "Hello you");
+    assert!(!processes::descendants(supervisor.id).is_empty());
+
+    assert_has(scene.cli(&["plugins", "uninstall", "everything"]).await.ok(), "Its data stays in");
+    eventually("its process to end", async || processes::descendants(supervisor.id).is_empty().then_some(())).await;
+    assert_lacks(operator.ask("/help").await, "/greet");
+    assert_eq!(listed(&scene, "everything").await, Value::Null);
+    assert_lacks(fs::read_to_string(scene.config_file()).unwrap(), "everything");
+    assert_has(notes(&scene), "greeted");
+    for (id, refusal) in [("everything", "no plugin"), ("../plugins", "no plugin"), ("matrix", "plugins disable")] {
+        assert_has(scene.cli(&["plugins", "uninstall", id]).await.failure(), refusal);
+    }
 }
 
 #[tokio::test]
