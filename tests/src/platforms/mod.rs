@@ -16,6 +16,7 @@ pub mod signal;
 pub mod slack;
 pub mod telegram;
 pub mod wecom;
+pub mod whatsapp;
 pub mod whatsapp_cloud;
 pub mod zalo;
 

@@ -30,7 +30,8 @@ async fn messages_that_wait_or_arrive_during_a_restart_are_answered_once(platfor
 
 on_every_platform!(a_reply_whose_receipt_is_lost_is_not_replayed_for_ever, with faults);
 async fn a_reply_whose_receipt_is_lost_is_not_replayed_for_ever(platform: Box<dyn Platform>) {
-    let copies = if matches!(platform.name(), "discord" | "feishu" | "googlechat" | "matrix") { 1 } else { 2 };
+    let takes_keys = matches!(platform.name(), "discord" | "feishu" | "googlechat" | "matrix" | "whatsapp");
+    let copies = if takes_keys { 1 } else { 2 };
     let mut stage = Stage::start(platform, json!({})).await;
     assert!(stage.platform.inject(Fault::SwallowAnswer).await);
     stage.chat(Alice, ALICE, "unsure").await;

@@ -24,6 +24,7 @@ macro_rules! on_every_platform {
             row!($name $tag, fake telegram: telegram::Telegram [backlog faults edits media overhears]);
             row!($name $tag, fake discord: discord::Discord [backlog faults edits media overhears]);
             row!($name $tag, fake slack: slack::Slack [backlog faults edits media overhears]);
+            row!($name $tag, slow whatsapp: whatsapp::WhatsApp [backlog faults media overhears]);
             row!($name $tag, slow whatsapp_cloud: whatsapp_cloud::WhatsAppCloud [backlog faults media overhears webhook]);
             row!($name $tag, slow msteams: msteams::Teams [faults edits media overhears webhook]);
             row!($name $tag, slow googlechat: googlechat::GoogleChat [faults edits media webhook]);
@@ -120,7 +121,9 @@ mod telegram;
 mod unconfigured;
 mod webhooks;
 mod wecom;
+mod whatsapp;
 mod whatsapp_cloud;
+mod whatsapp_dial;
 mod zalo;
 
 use openclaw_tests::stage;

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use crate::bare::Bare;
 use crate::receiver;
 
-/// Every platform that is built in, and one that is a plugin.
+/// Every platform that is built in, and those that are plugins.
 fn all_turned_off() -> Value {
-    let names = ADAPTERS.iter().map(|adapter| adapter.name).chain(["matrix"]);
+    let names = ADAPTERS.iter().map(|adapter| adapter.name).chain(["matrix", "whatsapp"]);
     names.map(|name| (name, json!({"enabled": false}))).collect()
 }
 

@@ -199,7 +199,7 @@ async fn only_a_quote_of_the_bots_message_is_from_self_and_a_forward_is_no_comma
 async fn a_disappearing_message_is_read_and_its_reply_disappears_too() {
     let session = session(json!({})).await;
     let inner = with("soon gone", wa::ContextInfo { expiration: Some(86_400), ..Default::default() });
-    let wrapper = wa::message::FutureProofMessage { message: MessageField::some(inner), ..Default::default() };
+    let wrapper = wa::message::FutureProofMessage { message: MessageField::some(inner) };
     let message = wa::Message { ephemeral_message: MessageField::some(wrapper), ..Default::default() };
     let heard = hear(&session, ALICE, message).await.unwrap();
     let context = session.context(&heard.chat, Some(&heard.id)).unwrap();
