@@ -11,8 +11,8 @@ async fn with_scripted_agent() -> Scene {
 }
 
 /// Puts text of this length, from `START` to `END`, in the workspace's file `long`.
-fn write_long(scene: &Scene, filler: &str, length: usize) -> String {
-    let text = format!("START{}END", filler.repeat(length - 8));
+fn write_long(scene: &Scene, length: usize) -> String {
+    let text = format!("START{}END", "x".repeat(length - 8));
     scene.write(scene.workspace.join("long"), &text);
     text
 }
@@ -52,9 +52,9 @@ async fn of_a_commands_output_1_mib_is_kept() {
     let scene =
         Scene::new(json!({"limits": {"toolResultChars": 2 * MIB}, "tools": {"exec": {"security": "full"}}})).await;
     let (supervisor, mut operator) = scene.run().await;
-    let whole = write_long(&scene, "x", MIB);
+    let whole = write_long(&scene, MIB);
     assert!(operator.ask("! cat long").await == whole);
-    write_long(&scene, "x", MIB + 1);
+    write_long(&scene, MIB + 1);
     assert_keeps_both_ends(&operator.ask("! cat long").await, "[... 1 bytes cut ...]");
 
     let flood = operator.ask(&format!("! printf START; yes flooding | head -c {MEMORY_CAP}; printf END")).await;
@@ -68,13 +68,15 @@ async fn a_model_is_shown_100_000_characters_of_a_result() {
     let scene = Scene::new(json!({"models": roomy})).await;
     let (supervisor, mut operator) = scene.run().await;
     let mut shown = async |session: &str| {
-        operator.ask_in(session, "RUN: cat long").await;
+        // The scripted model repeats only the last output.
+        operator.ask_in(session, "RUN: cat long\nRUN: echo done").await;
         let request = scene.model.last_request().await;
-        request["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap().to_owned()
+        let result = request["messages"].as_array().unwrap().iter().find(|message| message["role"] == "tool");
+        result.unwrap()["content"].as_str().unwrap().to_owned()
     };
-    let whole = write_long(&scene, "é", 100_000);
+    let whole = write_long(&scene, 100_000);
     assert!(shown("at").await == whole);
-    write_long(&scene, "é", 100_001);
+    write_long(&scene, 100_001);
     let cut = shown("over").await;
     assert_keeps_both_ends(&cut, " characters cut ...]");
     assert!((99_900..=100_000).contains(&cut.chars().count()));

@@ -20,7 +20,6 @@ const MEMORY_CAP: usize = 400 * MIB;
 async fn assert_unharmed(supervisor: &Supervisor) {
     assert_eq!(supervisor.operator().await.ask_in("afterwards", "still here").await, "ECHO: still here");
     let peak = peak_memory(supervisor.id);
-    eprintln!("PEAK {:?} {}", std::thread::current().name(), peak / MIB);
     assert!(peak < MEMORY_CAP, "the supervisor has held {} MiB", peak / MIB);
 }
 
