@@ -1,11 +1,14 @@
 //! A supervisor, a node, a chat platform and a model, with the links and disks between them that can fail.
 
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid, waitpid};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, geteuid};
 use openclaw_protocol::client::Client;
 use openclaw_tests::nodes::NodeHome;
 use openclaw_tests::platforms::telegram::Telegram;
@@ -41,6 +44,7 @@ pub struct World {
     pub has_node: bool,
     /// How long work may take to end, and processes to go.
     pub patience: Duration,
+    _temp_links: Disk,
     _node_home: NodeHome,
     pub scene: Scene,
     _alone: Alone,
@@ -62,6 +66,10 @@ impl World {
         let mut scene = Scene::with_backend(backend, json!({})).await.expect("claude is installed");
         let (mut node_home, telegram) = (NodeHome::new(&scene, "lab"), Telegram::start().await);
         let (disk, node_disk) = (Disk::mount(&scene.state), Disk::mount(&node_home.state));
+
+        // The links in there would dangle for a supervisor in another mount namespace, which would then remove them.
+        let temp_links = PathBuf::from(format!("/tmp/claw-{}", geteuid()));
+        DirBuilder::new().recursive(true).mode(0o700).create(&temp_links).unwrap();
 
         let url = format!("ws://127.0.0.1:{}", scene.port);
         let (node_link, model_link) = (Link::to(&url), Link::to(&scene.model.url));
@@ -112,6 +120,7 @@ impl World {
             has_claude,
             has_node: true,
             patience: 3 * PATIENCE,
+            _temp_links: Disk::mount(&temp_links),
             _node_home: node_home,
             scene,
             _alone: alone,
