@@ -104,7 +104,7 @@ async fn a_frame_or_a_body_has_a_million_values() {
 #[tokio::test]
 async fn a_client_may_be_50_mib_behind() {
     let scene = Scene::new(json!({})).await;
-    let (supervisor, mut operator) = scene.run().await;
+    let supervisor = scene.start().await;
     // Its answer repeats the id.
     let large = request(&"x".repeat(MIB), "health", json!({}));
     let mut slow = connected(&scene).await;
@@ -113,7 +113,7 @@ async fn a_client_may_be_50_mib_behind() {
     }
     slow.send(request("last", "chat.send", json!({"message": "all are sent"}))).await;
     scene.model.hears("all are sent").await;
-    assert_eq!(operator.ask_in("other", "not held up").await, "ECHO: not held up");
+    assert_eq!(supervisor.operator().await.ask_in("other", "not held up").await, "ECHO: not held up");
     for _ in 0..49 {
         assert_eq!(answer(&mut slow).await["id"].as_str().unwrap().len(), MIB);
     }
@@ -123,6 +123,7 @@ async fn a_client_may_be_50_mib_behind() {
     for _ in 0..64 {
         in_time("a request", slow.socket.send(Message::text(&large))).await.ok();
     }
+    let mut operator = supervisor.operator().await;
     let is_gone = async || (operator.call("status", Value::Null).await["clients"] == 1).then_some(());
     eventually("the slow client to go", is_gone).await;
     assert_has(scene.log(), "over limits.unsentBytes");

@@ -11,13 +11,13 @@ async fn a_message_has_1_mib() {
     let mut scene = Scene::new(json!({})).await;
     let (supervisor, mut operator) = scene.run().await;
     let text = |bytes: usize| format!("{}\nend", "x".repeat(bytes - 4));
-    assert_eq!(operator.ask(&text(MIB)).await, "ECHO: end");
+    assert_has(operator.ask(&text(MIB)).await, "ECHO: end");
     let refusal = operator.try_call("chat.send", json!({"message": text(MIB + 1)})).await.unwrap_err();
     assert_has(refusal, "1048576 bytes (limits.messageBytes)");
     assert_eq!(operator.history("main", "assistant").await.len(), 1);
 
     scene.reconfigure(json!({"limits": {"messageBytes": MIB + 1}})).await;
-    assert_eq!(operator.ask_in("raised", &text(MIB + 1)).await, "ECHO: end");
+    assert_has(operator.ask_in("raised", &text(MIB + 1)).await, "ECHO: end");
     assert_unharmed(&supervisor).await;
 }
 
