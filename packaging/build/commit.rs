@@ -1,10 +1,10 @@
-//! The build script of both programs. It gives `--version` the commit, as `OPENCLAW_BUILD`.
+//! Gives `--version` the commit, as `OPENCLAW_BUILD`.
 
 use std::env;
 use std::path::Path;
 use std::process::Command;
 
-fn main() {
+pub fn announce() {
     println!("cargo::rerun-if-env-changed=OPENCLAW_COMMIT");
     // A debug build looks again only when its own source changes, or every commit would rebuild it.
     let mut watched = vec!["src".to_owned(), "page".to_owned()];
