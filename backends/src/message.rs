@@ -3,6 +3,8 @@
 use std::ops::AddAssign;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
@@ -236,15 +238,23 @@ fn lone_text_as_string<S: Serializer>(content: &[Block], serializer: S) -> Resul
     }
 }
 
+/// An untagged enum would copy the content and format an error, for each message of each turn's history.
 fn string_or_blocks<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Block>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "a string or a list of content blocks")]
-    enum Content {
-        Text(String),
-        Blocks(Vec<Block>),
+    struct Content;
+    impl<'de> Visitor<'de> for Content {
+        type Value = Vec<Block>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a string or a list of content blocks")
+        }
+
+        fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+            Ok(vec![Block::Text { text: text.to_owned() }])
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, blocks: A) -> Result<Self::Value, A::Error> {
+            Vec::deserialize(SeqAccessDeserializer::new(blocks))
+        }
     }
-    Ok(match Content::deserialize(deserializer)? {
-        Content::Text(text) => vec![Block::Text { text }],
-        Content::Blocks(blocks) => blocks,
-    })
+    deserializer.deserialize_any(Content)
 }

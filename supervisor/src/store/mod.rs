@@ -26,6 +26,7 @@ pub mod sessions;
 pub mod tasks;
 pub mod transcript;
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -33,6 +34,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, ToSql};
 use serde::Serialize;
@@ -60,8 +62,10 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const UNWRITABLE: &str = "cannot write to the database";
 
 type Hook = Box<dyn FnOnce()>;
-/// Runs its work, and returns what to do once the commit's fate is known.
-type Job = Box<dyn FnOnce(&Connection) -> Box<dyn FnOnce(&Result<()>)> + Send>;
+/// The type is erased, so that the hundreds of callers share one copy of the code around their work.
+type Done = Result<Box<dyn Any + Send>>;
+type Work = Box<dyn FnOnce(&Tx) -> Done + Send>;
+type Job = (Work, oneshot::Sender<Done>);
 
 #[derive(Clone)]
 pub struct Store(mpsc::Sender<Job>);
@@ -89,21 +93,13 @@ impl Store {
 
     /// Resolves once `work` is on disk. Work runs in the order of the calls, and a caller that goes away does not undo it.
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Tx) -> Result<T> + Send + 'static) -> Result<T> {
+        let value = self.submit(Box::new(move |tx| Ok(Box::new(work(tx)?)))).await?;
+        Ok(*value.downcast().ok().context("internal error")?)
+    }
+
+    async fn submit(&self, work: Work) -> Done {
         let (reply, result) = oneshot::channel();
-        let job: Job = Box::new(move |connection| {
-            let tx = Tx { connection, hooks: RefCell::default() };
-            let done = tx.savepoint(work);
-            let hooks = tx.hooks.into_inner();
-            Box::new(move |commit| {
-                let kept = |value| commit.as_ref().map(|()| value).map_err(|error| anyhow!("{error:#}"));
-                let result = done.and_then(kept);
-                if result.is_ok() {
-                    hooks.into_iter().for_each(|hook| hook());
-                }
-                let _ = reply.send(result);
-            })
-        });
-        self.0.send(job).await.ok().context("the database has closed")?;
+        self.0.send((work, reply)).await.ok().context("the database has closed")?;
         result.await.context("the database dropped a write")?
     }
 
@@ -147,6 +143,8 @@ fn is_the_disks_fault(error: &anyhow::Error) -> bool {
 pub fn connect(path: &Path) -> Result<Connection> {
     let mut connection = Connection::open(path)?;
     connection.set_prepared_statement_cache_capacity(128);
+    // Else a statement with a bound LIMIT is compiled again each time that it runs.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
          PRAGMA journal_size_limit = 8388608;",
@@ -167,14 +165,24 @@ pub fn connect(path: &Path) -> Result<Connection> {
 
 fn commit_together(connection: &Connection, jobs: Vec<Job>) {
     let mut commit = statement(connection, "BEGIN");
-    let finishers: Vec<_> = jobs.into_iter().map(|job| job(connection)).collect();
+    let perform = |(work, reply)| {
+        let tx = Tx { connection, hooks: RefCell::default() };
+        (tx.savepoint(work), tx.hooks.into_inner(), reply)
+    };
+    let performed: Vec<(Done, _, oneshot::Sender<Done>)> = jobs.into_iter().map(perform).collect();
     commit = commit.and_then(|()| statement(connection, "COMMIT")).context(UNWRITABLE);
     if !connection.is_autocommit() {
         let _ = statement(connection, "ROLLBACK");
     }
-    for finish in finishers {
+    for (done, hooks, reply) in performed {
+        let done = done.and_then(|value| commit.as_ref().map(|()| value).map_err(|error| anyhow!("{error:#}")));
         // One caller's bug must not take the thread, and with it everyone's writes.
-        let _ = catch_unwind(AssertUnwindSafe(|| finish(&commit)));
+        let _ = catch_unwind(AssertUnwindSafe(|| {
+            if done.is_ok() {
+                hooks.into_iter().for_each(|hook| hook());
+            }
+            reply.send(done)
+        }));
     }
 }
 
@@ -218,7 +226,7 @@ impl Tx<'_> {
         Ok(self.prepare_cached(sql)?)
     }
 
-    fn savepoint<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+    fn savepoint(&self, work: Work) -> Done {
         // SQLite abandons the whole transaction after some errors, a full disk among them.
         ensure!(!self.is_autocommit(), UNWRITABLE);
         statement(self, "SAVEPOINT work")?;

@@ -1,7 +1,7 @@
 //! What was said in each session, in OpenClaw's message shape.
 
 use anyhow::Result;
-use openclaw_backends::Message;
+use openclaw_backends::{Block, Message};
 use openclaw_node::head_and_tail;
 use rusqlite::{Row, params};
 use serde_json::{Value, json};
@@ -40,9 +40,10 @@ const APPEND: &str = "INSERT INTO transcript (session, epoch, turn, profile, at,
 pub fn append(tx: &Tx, session: &Session, turn: InboxId, profile: &str, message: &Message) -> Result<()> {
     let mut body = serde_json::to_value(message)?;
     redact::json(&mut body);
-    let brief = Some(shortened(body.clone(), false)).filter(|brief| *brief != body);
-    tx.change(APPEND, params![session.id, session.epoch, turn, profile, clock::now(), brief.map(Json), Json(body)])
-        .map(drop)
+    let text = body.to_string();
+    let is_large = text.len() > MAX_RECALLED_CHARS || message.content().iter().any(|it| matches!(it, Block::Image(_)));
+    let brief = is_large.then(|| shortened(body.clone(), false)).filter(|brief| *brief != body);
+    tx.change(APPEND, params![session.id, session.epoch, turn, profile, clock::now(), brief.map(Json), text]).map(drop)
 }
 
 pub(super) fn mark_reset(tx: &Tx, session: &Session, reason: &str) -> Result<()> {
@@ -77,7 +78,7 @@ pub fn forget_turn(tx: &Tx, session: &Session, turn: InboxId) -> Result<()> {
 pub fn recent(tx: &Tx, session: &Session, skip: u32, max_messages: u32, max_bytes: usize) -> Result<Vec<Entry>> {
     let sql = "SELECT * FROM transcript WHERE session = ? AND epoch = ? AND turn IS NOT NULL
         ORDER BY id DESC LIMIT ? OFFSET ?";
-    let mut entries = up_to(tx, sql, params![session.id, session.epoch, max_messages, skip], max_bytes)?;
+    let mut entries = up_to(tx, sql, params![session.id, session.epoch, max_messages, skip], max_bytes, read)?;
     entries.reverse();
     Ok(entries)
 }
@@ -91,12 +92,10 @@ pub fn run_ids(tx: &Tx, entries: &[Entry]) -> Result<Vec<Option<String>>> {
 /// The embedded loop's history: the checkpoint's messages and all that came after them, whole.
 pub fn context(tx: &Tx, session: &Session, profile: &str, checkpoint: Option<Checkpoint>) -> Result<Vec<Message>> {
     let (mut messages, after) = checkpoint.map(|it| (it.messages, it.upto)).unwrap_or_default();
-    let sql =
-        "SELECT * FROM transcript WHERE session = ? AND epoch = ? AND profile = ? AND id > ? ORDER BY id DESC LIMIT ?";
+    let sql = "SELECT body FROM transcript WHERE session = ? AND epoch = ? AND profile = ? AND id > ? ORDER BY id DESC LIMIT ?";
     let params = params![session.id, session.epoch, profile, after, MAX_CONTEXT_MESSAGES];
-    for entry in up_to(tx, sql, params, MAX_CONTEXT_BYTES)?.into_iter().rev() {
-        messages.push(serde_json::from_value(entry.body)?);
-    }
+    let newest_first = up_to(tx, sql, params, MAX_CONTEXT_BYTES, |row| super::json::<Message>(row, "body"))?;
+    messages.extend(newest_first.into_iter().rev());
     Ok(messages)
 }
 
@@ -134,7 +133,8 @@ pub fn last_row(tx: &Tx, session: &Session, profile: &str) -> Result<Option<i64>
 pub fn recall(tx: &Tx, session: &Session, profile: &str, max_bytes: usize) -> Result<Vec<Message>> {
     let sql = "SELECT id, epoch, turn, at, ifnull(brief, body) AS body FROM transcript
         WHERE session = ? AND epoch = ? AND profile = ? ORDER BY id DESC LIMIT ?";
-    let mut entries = up_to(tx, sql, params![session.id, session.epoch, profile, MAX_RECALLED_MESSAGES], max_bytes)?;
+    let mut entries =
+        up_to(tx, sql, params![session.id, session.epoch, profile, MAX_RECALLED_MESSAGES], max_bytes, read)?;
     for entry in entries.iter_mut().take(RECALLED_WITH_IMAGES) {
         let sql = "SELECT body FROM transcript WHERE id = ? AND brief IS NOT NULL";
         if let Some(whole) = tx.one(sql, [entry.id], |row| super::json(row, "body"))? {
@@ -156,7 +156,7 @@ pub fn page(tx: &Tx, session: &Session, after: Cursor, max_bytes: usize) -> Resu
     // SQLite would not seek to a pair of epoch and id, but walk the epoch from its start.
     let sql = "SELECT * FROM transcript WHERE session = ?1 AND epoch = ?2 AND id > ?3
         UNION ALL SELECT * FROM transcript WHERE session = ?1 AND epoch > ?2 ORDER BY epoch, id";
-    up_to(tx, sql, params![session.id, after.0, after.1], max_bytes)
+    up_to(tx, sql, params![session.id, after.0, after.1], max_bytes, read)
 }
 
 /// The first and the last entry of the turns that ended before then. The latest turn is never among them.
@@ -184,7 +184,13 @@ pub fn forget_until(tx: &Tx, session: &Session, last: Cursor) -> Result<()> {
     tx.change("UPDATE checkpoints SET upto = 0 WHERE session = ? AND epoch = ? AND upto <= ?", values).map(drop)
 }
 
-fn up_to(tx: &Tx, sql: &str, params: impl rusqlite::Params, max_bytes: usize) -> Result<Vec<Entry>> {
+fn up_to<T>(
+    tx: &Tx,
+    sql: &str,
+    params: &[&dyn rusqlite::ToSql],
+    max_bytes: usize,
+    read: fn(&Row) -> rusqlite::Result<T>,
+) -> Result<Vec<T>> {
     let mut statement = tx.prepare_cached(sql)?;
     let mut rows = statement.query(params)?;
     let (mut entries, mut bytes) = (Vec::new(), 0);
