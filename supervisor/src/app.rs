@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use openclaw_node::Machine;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -125,6 +126,11 @@ impl App {
 
     /// The task is dropped at shutdown wherever it stands. The store then looks as after a crash, so there is one way to recover.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.spawn_boxed(Box::pin(task));
+    }
+
+    /// So that a large future is not copied from wrapper to wrapper, and the runtime's code is there once.
+    fn spawn_boxed(&self, task: BoxFuture<'static, ()>) {
         let shutdown = self.shutdown.clone();
         self.tracker.spawn(async move {
             tokio::select! {

@@ -57,6 +57,12 @@ pub(crate) const SYSTEM_PATHS: &[&str] = &[
 ];
 
 pub(crate) fn prepare_daemon() -> io::Result<()> {
+    // glibc would keep up to eight heaps a core, each of which grows to its own high-water mark.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it sets a number under the allocator's own lock.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 2)
+    };
     prctl::set_dumpable(false)?;
     Ok(prctl::set_child_subreaper(true)?)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use notify::event::{AccessKind, AccessMode, EventKind, EventKindMask};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::signal::unix::Signal;
 use tokio::sync::{Mutex, Notify};
@@ -86,13 +87,19 @@ fn watch(settings: &Settings, edited: &Arc<Notify>) -> Option<RecommendedWatcher
     let edited = edited.clone();
     let on_event = move |event: notify::Result<notify::Event>| {
         let ours = |event: &notify::Event| event.paths.iter().any(|path| files.contains(path));
-        if event.is_ok_and(|event| !event.kind.is_access() && (event.need_rescan() || ours(&event))) {
+        let is_change =
+            |kind: EventKind| !kind.is_access() || kind == EventKind::Access(AccessKind::Close(AccessMode::Write));
+        if event.is_ok_and(|event| is_change(event.kind) && (event.need_rescan() || ours(&event))) {
             edited.notify_one();
         }
     };
-    let started = notify::recommended_watcher(on_event).and_then(|mut watcher| {
-        folders.iter().try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))?;
-        Ok(watcher)
-    });
+    // The database is in one of these folders, and each of its writes would wake us. Linux tells when a writer closes.
+    let edits = if cfg!(target_os = "linux") { EventKindMask::ACCESS_CLOSE } else { EventKindMask::MODIFY_DATA };
+    let kinds = EventKindMask::CORE.difference(EventKindMask::MODIFY_DATA) | edits;
+    let started =
+        RecommendedWatcher::new(on_event, notify::Config::default().with_event_kinds(kinds)).and_then(|mut watcher| {
+            folders.iter().try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))?;
+            Ok(watcher)
+        });
     started.inspect_err(|error| tracing::warn!("cannot watch the config, so send SIGHUP after an edit: {error}")).ok()
 }

@@ -153,7 +153,11 @@ impl Connection {
 }
 
 async fn send(sink: &mut SplitSink<WebSocket, Message>, text: String) -> Served<()> {
-    sink.send(Message::text(text)).await.map_err(|_| close(close_code::AWAY, ""))
+    sink.send(Message::text(text)).await.map_err(gone)
+}
+
+fn gone(_: axum::Error) -> CloseFrame {
+    close(close_code::AWAY, "")
 }
 
 fn not_text() -> CloseFrame {
@@ -266,12 +270,12 @@ async fn write(
             biased;
             _ = ticks.tick() => {
                 listener.send(tick());
-                sink.feed(Message::Ping(Default::default())).await.map_err(|_| close(close_code::AWAY, ""))?;
+                sink.feed(Message::Ping(Default::default())).await.map_err(gone)?;
                 continue;
             }
             Some(outbound) = queue.recv() => outbound,
             Some(frame) = OptionFuture::from(mux.map(Mux::next_frame)) => {
-                sink.send(Message::Binary(frame)).await.map_err(|_| close(close_code::AWAY, ""))?;
+                sink.send(Message::Binary(frame)).await.map_err(gone)?;
                 continue;
             }
         };
@@ -283,7 +287,10 @@ async fn write(
                 format!(r#"{{"type":"event","event":"{}","payload":{payload},"seq":{seq}}}"#, topic.name())
             }
         };
-        send(sink, text).await?;
+        sink.feed(Message::text(text)).await.map_err(gone)?;
+        if is_last || queue.is_empty() {
+            sink.flush().await.map_err(gone)?;
+        }
         listener.mark_sent(bytes);
         if is_last {
             return Ok(close(close_code::RESTART, "the supervisor is stopping"));

@@ -28,6 +28,7 @@ mod usage;
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures_util::future::BoxFuture;
 use jsonrpsee::types::{ErrorCode as RpcCode, ErrorObject, ErrorObjectOwned, Id, Params};
 use jsonrpsee::{ConnectionId, Extensions, MethodCallback, MethodResponse, RpcModule};
 use openclaw_policies::scopes::Scope;
@@ -43,6 +44,10 @@ use crate::redact;
 use crate::store::Tx;
 
 pub struct Methods(RpcModule<App>);
+
+type Answer = BoxFuture<'static, Result<Value>>;
+/// Takes a method's parameters. Its type is erased, so that all methods share the code around it.
+type Start = Arc<dyn Fn(Call, Value) -> Result<Answer, WireError> + Send + Sync>;
 
 /// Sends a response ahead of the final one, on a front that can.
 #[derive(Clone)]
@@ -143,7 +148,7 @@ impl Methods {
         P: DeserializeOwned + 'static,
         F: Future<Output = Result<Value>> + Send + 'static,
     {
-        self.register(name, scope, move |call, params| Ok(handler(call, parse(name, params)?)));
+        self.register(name, scope, Arc::new(move |call, params| Ok(Box::pin(handler(call, parse(name, params)?)))));
     }
 
     /// For a method that is all one transaction.
@@ -151,21 +156,15 @@ impl Methods {
     where
         P: DeserializeOwned + Send + 'static,
     {
-        self.register(name, scope, move |call, params| {
+        let start = move |call: Call, params| -> Result<Answer, _> {
             let (params, store) = (parse(name, params)?, call.app.store.clone());
-            Ok(async move { store.run(move |tx| handler(&call, tx, params)).await })
-        });
+            Ok(Box::pin(async move { store.run(move |tx| handler(&call, tx, params)).await }))
+        };
+        self.register(name, scope, Arc::new(start));
     }
 
-    fn register<F>(
-        &mut self,
-        name: &'static str,
-        scope: Scope,
-        start: impl Fn(Call, Value) -> Result<F, WireError> + Copy + Send + Sync + 'static,
-    ) where
-        F: Future<Output = Result<Value>> + Send + 'static,
-    {
-        let method = move |params: Params<'static>, app, mut extensions: Extensions| async move {
+    fn register(&mut self, name: &'static str, scope: Scope, start: Start) {
+        let method = move |start: Start, params: Params<'static>, app, mut extensions: Extensions| async move {
             let (caller, interim): (Caller, _) =
                 extensions.remove().ok_or(ErrorObject::from(RpcCode::InternalError))?;
             crate::metrics::called(name);
@@ -175,6 +174,7 @@ impl Methods {
             };
             result.await.map_err(|error| to_rpc_error(error, RpcCode::InvalidParams))
         };
+        let method = move |params, app, extensions| method(start.clone(), params, app, extensions);
         self.0.register_async_method(name, method).expect("each method has a name of its own");
     }
 }
