@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::Image;
 use crate::failure::excerpt;
+use crate::{Argument, Image, Schema};
 
 /// One of the caller's own tools.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,7 +13,14 @@ pub struct ToolSpec {
     pub name: String,
     pub description: String,
     /// The JSON Schema of its arguments, an object.
-    pub schema: Value,
+    pub schema: Schema,
+}
+
+impl ToolSpec {
+    pub fn new(name: &str, description: &str, required: &[&str], arguments: &[(&str, Argument)]) -> Self {
+        let schema = Schema::of(&Argument::Record(required, arguments));
+        Self { name: name.into(), description: description.into(), schema }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -110,7 +110,7 @@ impl<'a> Calls<'a> {
             return Err(ToolOutput::error("The arguments were not a complete JSON object."));
         }
         // A tool whose schema cannot be read checks its own arguments.
-        let validator = jsonschema::validator_for(&tool.schema).ok();
+        let validator = jsonschema::validator_for(&serde_json::json!(tool.schema)).ok();
         let Some(validator) = validator.filter(|validator| !validator.is_valid(call.arguments)) else {
             return Ok(call.arguments.clone());
         };

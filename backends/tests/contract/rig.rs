@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openclaw_backends::*;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
@@ -47,13 +47,17 @@ impl Rig {
         for folder in ["work", "home", "tmp", "state", "login"] {
             std::fs::create_dir(root.join(folder)).unwrap();
         }
-        let schema = json!({"type": "object", "properties": {"command": {"type": "string"}}});
         let spec = AgentSpec {
             runtime,
             model: None,
             thinking: None,
             system_prompt: "Be brief, SYSTEM-ONE.".into(),
-            tools: vec![ToolSpec { name: "exec".into(), description: "Runs a command".into(), schema }],
+            tools: vec![ToolSpec::new(
+                "exec",
+                "Runs a command",
+                &[],
+                &[("command", openclaw_backends::Argument::Text)],
+            )],
             cwd: root.join("work"),
             state_dir: root.join("state"),
             login_dir: root.join("login"),

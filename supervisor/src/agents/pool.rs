@@ -35,7 +35,7 @@ pub struct Fingerprint {
     pub sandbox: openclaw_node::SandboxSettings,
     pub workspaces: Vec<std::path::PathBuf>,
     pub path_prepend: Vec<std::path::PathBuf>,
-    pub prompt: u64,
+    pub prompt: super::system_prompt::Basis,
     pub tools: Vec<ToolSpec>,
 }
 

@@ -1,9 +1,10 @@
 //! The system prompt. It holds only trusted, stable text, so it is the same to the byte from turn to turn.
 
 use std::fmt::Write;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::ErrorKind;
 
 use anyhow::{Result, anyhow};
+use openclaw_backends::ToolSpec;
 use openclaw_node::{head_and_tail, read_beneath};
 use tokio::runtime::Handle;
 
@@ -61,29 +62,30 @@ const NOTES: &str = "Write what is worth remembering to MEMORY.md, and day notes
 
 /// Changes when a warm agent's prompt has gone out of date. The workspace's files are left out: an agent that edits
 /// them knows what it wrote, and a restart would cost it the provider's cache.
-pub async fn fingerprint(asker: &Asker, agent: &Agent) -> u64 {
-    let (asker, agent) = (asker.clone(), agent.clone());
-    let hash = move || {
-        let (skills, mut hasher) = (Catalogue::of(&asker, &agent), DefaultHasher::new());
-        (asker.options.light_context, is_subagent(&asker), skills.text, skills.reach).hash(&mut hasher);
-        hasher.finish()
-    };
-    tokio::task::spawn_blocking(hash).await.unwrap_or_default()
+#[derive(Clone, PartialEq)]
+pub struct Basis {
+    is_light: bool,
+    is_subagent: bool,
+    skills: Catalogue,
 }
 
-fn is_subagent(asker: &Asker) -> bool {
-    asker.origin.as_delegate().is_some_and(|delegate| delegate.depth > 0)
+impl Basis {
+    /// Reads files, so it blocks.
+    pub fn of(asker: &Asker, agent: &Agent, tools: &[ToolSpec]) -> Self {
+        let is_subagent = asker.origin.as_delegate().is_some_and(|delegate| delegate.depth > 0);
+        Self { is_light: asker.options.light_context, is_subagent, skills: Catalogue::of(asker, agent, tools) }
+    }
 }
 
 /// Reads files, so it blocks.
-pub fn build(asker: &Asker, agent: &Agent) -> String {
+pub fn build(asker: &Asker, agent: &Agent, basis: &Basis) -> String {
     let settings = asker.app.settings();
     let is_owner = asker.origin.profile() == Profile::Owner;
     let admits = |audience| match audience {
         Audience::Anyone => true,
-        Audience::Conversations => !is_subagent(asker),
+        Audience::Conversations => !basis.is_subagent,
         Audience::Owner => is_owner,
-        Audience::Private => memory::is_private(asker) && !is_subagent(asker),
+        Audience::Private => memory::is_private(asker) && !basis.is_subagent,
     };
     let mut prompt = format!("{COMMON}\n{}\n{}", if is_owner { OWNER } else { GUEST }, untrusted::EXPLANATION);
     if !settings.chats.accounts.is_empty() {
@@ -94,12 +96,11 @@ pub fn build(asker: &Asker, agent: &Agent) -> String {
     if is_at_home && admits(Audience::Private) && memory::is_enabled(&settings, agent) {
         prompt.extend(["\n", NOTES]);
     }
-    let skills = Catalogue::of(asker, agent).text;
-    if !skills.is_empty() {
-        prompt.extend(["\n\n", &skills]);
+    if !basis.skills.text.is_empty() {
+        prompt.extend(["\n\n", &basis.skills.text]);
     }
     let defaults = &settings.config.agents.defaults;
-    if defaults.context_injection == ContextInjection::Never || asker.options.light_context {
+    if defaults.context_injection == ContextInjection::Never || basis.is_light {
         return prompt;
     }
 
@@ -143,6 +144,10 @@ fn read(agent: &Agent, node: Option<&Result<Workplace>>, name: &str) -> Result<O
         if let Some(bytes) = Handle::current().block_on(place.read_bytes(name, MAX_FILE_BYTES))? {
             return Ok(Some(String::from_utf8_lossy(&bytes).into_owned()));
         }
+    }
+    // Most are not there, which one call finds out.
+    if agent.workspace.join(name).symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+        return Ok(None);
     }
     Ok(read_beneath(&agent.workspace, name, MAX_FILE_BYTES)?)
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use openclaw_backends::Argument::{Flag, ListOf, Text};
 use openclaw_backends::{Image, ToolOutput, ToolSpec};
 use openclaw_node::browser::{self, Action, File};
 use serde::{Deserialize, Serialize};
@@ -48,22 +49,18 @@ impl Toolset for Browser {
         {
             return Vec::new();
         }
-        let (text, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
-        let mut properties = json!({
-            "action": text, "url": text, "ref": text, "text": text, "key": text, "query": text, "targetId": text,
-            "values": {"type": "array", "items": text}, "accept": flag, "fullPage": flag,
-        });
-        for name in [own.evaluate_enabled.then_some("fn"), has_nodes.then_some("node")].into_iter().flatten() {
-            properties[name] = text.clone();
-        }
+        let texts = ["action", "url", "ref", "text", "key", "query", "targetId"];
+        let mut arguments = Vec::from(texts.map(|name| (name, Text)));
+        arguments.extend([("values", ListOf(&Text)), ("accept", Flag), ("fullPage", Flag)]);
+        arguments.extend(own.evaluate_enabled.then_some(("fn", Text)));
+        arguments.extend(has_nodes.then_some(("node", Text)));
         let evaluate = if own.evaluate_enabled { "evaluate(fn) " } else { "" };
         let description = format!(
             "Chromium. Actions: navigate|open(url) back snapshot(query) text click|hover|download(ref) type(ref,text) \
              select(ref,values) press(key) wait(text) dialog(accept,text) {evaluate}screenshot pdf tabs \
              focus|close(targetId) console errors requests."
         );
-        let schema = json!({"type": "object", "required": ["action"], "properties": properties});
-        vec![ToolSpec { name: NAME.into(), description, schema }]
+        vec![ToolSpec::new(NAME, &description, &["action"], &arguments)]
     }
 
     async fn plan(&self, asker: &Asker, workplace: &Workplace, _: &str, arguments: Value) -> Result<Request> {

@@ -47,7 +47,7 @@ pub(super) fn read(server: &Spec, tools: Vec<rmcp::model::Tool>) -> Vec<Listed> 
         let description = tool.description.as_deref().or(tool.title.as_deref()).unwrap_or(&tool.name);
         let description = head_and_tail(description, MAX_DESCRIPTION_CHARS).into_owned();
         listed.push(Listed {
-            spec: ToolSpec { name, description, schema },
+            spec: ToolSpec { name, description, schema: schema.into() },
             own_name: tool.name.into_owned(),
             whole_name,
             renamed,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use openclaw_backends::Argument::{Described, Integer, OneOf, Text};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use serde_json::{Value, json};
 
@@ -44,11 +45,10 @@ impl Toolset for Speak {
             Auto::Inbound => " Replies to voice notes are spoken without it.",
             Auto::Tagged => " To have a whole reply spoken instead, put [[tts]] in it.",
         };
-        Vec::from_iter(speech::is_configured(&settings).then(|| ToolSpec {
-            name: "tts".into(),
-            description: format!("Speaks `text`, and sends that to the chat as a voice note.{further}"),
-            schema: json!({"type": "object", "required": ["text"], "properties": {"text": {"type": "string"}}}),
-        }))
+        let about = format!("Speaks `text`, and sends that to the chat as a voice note.{further}");
+        Vec::from_iter(
+            speech::is_configured(&settings).then(|| ToolSpec::new("tts", &about, &["text"], &[("text", Text)])),
+        )
     }
 
     async fn plan(&self, asker: &Asker, _: &Workplace, name: &str, given: Value) -> Result<Request> {
@@ -104,17 +104,18 @@ impl Toolset for Generate {
     async fn specs(&self, asker: &Asker) -> Vec<ToolSpec> {
         let spec = |(kind, about, amount): (Kind, &str, &str)| {
             let models = models(asker, kind, &Order::default()).ok()?;
-            let text = json!({"type": "string"});
-            Some(ToolSpec {
-                name: format!("{}_generate", kind.name()),
-                description: format!("{about} `image` is the path of a picture to start from."),
-                schema: json!({"type": "object", "required": ["prompt"], "properties": {
-                    "prompt": text, "image": text, "filename": text, amount: {"type": "integer"},
-                    "size": {"type": "string", "description": "WIDTHxHEIGHT"},
-                    "aspectRatio": {"type": "string", "description": "Such as 16:9"},
-                    "model": {"type": "string", "enum": models},
-                }}),
-            })
+            let models: Vec<_> = models.iter().map(String::as_str).collect();
+            let arguments = [
+                ("prompt", Text),
+                ("image", Text),
+                ("filename", Text),
+                (amount, Integer),
+                ("size", Described(&Text, "WIDTHxHEIGHT")),
+                ("aspectRatio", Described(&Text, "Such as 16:9")),
+                ("model", OneOf(&models)),
+            ];
+            let about = format!("{about} `image` is the path of a picture to start from.");
+            Some(ToolSpec::new(&format!("{}_generate", kind.name()), &about, &["prompt"], &arguments))
         };
         let tools = [
             (Kind::Image, "Makes or edits an image, and saves it.", "count"),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use openclaw_backends::Argument::{Integer, Text};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_memory::{Kind, Query};
 use serde::Deserialize;
@@ -50,20 +51,11 @@ impl Toolset for Tools {
         if !is_enabled || !super::is_private(asker) {
             return Vec::new();
         }
-        let spec = |name: &str, description: &str, required: &str, properties: Value| ToolSpec {
-            name: name.into(),
-            description: description.into(),
-            schema: json!({"type": "object", "required": [required], "properties": properties}),
-        };
-        let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
+        let about = "Searches your notes in MEMORY.md and memory/*.md. Use it for past work, people and preferences.";
+        let lines = [("path", Text), ("from", Integer), ("lines", Integer)];
         vec![
-            spec(
-                SEARCH,
-                "Searches your notes in MEMORY.md and memory/*.md. Use it for past work, people and preferences.",
-                "query",
-                json!({"query": text, "maxResults": number}),
-            ),
-            spec(GET, "Reads lines of a note.", "path", json!({"path": text, "from": number, "lines": number})),
+            ToolSpec::new(SEARCH, about, &["query"], &[("query", Text), ("maxResults", Integer)]),
+            ToolSpec::new(GET, "Reads lines of a note.", &["path"], &lines),
         ]
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
+use openclaw_backends::Argument::{ListOf, Object, OneOf, Text};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_policies::display::escape_bounded;
 use serde::Deserialize;
@@ -13,9 +14,9 @@ use crate::app::App;
 use crate::events::Topic;
 use crate::gate::Asker;
 use crate::inbox::Profile;
+use crate::store::Tx;
 use crate::store::canvases::{self, Canvas};
 use crate::store::sessions::Session;
-use crate::store::{Tx, devices};
 use crate::tools::{Request, Toolset, arguments};
 use crate::turns::Workplace;
 use crate::{random, redact};
@@ -71,18 +72,12 @@ impl Toolset for Tool {
     }
 
     async fn specs(&self, asker: &Asker) -> Vec<ToolSpec> {
-        let has_page = |tx: &Tx| Ok(devices::list(tx)?.iter().any(|device| super::is_page(&device.client)));
-        if asker.origin.profile() != Profile::Owner || !asker.app.store.run(has_page).await.unwrap_or(false) {
+        if asker.origin.profile() != Profile::Owner || !asker.app.store.run(super::is_paired).await.unwrap_or(false) {
             return Vec::new();
         }
-        let properties = json!({
-            "action": {"type": "string", "enum": ["present", "a2ui_push", "hide"]},
-            "title": {"type": "string"},
-            "html": {"type": "string"},
-            "messages": {"type": "array", "items": {"type": "object"}},
-        });
-        let schema = json!({"type": "object", "required": ["action"], "properties": properties});
-        vec![ToolSpec { name: NAME.into(), description: DESCRIPTION.into(), schema }]
+        let action = OneOf(&["present", "a2ui_push", "hide"]);
+        let arguments = [("action", action), ("title", Text), ("html", Text), ("messages", ListOf(&Object))];
+        vec![ToolSpec::new(NAME, DESCRIPTION, &["action"], &arguments)]
     }
 
     async fn plan(&self, asker: &Asker, _: &Workplace, name: &str, given: Value) -> Result<Request> {

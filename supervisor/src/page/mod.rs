@@ -9,7 +9,15 @@ mod links;
 pub use links::{Links, Reach};
 use openclaw_protocol::handshake::ClientInfo;
 
+use crate::store::{Tx, devices};
+
+const CLIENT_ID: &str = "openclaw-supervisor-page";
+
 /// A browser of this kind signs in with its key alone, which it cannot export.
 pub fn is_page(client: &ClientInfo) -> bool {
-    client.id == "openclaw-supervisor-page"
+    client.id == CLIENT_ID
+}
+
+fn is_paired(tx: &Tx) -> anyhow::Result<bool> {
+    devices::has_client(tx, CLIENT_ID)
 }

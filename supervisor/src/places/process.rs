@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use openclaw_backends::Argument::{Integer, OneOf, Text};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_node::{RunState, head_and_tail};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::background::{self, KILL_PATIENCE};
 use super::describe;
@@ -50,18 +51,10 @@ impl Toolset for Process {
     }
 
     async fn specs(&self, asker: &Asker) -> Vec<ToolSpec> {
-        let spec = ToolSpec {
-            name: NAME.into(),
-            description:
-                "Background commands. poll gives new output, waiting `timeout` ms for the end; log gives lines.".into(),
-            schema: json!({"type": "object", "required": ["action"], "properties": {
-                "action": {"type": "string", "enum": ["list", "poll", "log", "kill"]},
-                "sessionId": {"type": "string"},
-                "timeout": {"type": "integer"},
-                "offset": {"type": "integer"},
-                "limit": {"type": "integer"},
-            }}),
-        };
+        let about = "Background commands. poll gives new output, waiting `timeout` ms for the end; log gives lines.";
+        let mut arguments = vec![("action", OneOf(&["list", "poll", "log", "kill"])), ("sessionId", Text)];
+        arguments.extend(["timeout", "offset", "limit"].map(|name| (name, Integer)));
+        let spec = ToolSpec::new(NAME, about, &["action"], &arguments);
         asker.judge().is_ok_and(|judge| judge.offers("exec")).then_some(spec).into_iter().collect()
     }
 

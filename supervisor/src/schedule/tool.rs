@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail};
 use async_trait::async_trait;
 use chrono::{DateTime, SecondsFormat};
+use openclaw_backends::Argument::{Flag, OneOf, Text};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -42,18 +43,12 @@ impl Toolset for Cron {
     }
 
     async fn specs(&self, asker: &Asker) -> Vec<ToolSpec> {
-        let text = json!({"type": "string"});
-        let spec = ToolSpec {
-            name: "cron".into(),
-            description: "Schedules reminders and recurring work. `add` takes one of at (20m, or a local ISO time), every (1h), \
-                cron (0 8 * * 1-5), and a self-contained message for you, or a shell command. The result comes to this chat."
-                .into(),
-            schema: json!({"type": "object", "required": ["action"], "properties": {
-                "action": {"type": "string", "enum": ["add", "list", "update", "remove", "run", "runs"]},
-                "id": text, "name": text, "at": text, "every": text, "cron": text, "tz": text,
-                "message": text, "command": text, "enabled": {"type": "boolean"},
-            }}),
-        };
+        let about = "Schedules reminders and recurring work. `add` takes one of at (20m, or a local ISO time), every (1h), \
+            cron (0 8 * * 1-5), and a self-contained message for you, or a shell command. The result comes to this chat.";
+        let mut arguments = vec![("action", OneOf(&["add", "list", "update", "remove", "run", "runs"]))];
+        arguments.extend(["id", "name", "at", "every", "cron", "tz", "message", "command"].map(|name| (name, Text)));
+        arguments.push(("enabled", Flag));
+        let spec = ToolSpec::new("cron", about, &["action"], &arguments);
         asker.app.settings().config.cron.enabled.then_some(spec).into_iter().collect()
     }
 

@@ -2,18 +2,19 @@
 
 use std::path::Path;
 
-use tokio::runtime::Handle;
+use openclaw_backends::ToolSpec;
 
 use super::gating::Rules;
 use super::shelf::{self, Shelved};
 use crate::config::Agent;
 use crate::gate::Asker;
+use crate::tools;
 
 const USUAL_CHARS: usize = 18_000;
 const MAX_DESCRIPTION_CHARS: usize = 1024;
 const HEAD: &str = "Skills: when one fits the task, first read its SKILL.md, in which {baseDir} is its folder.";
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Catalogue {
     /// Empty if there are none.
     pub text: String,
@@ -22,7 +23,7 @@ pub struct Catalogue {
 }
 
 impl Catalogue {
-    pub fn of(asker: &Asker, agent: &Agent) -> Self {
+    pub fn of(asker: &Asker, agent: &Agent, offered: &[ToolSpec]) -> Self {
         let (settings, profile) = (&*asker.app.settings(), &asker.origin.profile());
         // The folders are on this machine.
         let Some(judge) = asker.judge().ok().filter(|_| agent.entry.node.is_none()) else { return Self::default() };
@@ -37,7 +38,7 @@ impl Catalogue {
         let reach = shelf::hash(reach.collect::<Vec<_>>());
 
         let can_read = judge.offers("read") || judge.offers("exec");
-        let has_tool = |name: &String| Handle::current().block_on(asker.has_tool(&judge, name));
+        let has_tool = |name: &String| tools::is_offered(offered, &judge, name);
         let listed = shelved.iter().filter(|(skill, _)| {
             can_read
                 && skill.manifest.is_for_models

@@ -1,5 +1,8 @@
 //! A `SKILL.md`: its frontmatter, as people really write it, and its instructions.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -9,6 +12,8 @@ use crate::config::parse_json5;
 pub const FILE: &str = "SKILL.md";
 pub const MAX_BYTES: usize = 256 << 10;
 const MAX_NAME_CHARS: usize = 64;
+const MAX_REMEMBERED: usize = 512;
+const MAX_REMEMBERED_BYTES: usize = 4 << 10;
 
 #[derive(Debug, Clone, Default)]
 pub struct Manifest {
@@ -51,7 +56,7 @@ impl Manifest {
             lines.next().is_some_and(is_fence) && lines.clone().any(is_fence),
             "{FILE} must begin with its name and description between two lines of ---"
         );
-        let fields = fields(lines.by_ref().take_while(|line| !is_fence(line)));
+        let fields = remembered_fields(lines.by_ref().take_while(|line| !is_fence(line)).collect());
 
         let name = line(&fields["name"]).unwrap_or_else(|| folder.to_owned());
         ensure!(
@@ -96,6 +101,20 @@ impl Manifest {
 pub fn slug(name: &str) -> String {
     let words = name.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+}
+
+/// Skills are read afresh for each turn, and parsing their YAML would be most of that.
+fn remembered_fields(lines: Vec<&str>) -> Arc<Value> {
+    static KNOWN: Mutex<BTreeMap<String, Arc<Value>>> = Mutex::new(BTreeMap::new());
+    let (text, parse) = (lines.join("\n"), || Arc::new(fields(lines.iter().copied())));
+    if text.len() > MAX_REMEMBERED_BYTES {
+        return parse();
+    }
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if known.len() >= MAX_REMEMBERED && !known.contains_key(&text) {
+        known.pop_first();
+    }
+    known.entry(text).or_insert_with(parse).clone()
 }
 
 /// Each key is read by itself, as YAML or else as plain text, so that a colon in the description spoils nothing.

@@ -51,6 +51,7 @@ pub fn shelve(rules: &Rules, skill: &Skill) -> Result<Shelved> {
         Place::Fixed(_) => {}
         Place::Exposed { folder: original, .. } if *original == folder => return Ok(Shelved { folder, grant: None }),
         Place::Exposed { fence, folder: original } => keep(&cache, &folder, &read(fence, original)?)?,
+        Place::Bundled(text) if fs::read(folder.join(manifest::FILE)).is_ok_and(|it| it == text.as_bytes()) => {}
         Place::Bundled(text) => {
             let file = File { content: text.as_bytes().to_vec(), is_program: false };
             keep(&cache, &folder, &Bundle([(manifest::FILE.into(), file)].into()))?;

@@ -55,6 +55,10 @@ pub fn list(tx: &Tx) -> Result<Vec<Device>> {
     tx.all("SELECT record FROM devices ORDER BY rowid", [], |row| json(row, "record"))
 }
 
+pub fn has_client(tx: &Tx, id: &str) -> Result<bool> {
+    Ok(tx.one("SELECT 1 FROM devices WHERE record ->> '$.client.id' = ?", [id], |_| Ok(()))?.is_some())
+}
+
 pub fn save(tx: &Tx, device: &Device) -> Result<()> {
     tx.change("REPLACE INTO devices VALUES (?, ?)", params![device.id, Json(device)]).map(drop)
 }

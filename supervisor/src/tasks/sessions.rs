@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use openclaw_backends::Argument::Text;
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_node::head_and_tail;
 use openclaw_policies::tools::Visibility;
@@ -10,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::task::{Kind, Notify, Task};
-use super::tools::{check_room, own_task, owner, spec, task_of};
+use super::tools::{check_room, own_task, owner, task_of};
 use super::{ancestors, flow, is_subagent, rights};
 use crate::gate::Asker;
 use crate::inbox::{self, Envelope, Profile};
@@ -46,12 +47,11 @@ impl Toolset for Sessions {
     }
 
     async fn specs(&self, _: &Asker) -> Vec<ToolSpec> {
-        let text = json!({"type": "string"});
-        let both = json!({"sessionKey": text, "message": text});
+        let (key, message) = (("sessionKey", Text), ("message", Text));
         vec![
-            spec("sessions_list", "Lists other conversations.", &[], json!({"search": text})),
-            spec("sessions_history", "Reads one.", &["sessionKey"], json!({"sessionKey": text})),
-            spec("sessions_send", "Writes to one's agent.", &["sessionKey", "message"], both),
+            ToolSpec::new("sessions_list", "Lists other conversations.", &[], &[("search", Text)]),
+            ToolSpec::new("sessions_history", "Reads one.", &["sessionKey"], &[key]),
+            ToolSpec::new("sessions_send", "Writes to one's agent.", &["sessionKey", "message"], &[key, message]),
         ]
     }
 

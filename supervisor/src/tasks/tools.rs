@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use openclaw_backends::Argument::{Flag, ListOf, OneOf, Text};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_protocol::session_key::SessionKey;
 use serde::Deserialize;
@@ -51,20 +52,17 @@ impl Toolset for Subagents {
     }
 
     async fn specs(&self, asker: &Asker) -> Vec<ToolSpec> {
-        let (text, several) = (json!({"type": "string"}), asker.app.settings().agents.len() > 1);
-        let mut order = json!({"task": text, "label": text, "model": text, "node": text, "worktree": {"type": "boolean"},
-            "after": {"type": "array", "items": text}});
-        if several {
-            order["agentId"] = text.clone();
-        }
+        let several = asker.app.settings().agents.len() > 1;
+        let mut order = Vec::from(["task", "label", "model", "node"].map(|name| (name, Text)));
+        order.extend([("worktree", Flag), ("after", ListOf(&Text))]);
+        order.extend(several.then_some(("agentId", Text)));
         let about = "Starts a subagent in the background; its result comes as a message. `after`: labels of tasks whose results it needs.";
-        let actions =
-            json!({"action": {"type": "string", "enum": ["list", "wait", "result", "cancel"]}, "target": text});
+        let actions = [("action", OneOf(&["list", "wait", "result", "cancel"])), ("target", Text)];
         let mut specs = vec![
-            spec("sessions_spawn", about, &["task"], order),
-            spec("subagents", "Manages your subagents.", &[], actions),
+            ToolSpec::new("sessions_spawn", about, &["task"], &order),
+            ToolSpec::new("subagents", "Manages your subagents.", &[], &actions),
         ];
-        specs.extend(several.then(|| spec("agents_list", "Lists the agents that you can start.", &[], json!({}))));
+        specs.extend(several.then(|| ToolSpec::new("agents_list", "Lists the agents that you can start.", &[], &[])));
         specs
     }
 
@@ -91,14 +89,6 @@ impl Toolset for Subagents {
             _ => agents(asker)?,
         }))
     }
-}
-
-pub(super) fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {
-    let mut schema = json!({"type": "object", "properties": properties});
-    if !required.is_empty() {
-        schema["required"] = json!(required);
-    }
-    ToolSpec { name: name.into(), description: description.into(), schema }
 }
 
 pub(super) fn owner(asker: &Asker) -> Owner {

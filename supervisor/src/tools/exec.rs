@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use openclaw_backends::Argument::{Described, Flag, Integer, ListOf, MapOf, OneOf, Text};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_node::service::wire;
 use openclaw_node::{ExecRequest, RunOutput, Widening};
 use openclaw_policies::ExecHost;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Done;
 use crate::config::{Agent, Settings};
@@ -24,28 +25,22 @@ use crate::turns::Workplace;
 const MAX_NAMES_SHOWN: usize = 20;
 
 pub fn spec(has_nodes: bool) -> ToolSpec {
-    let paths = |what: &str| json!({"type": "array", "items": {"type": "string"}, "description": what});
-    let mut spec = ToolSpec {
-        name: "exec".into(),
-        description: "Runs a bash command in the sandbox and returns its output. Whatever it starts ends with it."
-            .into(),
-        schema: json!({"type": "object", "required": ["command"], "properties": {
-            "command": {"type": "string"},
-            "workdir": {"type": "string"},
-            "env": {"type": "object", "additionalProperties": {"type": "string"}},
-            "timeoutSeconds": {"type": "integer"},
-            "background": {"type": "boolean", "description": "Return at once; follow it with `process`."},
-            "readPaths": paths("Paths outside the sandbox that it must read. Asks the person."),
-            "writePaths": paths("Paths outside the sandbox that it must change. Asks the person."),
-            "elevated": {"type": "boolean", "description": "Run as the user, unconfined, with their credentials. Asks the person."},
-        }}),
-    };
+    let mut arguments = vec![
+        ("command", Text),
+        ("workdir", Text),
+        ("env", MapOf(&Text)),
+        ("timeoutSeconds", Integer),
+        ("background", Described(&Flag, "Return at once; follow it with `process`.")),
+        ("readPaths", Described(&ListOf(&Text), "Paths outside the sandbox that it must read. Asks the person.")),
+        ("writePaths", Described(&ListOf(&Text), "Paths outside the sandbox that it must change. Asks the person.")),
+        ("elevated", Described(&Flag, "Run as the user, unconfined, with their credentials. Asks the person.")),
+    ];
     if has_nodes {
-        spec.schema["properties"]["host"] = json!({"type": "string", "enum": ["auto", "sandbox", "gateway", "node"]});
-        spec.schema["properties"]["node"] =
-            json!({"type": "string", "description": "A node's name or label, to run it there."});
+        arguments.push(("host", OneOf(&["auto", "sandbox", "gateway", "node"])));
+        arguments.push(("node", Described(&Text, "A node's name or label, to run it there.")));
     }
-    spec
+    let about = "Runs a bash command in the sandbox and returns its output. Whatever it starts ends with it.";
+    ToolSpec::new("exec", about, &["command"], &arguments)
 }
 
 /// Models often send `null` for what they leave out.

@@ -1,6 +1,7 @@
 //! `read`, `write`, `edit` and `apply_patch`, with OpenClaw's arguments.
 
 use anyhow::{Context, Result, ensure};
+use openclaw_backends::Argument::{Integer, ListOf, Record, Text};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_node::{FileOp, Patch};
 use serde_json::{Value, json};
@@ -9,31 +10,21 @@ use super::Done;
 use crate::gate::{Asker, Call};
 
 pub fn specs(asker: &Asker) -> Vec<ToolSpec> {
-    let spec = |name: &str, description: &str, required: &[&str], properties: Value| ToolSpec {
-        name: name.into(),
-        description: description.into(),
-        schema: json!({"type": "object", "required": required, "properties": properties}),
-    };
-    let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
-    let edit =
-        json!({"type": "object", "required": ["oldText", "newText"], "properties": {"oldText": text, "newText": text}});
+    let lines = [("path", Text), ("offset", Integer), ("limit", Integer)];
+    let edits = ListOf(&Record(&["oldText", "newText"], &[("oldText", Text), ("newText", Text)]));
+    let of_edit = "Replaces text in a file. Each oldText must occur exactly once.";
+    let of_patch = "Changes several files at once, or none. `input` runs from `*** Begin Patch` to `*** End Patch`.";
     let mut specs = vec![
-        spec(
-            "read",
-            "Reads a text file, from line `offset`.",
-            &["path"],
-            json!({"path": text, "offset": number, "limit": number}),
+        ToolSpec::new("read", "Reads a text file, from line `offset`.", &["path"], &lines),
+        ToolSpec::new(
+            "write",
+            "Creates or replaces a file.",
+            &["path", "content"],
+            &[("path", Text), ("content", Text)],
         ),
-        spec("write", "Creates or replaces a file.", &["path", "content"], json!({"path": text, "content": text})),
-        spec(
-            "edit",
-            "Replaces text in a file. Each oldText must occur exactly once.",
-            &["path", "edits"],
-            json!({"path": text, "edits": {"type": "array", "items": edit}}),
-        ),
+        ToolSpec::new("edit", of_edit, &["path", "edits"], &[("path", Text), ("edits", edits)]),
     ];
-    let about = "Changes several files at once, or none. `input` runs from `*** Begin Patch` to `*** End Patch`.";
-    specs.extend(may_patch(asker).then(|| spec("apply_patch", about, &["input"], json!({"input": text}))));
+    specs.extend(may_patch(asker).then(|| ToolSpec::new("apply_patch", of_patch, &["input"], &[("input", Text)])));
     specs
 }
 

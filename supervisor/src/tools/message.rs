@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use openclaw_backends::Argument::{Described, Integer, OneOf, Text};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_channels::config::Id;
 use openclaw_channels::{Action, Chat, ChatKind};
@@ -27,20 +28,14 @@ const MAX_QUEUED: u32 = 20;
 const MAX_READ: usize = 100;
 
 pub fn spec() -> ToolSpec {
-    let text = json!({"type": "string"});
-    ToolSpec {
-        name: "message".into(),
-        description: "Acts in a chat, by default the one you are answering. Your reply gets there without this tool. \
-            `send` takes Markdown in `message` and a file in your working folder in `path`; `edit` changes what you sent; \
-            `react` adds an emoji; `read` lists recent messages. Reply NO_REPLY if nothing is left to say."
-            .into(),
-        schema: json!({"type": "object", "required": ["action"], "properties": {
-            "action": {"type": "string", "enum": ["send", "edit", "react", "read"]},
-            "message": text, "path": text, "messageId": text, "emoji": text, "replyTo": text, "limit": {"type": "integer"},
-            "channel": text, "accountId": text, "threadId": text,
-            "target": {"type": "string", "description": "Another chat's id, or user:ID"},
-        }}),
-    }
+    let about = "Acts in a chat, by default the one you are answering. Your reply gets there without this tool. \
+        `send` takes Markdown in `message` and a file in your working folder in `path`; `edit` changes what you sent; \
+        `react` adds an emoji; `read` lists recent messages. Reply NO_REPLY if nothing is left to say.";
+    let texts = ["message", "path", "messageId", "emoji", "replyTo", "channel", "accountId", "threadId"];
+    let mut arguments = vec![("action", OneOf(&["send", "edit", "react", "read"])), ("limit", Integer)];
+    arguments.extend(texts.map(|name| (name, Text)));
+    arguments.push(("target", Described(&Text, "Another chat's id, or user:ID")));
+    ToolSpec::new("message", about, &["action"], &arguments)
 }
 
 #[derive(Deserialize)]

@@ -37,6 +37,14 @@ pub async fn offered(asker: &Asker, judge: &Judge) -> Vec<ToolSpec> {
     specs
 }
 
+/// Whether a turn that was `offered` these has the tool `name`, which may be one of its CLI's own.
+pub fn is_offered(offered: &[ToolSpec], judge: &Judge, name: &str) -> bool {
+    match toolset::find(name) {
+        Ok(_) => offered.iter().any(|spec| spec.name == name),
+        Err(_) => judge.offers(name),
+    }
+}
+
 /// Takes a call of one of our tools through the gate and, with a permit, does it.
 pub async fn call(
     asker: &Asker,

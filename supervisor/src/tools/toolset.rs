@@ -6,7 +6,7 @@ use openclaw_backends::{ToolOutput, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::gate::{Asker, Judge};
+use crate::gate::Asker;
 use crate::turns::Workplace;
 
 #[async_trait]
@@ -63,14 +63,4 @@ pub fn all() -> impl Iterator<Item = &'static dyn Toolset> {
 
 pub fn find(name: &str) -> Result<&'static dyn Toolset> {
     all().find(|toolset| toolset.has(name)).ok_or_else(|| anyhow::anyhow!("there is no such tool"))
-}
-
-impl Asker {
-    /// Whether this turn is offered the tool `name`. Only the toolset that has it is asked.
-    pub async fn has_tool(&self, judge: &Judge, name: &str) -> bool {
-        match find(name) {
-            Ok(toolset) if judge.offers(name) => toolset.specs(self).await.iter().any(|spec| spec.name == name),
-            _ => judge.offers(name),
-        }
-    }
 }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use openclaw_backends::{Agent, AgentSpec, Failure, FailureKind, LoopOptions, Runtime, TurnEnd, is_signed_in};
 use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
 
 use super::exchange::Exchange;
 use super::progress::Progress;
 use super::recall::{self, Opening};
 use super::{Ledger, Turn, Workplace, cut_off};
 use crate::agents::choice::Choice;
+use crate::agents::system_prompt::Basis;
 use crate::agents::{CellLauncher, Fingerprint, Kept, Warm, system_prompt};
 use crate::gate::Asker;
 use crate::lanes::Controls;
@@ -75,7 +77,7 @@ pub async fn attempt(
         }
         *warm = None;
         if was_asking {
-            *opening = after_cut(turn).await?;
+            *opening = Box::pin(after_cut(turn)).await?;
         }
     }
 }
@@ -93,7 +95,7 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
     let warm = match app.pool.take(&asker.session.key, &fingerprint) {
         Some(Kept::Used(warm)) => Some(*warm),
         // The workspace's files may have changed since, and this agent has had no part in that.
-        Some(Kept::Ahead(ahead)) => ahead.claim(&prompt(asker).await?).await,
+        Some(Kept::Ahead(ahead)) => ahead.claim(&prompt(asker, &fingerprint).await?).await,
         None => None,
     };
     if let Some(warm) = warm {
@@ -108,14 +110,17 @@ async fn acquire(turn: &Turn, choice: &Choice) -> Result<Result<Warm, Failure>> 
     if fingerprint.node.is_some() {
         turn.workplace().await?;
     }
-    let prompt = prompt(asker).await?;
+    let prompt = prompt(asker, &fingerprint).await?;
     let token = (choice.runtime != Runtime::Embedded).then(|| app.pool.admit(&app.settings().config.agents.defaults));
-    let started = start(asker, &turn.workplace, fingerprint, prompt).await?;
+    let started = Box::pin(start(asker, &turn.workplace, fingerprint, prompt)).await?;
     Ok(started.map(|warm| Warm { _token: token, ..warm }))
 }
 
 pub async fn fingerprint(asker: &Asker, choice: &Choice) -> Result<Fingerprint> {
     let (settings, judge, agent) = (asker.app.settings(), asker.judge()?, asker.agent()?);
+    let tools = tools::offered(asker, &judge).await;
+    let (task_asker, task_agent) = (asker.clone(), agent.clone());
+    let (prompt, tools) = spawn_blocking(move || (Basis::of(&task_asker, &task_agent, &tools), tools)).await?;
     Ok(Fingerprint {
         conversation: (asker.session.id, asker.session.epoch),
         profile: asker.origin.profile(),
@@ -124,14 +129,14 @@ pub async fn fingerprint(asker: &Asker, choice: &Choice) -> Result<Fingerprint> 
         sandbox: agent.sandbox.clone(),
         workspaces: settings.agents.values().chain([&agent]).map(|agent| agent.workspace.clone()).collect(),
         path_prepend: judge.commands.path_prepend().to_vec(),
-        prompt: system_prompt::fingerprint(asker, &agent).await,
-        tools: tools::offered(asker, &judge).await,
+        prompt,
+        tools,
     })
 }
 
-pub async fn prompt(asker: &Asker) -> Result<String> {
-    let (asker, agent) = (asker.clone(), asker.agent()?);
-    Ok(tokio::task::spawn_blocking(move || system_prompt::build(&asker, &agent)).await?)
+pub async fn prompt(asker: &Asker, fingerprint: &Fingerprint) -> Result<String> {
+    let (asker, agent, basis) = (asker.clone(), asker.agent()?, fingerprint.prompt.clone());
+    Ok(spawn_blocking(move || system_prompt::build(&asker, &agent, &basis)).await?)
 }
 
 /// The caller counts the process against the pool's cap.

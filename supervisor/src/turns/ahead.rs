@@ -86,7 +86,8 @@ async fn start(app: &Arc<App>, key: &SessionKey, origin: Origin) -> Result<()> {
     if asker.agent()?.entry.node.is_some() || !mcp::knows_tools(&asker) {
         return Ok(());
     }
-    let (fingerprint, prompt) = (agent::fingerprint(&asker, &choice).await?, agent::prompt(&asker).await?);
+    let fingerprint = agent::fingerprint(&asker, &choice).await?;
+    let prompt = agent::prompt(&asker, &fingerprint).await?;
     let (task_app, seen) = (app.clone(), asker.session.clone());
     let (kept_fingerprint, kept_prompt) = (fingerprint.clone(), prompt.clone());
     let starting = async move {

@@ -24,7 +24,7 @@ pub async fn run(
 ) -> Result<Outcome> {
     let mut progress = Progress::start(turn.app(), turn.first());
     if turn.was_cut_off && !turn.asker.options.compact {
-        opening = agent::after_cut(turn).await?;
+        opening = Box::pin(agent::after_cut(turn)).await?;
     }
     let mut chain = chain.map_err(|problem| anyhow!(problem))?;
     if turn.asker.options.compact {

@@ -147,7 +147,7 @@ async fn work(
     let limit = asked.unwrap_or(app.settings().config.agents.defaults.timeout());
     let reply = async {
         if turn.first().envelope.is_shell {
-            shell::run(&turn, ledger).await
+            Box::pin(shell::run(&turn, ledger)).await
         } else if let Some(plugin) = &turn.asker.options.plugin {
             Ok(Box::pin(plugin_command::run(&turn, plugin, ledger)).await)
         } else {
@@ -243,7 +243,7 @@ impl Turn {
     }
 
     async fn workplace(&self) -> Result<&Workplace> {
-        self.workplace.get_or_try_init(|| Workplace::open(&self.asker)).await
+        self.workplace.get_or_try_init(|| Box::pin(Workplace::open(&self.asker))).await
     }
 }
 

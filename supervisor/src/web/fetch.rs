@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use encoding_rs::{Encoding, UTF_8};
+use openclaw_backends::Argument::{Integer, Text};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_node::browser::without_password;
 use openclaw_node::{CellNetwork, HostGate, Outlet};
@@ -54,12 +55,8 @@ impl Toolset for Fetch {
     }
 
     async fn specs(&self, asker: &Asker) -> Vec<ToolSpec> {
-        let properties = json!({"url": {"type": "string"}, "offset": {"type": "integer"}});
-        let spec = ToolSpec {
-            name: NAME.into(),
-            description: "Gets a web page as text, from character `offset`.".into(),
-            schema: json!({"type": "object", "required": ["url"], "properties": properties}),
-        };
+        let about = "Gets a web page as text, from character `offset`.";
+        let spec = ToolSpec::new(NAME, about, &["url"], &[("url", Text), ("offset", Integer)]);
         require_network(asker).map(|()| spec).into_iter().collect()
     }
 

@@ -13,10 +13,12 @@ pub use size::estimate_tokens;
 
 use super::Embedded;
 use super::wire::new_call_id;
-use crate::{AssistantMessage, Block, Failure, FailureKind, Message};
+use crate::{AssistantMessage, Block, Failure, FailureKind, Message, ToolSpec};
 
 /// With less than this for the conversation, a model can do no useful work.
 const MIN_ROOM: usize = 512;
+/// What a request puts round a tool.
+const TOOL_FRAME_TOKENS: usize = 20;
 const MAX_RESULT_TOKENS: usize = 32_000;
 const MAX_MESSAGES: usize = 4000;
 /// Past these, providers refuse a request or scale its images down.
@@ -36,8 +38,11 @@ pub(super) struct Context {
 
 impl Context {
     pub fn new(agent: &Embedded, history: Vec<Message>) -> Result<Self, Failure> {
-        let tools = agent.tools.iter().map(|tool| json!([tool.name, tool.description, tool.schema]).to_string());
-        let fixed = size::of_text(&agent.system_prompt) + tools.map(|tool| size::of_text(&tool) + 16).sum::<usize>();
+        let of_tool = |tool: &ToolSpec| {
+            TOOL_FRAME_TOKENS
+                + [&tool.name, &tool.description, tool.schema.text()].map(size::of_text).iter().sum::<usize>()
+        };
+        let fixed = size::of_text(&agent.system_prompt) + agent.tools.iter().map(of_tool).sum::<usize>();
         let endpoint = &agent.model.endpoint;
         let window = endpoint.context_window() as usize;
         let room = (window - agent.model.reply_tokens() as usize - window / 16).saturating_sub(fixed);

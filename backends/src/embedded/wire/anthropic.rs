@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Format, Model, Reply, Request, list_or_null, plain_id, runs, text_of, thinking_budget};
+use super::{Format, Model, Reply, Request, plain_id, runs, text_of, thinking_budget};
 use crate::config::thinking::version;
 use crate::json::Fields;
 use crate::{Block, Message, Thinking};
 
-pub(super) const FORMAT: Format = Format { write, read };
+pub(super) const FORMAT: Format = Format { write, tools: super::tools::anthropic, read };
 
 /// A limit is required, and this is one that other makers' and early models all accept.
 const MODEST_REPLY_TOKENS: u32 = 8192;
@@ -27,12 +27,10 @@ fn write(model: &Model, request: &Request) -> (String, Value) {
     if let Some(last) = messages.last_mut().and_then(|last| last["content"].as_array_mut()?.last_mut()) {
         last["cache_control"] = cached;
     }
-    let tools = (request.tools.iter())
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema}));
     let mut body = json!({
         "model": model.id, "stream": true, "max_tokens": limit,
         "thinking": thinking, "output_config": effort.map(|effort| json!({"effort": effort})),
-        "tools": list_or_null(tools), "system": (!request.system.is_empty()).then_some(system),
+        "system": (!request.system.is_empty()).then_some(system),
     });
     body["messages"] = messages.into();
     (format!("{}/v1/messages", model.endpoint.anthropic_base_url()), body)

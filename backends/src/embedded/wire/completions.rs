@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Format, Model, Reply, Request, hashed_id, list_or_null, runs, text_of};
+use super::{Format, Model, Reply, Request, hashed_id, runs, text_of};
 use crate::json::Fields;
-use crate::{AssistantMessage, Block, Dialect, Image, MaxTokensField, Message, Thinking, ToolSpec, Usage};
+use crate::{AssistantMessage, Block, Dialect, Image, MaxTokensField, Message, Thinking, Usage};
 
-pub(super) const FORMAT: Format = Format { write, read };
+pub(super) const FORMAT: Format = Format { write, tools: super::tools::completions, read };
 
 /// Those servers that stream reasoning under this name want it back.
 const REASONING: &str = "reasoning_content";
@@ -26,7 +26,6 @@ fn write(model: &Model, request: &Request) -> (String, Value) {
     if let Some((key, value)) = request.thinking.and_then(|level| thinking(model, level)) {
         body[key] = value;
     }
-    body["tools"] = list_or_null(request.tools.iter().map(tool));
 
     let mut messages = messages(model, request);
     if dialect == Dialect::OpenRouter && model.id.starts_with("anthropic/") {
@@ -51,10 +50,6 @@ fn thinking(model: &Model, level: Thinking) -> Option<(&'static str, Value)> {
         Dialect::Mistral => ("reasoning_effort", is_on.then_some("high")?.into()),
         _ => ("reasoning_effort", super::responses::effort(model, level)?.into()),
     })
-}
-
-pub(super) fn tool(tool: &ToolSpec) -> Value {
-    json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema}})
 }
 
 fn messages(model: &Model, request: &Request) -> Vec<Value> {

@@ -7,7 +7,7 @@ use crate::config::thinking::version;
 use crate::json::Fields;
 use crate::{AssistantMessage, Block, Endpoint, Image, Message, Thinking, Usage};
 
-pub(super) const FORMAT: Format = Format { write, read };
+pub(super) const FORMAT: Format = Format { write, tools: super::tools::gemini, read };
 
 /// Gemini 3 refuses a call without a signature. Google names this one for calls that it did not make.
 const UNSIGNED: &str = "skip_thought_signature_validator";
@@ -26,12 +26,9 @@ fn write(model: &Model, request: &Request) -> (String, Value) {
     if let Some(level) = request.thinking {
         config["thinkingConfig"] = thinking(&model.id, level);
     }
-    let tools = (request.tools.iter())
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema}));
     let mut body = json!({
         "generationConfig": config,
         "systemInstruction": (!request.system.is_empty()).then(|| json!({"parts": [{"text": request.system}]})),
-        "tools": (!request.tools.is_empty()).then(|| json!([{"functionDeclarations": tools.collect::<Value>()}])),
     });
     body["contents"] = runs(request.messages).flat_map(|run| contents(model, run)).collect();
     let id = model.id.trim_start_matches("models/");

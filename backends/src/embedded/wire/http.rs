@@ -41,11 +41,13 @@ pub(super) async fn stream(
     endpoint: &Endpoint,
     url: &str,
     extra: &[(&'static str, &'static str)],
-    body: &Value,
+    body: super::Body,
 ) -> Result<EventStream, Failure> {
     let silence = endpoint.timeout.unwrap_or(SILENCE);
-    let response =
-        send(endpoint, client(url)?.post(url).json(body).headers(headers(endpoint, extra)?), silence).await?;
+    let request = client(url)?.post(url).json(&body).headers(headers(endpoint, extra)?);
+    // A long conversation need not be held twice while the model works.
+    drop(body);
+    let response = send(endpoint, request, silence).await?;
     let (mut body, is_sse) = (reader(response, RESPONSE_LIMIT), endpoint.api != Api::Ollama);
     let start = timeout(silence, body.fill_buf()).await.map_err(|_| silent(silence))?;
     // At a wrong address, some servers answer 200 with an error or a web page.

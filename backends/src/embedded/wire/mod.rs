@@ -10,12 +10,14 @@ mod plugin;
 mod reply;
 mod responses;
 mod tokens;
+mod tools;
 
 use std::sync::Arc;
 
 pub use discover::list_models;
 pub use plugin::{ModelSource, Piece};
 pub(super) use reply::{Reply, new_call_id};
+use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 pub use tokens::{Token, exchange_copilot_token, refresh_oauth_token};
@@ -45,10 +47,20 @@ pub(super) struct Request<'a> {
 }
 
 struct Format {
-    /// The URL and the body. The messages come last, so that each request begins with the bytes of the one before.
+    /// The URL, and the body but for its tools. The messages come last, so that each request begins with the bytes of the one before.
     write: fn(&Model, &Request) -> (String, Value),
+    tools: fn(&[ToolSpec]) -> tools::Written,
     /// Takes one event.
     read: fn(&Value, &mut Reply),
+}
+
+#[derive(Serialize)]
+struct Body {
+    /// Providers refuse an empty list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: tools::Written,
+    #[serde(flatten)]
+    rest: Value,
 }
 
 impl Model {
@@ -94,7 +106,8 @@ impl Model {
         if let Some(source) = &self.source {
             return plugin::call(&**source, body, reply, events).await;
         }
-        let mut stream = http::stream(&self.endpoint, &url, &self.headers(request), &body).await?;
+        let tools = Some(request.tools).filter(|tools| !tools.is_empty()).and_then(self.format.tools);
+        let mut stream = http::stream(&self.endpoint, &url, &self.headers(request), Body { tools, rest: body }).await?;
         while !reply.is_complete
             && let Some(data) = stream.next().await?
         {
@@ -153,11 +166,6 @@ fn text_of(message: &Message) -> String {
         _ if matches!(message, Message::ToolResult(_)) => "(no output)".to_owned(),
         _ => "(no text)".to_owned(),
     }
-}
-
-/// Null for none, since providers refuse an empty list.
-fn list_or_null(items: impl Iterator<Item = Value>) -> Value {
-    Some(items.collect::<Vec<_>>()).filter(|items| !items.is_empty()).into()
 }
 
 /// Another provider's id for a call may not be one that this provider takes.

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Format, Model, Reply, Request, completions, list_or_null, text_of};
+use super::{Format, Model, Reply, Request, text_of};
 use crate::json::Fields;
 use crate::{Block, Endpoint, Message, Thinking, Usage};
 
-pub(super) const FORMAT: Format = Format { write, read };
+pub(super) const FORMAT: Format = Format { write, tools: super::tools::completions, read };
 
 /// People often give the address of its OpenAI-compatible API.
 pub(super) fn base_url(endpoint: &Endpoint) -> &str {
@@ -22,10 +22,9 @@ fn write(model: &Model, request: &Request) -> (String, Value) {
         _ if model.id.contains("gpt-oss") => json!(level.common_effort()),
         level => json!(level != Thinking::Off),
     });
-    let tools = list_or_null(request.tools.iter().map(completions::tool));
     // Unless told not to truncate, Ollama drops the start of a long conversation without a word.
     let mut body = json!({
-        "model": model.id, "stream": true, "truncate": false, "options": options, "think": think, "tools": tools,
+        "model": model.id, "stream": true, "truncate": false, "options": options, "think": think,
     });
     let system = (!request.system.is_empty()).then(|| json!({"role": "system", "content": request.system}));
     body["messages"] = system.into_iter().chain(request.messages.iter().map(message)).collect();

@@ -12,7 +12,7 @@ use crate::events::Events;
 use crate::failure::model_failure;
 use crate::{Failure, FailureKind, Message, Usage};
 
-pub(super) const FORMAT: Format = Format { write, read: |_, _| {} };
+pub(super) const FORMAT: Format = Format { write, tools: |_| None, read: |_, _| {} };
 
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 

@@ -2,25 +2,21 @@
 
 use serde_json::{Value, json};
 
-use super::{Format, Model, Reply, Request, list_or_null, plain_id, text_of};
+use super::{Format, Model, Reply, Request, plain_id, text_of};
 use crate::json::Fields;
 use crate::{Block, Dialect, Message, Thinking, Usage};
 
-pub(super) const FORMAT: Format = Format { write, read };
+pub(super) const FORMAT: Format = Format { write, tools: super::tools::responses, read };
 
 fn write(model: &Model, request: &Request) -> (String, Value) {
     let reasons = model.endpoint.model.reasoning.unwrap_or(!is_plain_gpt(&model.id));
     let effort = request.thinking.filter(|_| model.endpoint.model.compat.supports_reasoning_effort != Some(false));
-    // Strict schemas, which are the default here, would make every argument required.
-    let tools = request.tools.iter().map(|tool| {
-        json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": false})
-    });
     let mut body = json!({
         "model": model.id, "stream": true, "store": false, "max_output_tokens": model.configured_reply_tokens(),
         "include": reasons.then_some(["reasoning.encrypted_content"]),
         "reasoning": effort.and_then(|level| self::effort(model, level)).map(|effort| json!({"effort": effort, "summary": "auto"})),
         "prompt_cache_key": matches!(model.endpoint.dialect, Dialect::OpenAi | Dialect::Azure).then_some(&model.cache_key),
-        "instructions": (!request.system.is_empty()).then_some(request.system), "tools": list_or_null(tools),
+        "instructions": (!request.system.is_empty()).then_some(request.system),
     });
     body["input"] = request.messages.iter().flat_map(|message| items(model, message)).collect();
     (format!("{}/responses", model.endpoint.base_url), body)

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use machine::Machine;
+use openclaw_backends::Argument::{Integer, Object, OneOf, Text};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use openclaw_policies::files::Access;
 use serde::de::Error;
@@ -88,18 +89,14 @@ impl Toolset for NodesTool {
         if asker.app.nodes.is_empty() || asker.origin.profile() != Profile::Owner {
             return Vec::new();
         }
-        let text = json!({"type": "string"});
+        let about = "Paired machines and phones: their files, and the commands that describe lists. node and toNode \
+            default to your own workspace. To run a program, use exec with node.";
         let actions = ["list", "describe", "ls", "stat", "read", "write", "copy", "invoke"];
-        vec![ToolSpec {
-            name: NAME.into(),
-            description:
-                "Paired machines and phones: their files, and the commands that describe lists. node and toNode \
-                default to your own workspace. To run a program, use exec with node."
-                    .into(),
-            schema: json!({"type": "object", "required": ["action"], "properties": {"action": {"type": "string", "enum": actions},
-                "node": text, "path": text, "pageToken": text, "content": text, "toNode": text, "toPath": text,
-                "command": text, "params": {"type": "object"}, "timeoutMs": {"type": "integer"}}}),
-        }]
+        let mut arguments = vec![("action", OneOf(&actions))];
+        arguments
+            .extend(["node", "path", "pageToken", "content", "toNode", "toPath", "command"].map(|name| (name, Text)));
+        arguments.extend([("params", Object), ("timeoutMs", Integer)]);
+        vec![ToolSpec::new(NAME, about, &["action"], &arguments)]
     }
 
     async fn plan(&self, asker: &Asker, workplace: &Workplace, _: &str, arguments: Value) -> Result<Request> {

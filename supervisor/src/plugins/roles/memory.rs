@@ -125,11 +125,7 @@ impl Toolset for Tools {
     }
 
     async fn specs(&self, asker: &Asker) -> Vec<ToolSpec> {
-        let spec = |(name, description, key): (&str, &str, &str)| ToolSpec {
-            name: name.into(),
-            description: description.into(),
-            schema: json!({"type": "object", "required": [key], "properties": {key: {"type": "string"}}}),
-        };
+        let spec = |(name, about, key)| ToolSpec::new(name, about, &[key], &[(key, openclaw_backends::Argument::Text)]);
         let tools = [
             (STORE_TOOL, "Stores one lasting fact, which memory_search finds from then on.", "text"),
             (FORGET_TOOL, "Deletes a stored fact, by the path that memory_search gave for it.", "path"),

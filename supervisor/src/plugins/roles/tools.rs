@@ -39,7 +39,7 @@ impl Toolset for Tools {
     async fn specs(&self, asker: &Asker) -> Vec<ToolSpec> {
         let spec = |(plugin, tool): (Arc<Plugin>, Tool)| ToolSpec {
             name: plugin.manifest.tool_name(&tool.name),
-            schema: tool.input_schema.whole(),
+            schema: tool.input_schema.whole().into(),
             description: tool.description,
         };
         offered(asker).into_iter().map(spec).collect()

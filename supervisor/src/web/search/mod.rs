@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
+use openclaw_backends::Argument::{Integer, OneOf, Text};
 use openclaw_backends::{ToolOutput, ToolSpec};
 use reqwest::header::{ACCEPT, RETRY_AFTER};
 use reqwest::{Client, StatusCode, redirect};
@@ -62,14 +63,9 @@ impl Toolset for Search {
         if require_network(asker).is_err() || accounts(asker).is_ok_and(|accounts| accounts.is_empty()) {
             return Vec::new();
         }
-        vec![ToolSpec {
-            name: NAME.into(),
-            description: "Searches the web.".into(),
-            schema: json!({"type": "object", "required": ["query"], "properties": {
-                "query": {"type": "string"}, "count": {"type": "integer"}, "country": {"type": "string"},
-                "freshness": {"type": "string", "enum": ["day", "week", "month", "year"]},
-            }}),
-        }]
+        let freshness = OneOf(&["day", "week", "month", "year"]);
+        let arguments = [("query", Text), ("count", Integer), ("country", Text), ("freshness", freshness)];
+        vec![ToolSpec::new(NAME, "Searches the web.", &["query"], &arguments)]
     }
 
     async fn plan(&self, asker: &Asker, _: &Workplace, _: &str, arguments: Value) -> Result<Request> {

@@ -108,6 +108,7 @@ CREATE TABLE devices (
     id TEXT PRIMARY KEY,
     record TEXT NOT NULL
 ) STRICT;
+CREATE INDEX devices_by_client ON devices (record ->> '$.client.id');
 
 CREATE TABLE device_requests (
     id TEXT PRIMARY KEY,
