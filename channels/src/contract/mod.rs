@@ -1,6 +1,7 @@
-//! What an adapter implements and what it is given. Every type here is also the wire format of plugins.
+//! What an adapter implements and what it is given. All but `client` is also the wire format of plugins.
 
 mod action;
+mod client;
 mod error;
 mod event;
 mod setup;
@@ -12,6 +13,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 pub use action::{Action, Button, ButtonStyle, Command, Done, File, Outgoing, Text};
+pub use client::{Client, ClientKind, RunningClient};
 pub use error::{Error, ErrorKind};
 pub use event::{Attachment, Chat, ChatKind, Event, Message, Press, Quote, Reaction, Sender};
 pub use setup::{Adapter, ConfigError, Setup};
@@ -74,6 +76,11 @@ pub trait Inbox: Send + Sync {
     /// Reports that the platform answered: call it once connected, when `perform` can work, and after every
     /// successful poll or ping. A channel that is silent for four times [`Setup::ping_seconds`] is restarted.
     fn alive(&self);
+
+    /// Starts the platform's own client, supervised and confined.
+    async fn start(&self, client: &Client) -> Result<RunningClient, Error> {
+        Err(Error::permanent(format_args!("{} cannot be started from here", client.name)))
+    }
 }
 
 /// What a platform can do. An action that is not declared is never asked for.

@@ -1,7 +1,6 @@
 //! `imsg rpc`, as our child.
 
 use std::{
-    ffi::OsString,
     io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -14,10 +13,10 @@ use tokio::{fs, io::AsyncReadExt};
 
 use super::{Reader, Row, SMS, service_of};
 use crate::{
-    Action, Adapter, Attachment, Capabilities, Channel, Chat, ChatKind, ConfigError, Done, Error, ErrorKind, Event,
-    File, Inbox, Setup, async_trait,
+    Action, Adapter, Attachment, Capabilities, Channel, Chat, ChatKind, Client, ClientKind, ConfigError, Done, Error,
+    ErrorKind, Event, File, Inbox, Setup, async_trait,
     plugin::{Failure, METHOD_NOT_FOUND, Request},
-    program::{Program, at_home},
+    program::{Grants, Program, at_home},
     web::{Fields, downloaded, patiently},
     webhook::probe,
 };
@@ -28,6 +27,10 @@ pub const ADAPTER: Adapter = Adapter {
     ..Adapter::new("imessage", build, super::sender_id)
 };
 
+const DATABASE: &str = "~/Library/Messages/chat.db";
+const ATTACHMENTS: &str = "~/Library/Messages/Attachments";
+/// Where imsg copies a file for Messages to send.
+const STAGING: &str = "~/Library/Messages/Attachments/imsg";
 const INVALID_PARAMS: i64 = -32602;
 const OUTCOME_UNKNOWN: i64 = -32001;
 
@@ -39,6 +42,7 @@ struct Config {
     include_attachments: bool,
     attachment_roots: Option<Vec<PathBuf>>,
     mention_names: Option<Vec<String>>,
+    sandbox: Grants,
 }
 
 struct Imsg {
@@ -55,15 +59,31 @@ struct Imsg {
 fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
     let config: Config = setup.parse()?;
     let database = config.db_path.map(|path| at_home(&path));
-    let mut args = vec![OsString::from("rpc")];
-    args.extend(database.iter().flat_map(|path| [OsString::from("--db"), path.into()]));
-    let roots = config.attachment_roots.unwrap_or_else(|| vec!["~/Library/Messages/Attachments".into()]);
+    let file = database.clone().unwrap_or_else(|| at_home(DATABASE.as_ref()));
+    let Some(folder) = file.parent().filter(|folder| folder.is_absolute()) else {
+        return Err(ConfigError::new("dbPath", "expected a path that starts with / or ~/"));
+    };
+    let named = database.iter().flat_map(|path| ["--db".into(), path.to_string_lossy().into()]);
+    let outgoing = setup.state_dir.join("outgoing");
+    let client = Client {
+        name: "imsg",
+        kind: ClientKind::Messages,
+        args: ["rpc".into()].into_iter().chain(named).collect(),
+        // The whole folder, as the files of SQLite's log come and go.
+        read: vec![folder.into(), at_home(ATTACHMENTS.as_ref())],
+        write: cfg!(target_os = "macos").then(|| at_home(STAGING.as_ref())).into_iter().collect(),
+        shown: vec![outgoing.clone()],
+        // Foundation finds the database and the attachments from here.
+        env: [("CFFIXED_USER_HOME".into(), at_home("~".as_ref()).to_string_lossy().into())].into(),
+        ..Client::default()
+    };
+    let roots = config.attachment_roots.unwrap_or_else(|| vec![ATTACHMENTS.into()]);
     Ok(Arc::new(Imsg {
-        program: Program::new("imsg", config.cli_path, args, setup),
+        program: Program::new(client, config.cli_path, config.sandbox),
         reader: Reader::new(config.mention_names),
         database: database.unwrap_or_default().to_string_lossy().into(),
         attachment_roots: roots.iter().filter(|_| config.include_attachments).map(|root| at_home(root)).collect(),
-        outgoing: setup.state_dir.join("outgoing"),
+        outgoing,
         ping: Duration::from_secs(setup.ping_seconds.max(1)),
     }))
 }
@@ -89,7 +109,7 @@ impl Channel for Imsg {
             }
             probe(inbox, self.ping, || async { self.call("chats.list", json!({ "limit": 1 })).await.map(drop) }).await
         };
-        let error = self.program.run(watch, |notification| self.hear(notification, inbox)).await;
+        let error = self.program.run(inbox, watch, |notification| self.hear(notification, inbox)).await;
         let cause = error.message.to_lowercase();
         if ["authorization denied", "permission", "full disk access"].iter().any(|words| cause.contains(words)) {
             let fix = "give openclaw-supervisor Full Disk Access in System Settings";
@@ -195,6 +215,8 @@ impl Imsg {
         for root in &self.attachment_roots {
             is_inside |= fs::canonicalize(root).await.is_ok_and(|root| path.starts_with(root));
         }
+        // imsg can write there, and so put a link in the place of what was checked.
+        is_inside &= !fs::canonicalize(at_home(STAGING.as_ref())).await.is_ok_and(|staging| path.starts_with(staging));
         if !is_inside || !fs::metadata(&path).await?.is_file() {
             return Err(io::Error::other("it is not a file under attachmentRoots"));
         }

@@ -5,7 +5,7 @@ mod envelopes;
 mod styles;
 mod transport;
 
-use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
+use std::{env, path::PathBuf, sync::Arc, time::Duration};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,11 +13,11 @@ use uuid::Uuid;
 
 use self::transport::Transport;
 use crate::{
-    Action, Adapter, Capabilities, Channel, ChatKind, ConfigError, Done, Error, ErrorKind, Inbox, Limit, Markup, Setup,
-    Unit, async_trait,
+    Action, Adapter, Capabilities, Channel, ChatKind, Client, ClientKind, ConfigError, Done, Error, ErrorKind, Inbox,
+    Limit, Markup, Setup, Unit, async_trait,
     config::Id,
     people::phone_number,
-    program::{Program, at_home},
+    program::{Grants, Program, at_home},
     web::{Address, Cache, Http},
     webhook::probe,
 };
@@ -36,6 +36,7 @@ struct Config {
     account_uuid: Option<String>,
     transport: TransportConfig,
     ignore_attachments: bool,
+    sandbox: Grants,
     // The older spellings of `transport`.
     cli_path: Option<PathBuf>,
     config_path: Option<PathBuf>,
@@ -86,11 +87,22 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
             Transport::Daemon { http: Http::new(None)?, root, number: number.clone() }
         }
         (Some(Kind::ManagedNative) | None, _) => {
-            let folder = config_path.or(config.config_path).map(|path| ["--config".into(), at_home(&path).into()]);
-            let mut args: Vec<OsString> = folder.into_iter().flatten().collect();
-            args.extend(["-a", &number, "jsonRpc", "--ignore-stories"].map(OsString::from));
-            args.extend(config.ignore_attachments.then(|| OsString::from("--ignore-attachments")));
-            Transport::Child(Program::new("signal-cli", cli_path.or(config.cli_path), args, setup))
+            // It is always named, since the child's own home is another.
+            let folder = config_path.or(config.config_path).map_or_else(usual_folder, |path| at_home(&path));
+            if !folder.is_absolute() {
+                return Err(ConfigError::new("transport.configPath", "expected a path that starts with / or ~/"));
+            }
+            let args = ["--config", &folder.to_string_lossy(), "-a", &number, "jsonRpc", "--ignore-stories"];
+            let args = args.into_iter().chain(config.ignore_attachments.then_some("--ignore-attachments"));
+            let client = Client {
+                name: "signal-cli",
+                kind: ClientKind::Java,
+                args: args.map(Into::into).collect(),
+                write: vec![folder.clone()],
+                hosts: vec!["*.signal.org:443".into()],
+                ..Client::default()
+            };
+            Transport::Child(Program::new(client, cli_path.or(config.cli_path), config.sandbox).into())
         }
     };
     Ok(Arc::new(Signal {
@@ -101,6 +113,11 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         uuids: Cache::default(),
         ping: Duration::from_secs(setup.ping_seconds.max(1)),
     }))
+}
+
+fn usual_folder() -> PathBuf {
+    let data = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    data.unwrap_or_else(|| at_home("~/.local/share".as_ref())).join("signal-cli")
 }
 
 fn sender_id(entry: &str) -> Result<String, String> {
@@ -123,7 +140,7 @@ impl Channel for Signal {
             let Some(event) = self.event(&received["envelope"]) else { return Ok(()) };
             inbox.deliver(event, None).await.map(drop)
         };
-        let error = self.transport.receive(probe(inbox, self.ping, check), hear).await;
+        let error = self.transport.receive(inbox, probe(inbox, self.ping, check), hear).await;
         if ["is not registered", "Authorization failed"].iter().any(|words| error.message.contains(words)) {
             return Error::new(ErrorKind::Revoked, format_args!("{error} Run `signal-cli link` or `register`"));
         }

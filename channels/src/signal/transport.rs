@@ -11,7 +11,7 @@ use tokio_util::{
 };
 
 use crate::{
-    Error,
+    Error, Inbox,
     plugin::Failure,
     program::Program,
     web::{Address, Fields, Http, body, patiently, understand},
@@ -26,7 +26,7 @@ const INTERNAL_ERROR: i64 = -32603;
 const USUAL_WAIT: Duration = Duration::from_secs(60);
 
 pub enum Transport {
-    Child(Program),
+    Child(Box<Program>),
     Daemon { http: Http, root: Address, number: String },
 }
 
@@ -51,12 +51,17 @@ impl Transport {
     }
 
     /// Gives `hear` each object that holds an envelope, until the link or `watch` ends.
-    pub async fn receive<F>(&self, watch: impl Future<Output = Error>, hear: impl Fn(Value) -> F) -> Error
+    pub async fn receive<F>(
+        &self,
+        host: &dyn Inbox,
+        watch: impl Future<Output = Error>,
+        hear: impl Fn(Value) -> F,
+    ) -> Error
     where
         F: Future<Output = Result<(), Error>>,
     {
         let (http, root, number) = match self {
-            Self::Child(program) => return program.run(watch, |notification| hear(notification.params)).await,
+            Self::Child(program) => return program.run(host, watch, |notification| hear(notification.params)).await,
             Self::Daemon { http, root, number } => (http, root, number),
         };
         let open = async {

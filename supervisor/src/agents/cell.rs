@@ -1,8 +1,8 @@
 //! Which folders and rights a session's sandbox gets.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use openclaw_node::{CellNetwork, CellSpec, Machine, MachineSetup, Protection, remove_beneath};
+use openclaw_node::{CellNetwork, CellSpec, Machine, MachineSetup, Protection, SandboxSettings, remove_beneath};
 use sha2::{Digest, Sha256};
 
 use crate::config::{Agent, Settings};
@@ -83,6 +83,26 @@ pub fn cell_spec(
             (guest.settings.read, guest.settings.write) = (Vec::new(), Vec::new());
             guest
         }
+    }
+}
+
+/// For a program that serves the supervisor and no agent. `folder` holds its home and its temporary files.
+pub fn service_cell_spec(settings: &Settings, name: String, workspace: PathBuf, folder: &Path) -> CellSpec {
+    // What the owner accepted about this machine's kernel holds here too, and nothing that they opened for agents.
+    let SandboxSettings { allow_unconfined, network_fallback, ceiling, .. } = settings.config.agents.defaults.sandbox;
+    CellSpec {
+        name,
+        workspace,
+        home: folder.join("home"),
+        state: folder.join("state"),
+        temp: folder.join("tmp"),
+        lane_lock: Some(folder.join("lock")),
+        settings: SandboxSettings { allow_unconfined, network_fallback, ceiling, ..Default::default() },
+        main_session: false,
+        read: Vec::new(),
+        other_workspaces: settings.agents.values().map(|agent| agent.workspace.clone()).collect(),
+        path_prepend: Vec::new(),
+        network: CellNetwork::Listed,
     }
 }
 

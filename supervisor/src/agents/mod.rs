@@ -6,6 +6,6 @@ mod launcher;
 mod pool;
 pub mod system_prompt;
 
-pub use cell::{cell_spec, guest_folder, machine, protect, protection, remove_session_folders};
+pub use cell::{cell_spec, guest_folder, machine, protect, protection, remove_session_folders, service_cell_spec};
 pub use launcher::{CellLauncher, NoChildren};
 pub use pool::{Fingerprint, Kept, Pool, Warm};

@@ -71,7 +71,9 @@ impl Contents {
 
     fn treatment(&self, name: &Path) -> Treatment {
         let Ok(path) = name.strip_prefix(STATE) else { return Treatment::Copy };
-        let is_temporary = path.starts_with("sessions") && path.iter().count() == 4 && path.ends_with("tmp");
+        let is_temporary = ["sessions", "plugins"].iter().any(|top| path.starts_with(top))
+            && path.iter().count() == 4
+            && path.ends_with("tmp");
         let is_apart = STAYING.iter().chain(&DATABASE).any(|name| path == Path::new(name));
         if is_temporary || is_apart || self.left_out.iter().any(|left| left == path) {
             Treatment::Skip

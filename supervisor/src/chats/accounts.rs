@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use openclaw_channels::config::{self, Account};
-use openclaw_channels::{ADAPTERS, Action, Channel, Error, ErrorKind, Event, Inbox, async_trait};
+use openclaw_channels::{
+    ADAPTERS, Action, Channel, Client, Error, ErrorKind, Event, Inbox, RunningClient, async_trait,
+};
 use serde::Serialize;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -253,5 +255,9 @@ impl Inbox for Ear {
 
     fn alive(&self) {
         self.pulse.send_replace(());
+    }
+
+    async fn start(&self, client: &Client) -> Result<RunningClient, Error> {
+        super::client::start(&self.app, &self.id, client.clone()).await
     }
 }

@@ -8,6 +8,7 @@ mod arrivals;
 mod attachments;
 mod card_text;
 pub mod cards;
+mod client;
 mod limits;
 mod link;
 mod networks;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use openclaw_channels::plugin::{Peer, Request};
 use openclaw_channels::{Error, ErrorKind};
-use openclaw_node::{AgentLaunch, Cell, CellNetwork, CellSpec, Machine, SandboxSettings};
+use openclaw_node::{AgentLaunch, Cell, CellSpec, Machine};
 use openclaw_policies::display::escape_bounded;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
@@ -16,6 +16,7 @@ use tokio::time::timeout;
 
 use super::schema::Schema;
 use super::{Plugin, entry_path};
+use crate::agents::service_cell_spec;
 use crate::config::{KeyPath, Settings};
 use crate::redact;
 
@@ -110,22 +111,9 @@ fn confine(settings: &Settings, plugin: &Plugin, job: &mut Job) -> (CellSpec, Ag
         (read, write, hosts) = Default::default();
     }
 
-    // What the owner accepted about this machine's kernel holds here too, and nothing that they opened for agents.
-    let SandboxSettings { allow_unconfined, network_fallback, ceiling, .. } = settings.config.agents.defaults.sandbox;
-    let spec = CellSpec {
-        name: format!("the {} plugin", manifest.id),
-        workspace: job.state_dir.clone(),
-        home: job.folder.join("home"),
-        state: job.folder.join("state"),
-        temp: job.folder.join("tmp"),
-        lane_lock: Some(job.folder.join("lock")),
-        settings: SandboxSettings { read, write, allow_unconfined, network_fallback, ceiling, ..Default::default() },
-        main_session: false,
-        read: folder.iter().cloned().collect(),
-        other_workspaces: settings.agents.values().map(|agent| agent.workspace.clone()).collect(),
-        path_prepend: Vec::new(),
-        network: CellNetwork::Listed,
-    };
+    let mut spec =
+        service_cell_spec(settings, format!("the {} plugin", manifest.id), job.state_dir.clone(), &job.folder);
+    (spec.settings.read, spec.settings.write, spec.read) = (read, write, folder.iter().cloned().collect());
     let own_file = |word: &str| Some(folder.as_ref()?.join(word.strip_prefix("./")?));
     let text = |path: PathBuf| path.to_string_lossy().into_owned();
     let launch = AgentLaunch {

@@ -69,7 +69,8 @@ impl Dialect for ImsgRpc {
 
     fn config(root: &str) -> Value {
         let files = program::folder(root);
-        json!({ "cliPath": program::relay(root), "includeAttachments": true, "attachmentRoots": [files] })
+        json!({ "cliPath": program::relay::<Self>(root), "sandbox": program::sandbox(root),
+            "includeAttachments": true, "attachmentRoots": [files] })
     }
 
     fn user_id(user: User) -> &'static str {
@@ -109,6 +110,7 @@ impl Dialect for ImsgRpc {
 
 impl Program for ImsgRpc {
     const ARGUMENTS: &str = "rpc";
+    const LIBRARY: &str = "bin/relay.bundle";
 
     fn starts(world: &mut World<Self>) -> Result<(), &'static str> {
         world.own.watched = None;

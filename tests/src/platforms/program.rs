@@ -1,4 +1,5 @@
-//! Fakes of programs that speak JSON-RPC on their standard streams. The child is a relay to the fake's WebSocket.
+//! Fakes of programs that speak JSON-RPC on their standard streams. The child is a relay to the fake's WebSocket, laid
+//! out as the real program is, and held to what that needs of its sandbox.
 
 use std::{os::unix::fs::PermissionsExt, path::PathBuf};
 
@@ -10,7 +11,11 @@ use super::fake::{Dialect, Link, Shared, World, rest::text};
 /// A frame that is no JSON is the program's last words.
 const RELAY: &str = r#"
 const socket = new WebSocket(`${root}/${process.argv.slice(2).join("+")}`);
-socket.onopen = () => require("readline").createInterface(process.stdin).on("line", line => socket.send(line));
+socket.onopen = () => require("readline").createInterface(process.stdin).on("line", line => {
+  const file = JSON.parse(line).params?.file;
+  if (file) require("fs").readFileSync(file);
+  socket.send(line);
+});
 socket.onmessage = ({ data }) => (data.startsWith("{") ? process.stdout : process.stderr).write(`${data}\n`);
 socket.onclose = () => process.exit(1);
 "#;
@@ -18,6 +23,10 @@ socket.onclose = () => process.exit(1);
 pub trait Program: Dialect {
     /// Its arguments, joined by `+`.
     const ARGUMENTS: &str;
+    /// Where its installation keeps the file that it cannot run without.
+    const LIBRARY: &str;
+    /// Shell commands that come before the relay.
+    const PRELUDE: &str = "";
     /// Why it ends at once, if it does.
     fn starts(world: &mut World<Self>) -> Result<(), &'static str>;
     fn notification(world: &mut World<Self>) -> Option<(&'static str, Value)>;
@@ -33,14 +42,28 @@ pub fn folder(root: &str) -> PathBuf {
     folder
 }
 
-pub fn relay(root: &str) -> PathBuf {
-    let (path, node) = (folder(root).join("relay.cjs"), crate::peers::folder().join("bin/node24"));
+pub fn relay<P: Program>(root: &str) -> PathBuf {
+    let (path, library) = (folder(root).join("bin/relay"), folder(root).join(P::LIBRARY));
     if !path.exists() {
-        let script = format!("#!{}\nconst root = {:?};{RELAY}", node.display(), root.replacen("http", "ws", 1));
+        for file in [&path, &library] {
+            std::fs::create_dir_all(file.parent().expect("a parent")).expect("a folder");
+        }
+        std::fs::write(&library, format!("const root = {:?};{RELAY}", root.replacen("http", "ws", 1))).expect("a file");
+        let script = format!("#!/bin/sh\nset -e\n{}\nexec {:?} --no-warnings {library:?} \"$@\"\n", P::PRELUDE, node());
         std::fs::write(&path, script).expect("a script");
         std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).expect("a mode");
     }
     path
+}
+
+/// What the relay needs beyond the real program.
+pub fn sandbox(root: &str) -> Value {
+    json!({ "read": [node().ancestors().nth(2)], "hosts": [root.trim_start_matches("http://")] })
+}
+
+fn node() -> PathBuf {
+    let node = crate::peers::folder().join("bin/node24");
+    node.canonicalize().unwrap_or(node)
 }
 
 pub async fn answer<P: Program>(shared: &Shared<P>, request: &Value) -> Value {

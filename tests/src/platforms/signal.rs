@@ -64,7 +64,7 @@ impl Dialect for SignalCli {
     const FEATURES: Features = Features { typing: true, replies: true, backlog: true, ..Features::BASIC };
 
     fn config(root: &str) -> Value {
-        json!({ "account": NUMBER, "transport": { "cliPath": program::relay(root) } })
+        json!({ "account": NUMBER, "transport": { "cliPath": program::relay::<Self>(root) }, "sandbox": program::sandbox(root) })
     }
 
     fn user_id(user: User) -> &'static str {
@@ -124,6 +124,14 @@ impl Dialect for SignalCli {
 
 impl Program for SignalCli {
     const ARGUMENTS: &str = "-a++15550100000+jsonRpc+--ignore-stories";
+    const LIBRARY: &str = "lib/relay.jar";
+    /// It writes to its data folder and to Java's temporary one, and knows only Java's proxy, with no password.
+    const PRELUDE: &str = r#"
+[ "$1" = --config ]; touch "$2/used"; shift 2
+property() { echo "$JAVA_OPTS" | xargs -n1 | sed -n "s/^-D$1=//p"; }
+touch "$(property java.io.tmpdir)/library.so"
+export http_proxy="http://$(property https.proxyHost):$(property https.proxyPort)"
+export https_proxy="$http_proxy" HTTP_PROXY="$http_proxy" HTTPS_PROXY="$http_proxy""#;
 
     fn starts(world: &mut World<Self>) -> Result<(), &'static str> {
         if world.has(Fault::Revoke) { Err("User +15550100000 is not registered.") } else { Ok(()) }

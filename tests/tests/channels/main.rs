@@ -97,6 +97,7 @@ mod access;
 mod approvals;
 mod bare;
 mod cards;
+mod clients;
 mod delivery;
 mod dingtalk;
 mod discord;
