@@ -96,7 +96,7 @@ async fn a_group_is_answered_on_mention_and_overheard_otherwise(platform: Box<dy
 }
 
 on_every_platform!(bots_cannot_keep_it_talking, discord: discord::Discord, slack: slack::Slack;
-    matrix: matrix::EncryptedMatrix, irc: irc::IrcWithServices);
+    #[ignore = "slow tier"] matrix: matrix::EncryptedMatrix, irc: irc::IrcWithServices);
 async fn bots_cannot_keep_it_talking(platform: Box<dyn Platform>) {
     let mut stage = Stage::start(platform, json!({})).await;
     stage.say(Robot, Place::Group, mention("unheeded")).await;

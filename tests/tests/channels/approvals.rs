@@ -9,7 +9,8 @@ use crate::stage::{ALICE, BOB, Stage, mention, telegram};
 
 on_every_platform!(real_claude_asks_and_the_owner_allows,
     telegram: telegram::Telegram, discord: discord::Discord, slack: slack::Slack;
-    matrix: matrix::Matrix, encrypted_matrix: matrix::EncryptedMatrix, irc: irc::Irc, irc_with_services: irc::IrcWithServices);
+    #[ignore = "slow tier"] matrix: matrix::Matrix, #[ignore = "slow tier"] encrypted_matrix: matrix::EncryptedMatrix,
+    irc: irc::Irc, irc_with_services: irc::IrcWithServices);
 async fn real_claude_asks_and_the_owner_allows(platform: Box<dyn Platform>) {
     let Some(stage) = Stage::prepare(platform, Backend::Claude, json!({"streaming": null})).await else { return };
     let stage = stage.started().await;

@@ -3,7 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failed step of a test is a failed test")]
 
 /// Runs `async fn NAME(platform: Box<dyn Platform>)` once for each platform: for all, for those `with` a tag, or for
-/// those that are listed, fakes before the `;` and real servers after it.
+/// those that are listed, fakes before the `;` and real servers after it, each with its attributes.
 ///
 /// | Tag | The platform |
 /// |---|---|
@@ -39,11 +39,11 @@ macro_rules! on_every_platform {
             row!($name $tag, slow bluebubbles: imessage::BlueBubbles [backlog faults media overhears webhook]);
             row!($name $tag, real email: email::Email [backlog media overhears]);
             row!($name $tag, slow mattermost: mattermost::Mattermost [backlog faults edits media overhears]);
-            row!($name $tag, real matrix: matrix::EncryptedMatrix [backlog faults edits media overhears]);
+            row!($name $tag, slow_real matrix: matrix::EncryptedMatrix [backlog faults edits media overhears]);
             row!($name $tag, real irc: irc::Irc [overhears]);
         }
     };
-    ($name:ident, $($fake:ident: $($fake_type:ident)::+),*; $($real:ident: $($real_type:ident)::+),*) => {
+    ($name:ident, $($fake:ident: $($fake_type:ident)::+),*; $($(#[$mark:meta])* $real:ident: $($real_type:ident)::+),*) => {
         mod $name {
             use openclaw_tests::platforms::{self, Platform};
             $(#[tokio::test]
@@ -51,6 +51,7 @@ macro_rules! on_every_platform {
                 super::$name(Box::new(platforms::$($fake_type)::+::start().await)).await;
             })*
             $(#[tokio::test]
+            $(#[$mark])*
             async fn $real() {
                 super::$name(Box::new(crate::bare::start!(platforms::$($real_type)::+))).await;
             })*
@@ -59,6 +60,7 @@ macro_rules! on_every_platform {
 }
 
 /// `slow` is a fake whose share of this suite is in the slow tier, apart from the checks of its webhook.
+/// `slow_real` is a real server in that tier.
 macro_rules! row {
     ($name:ident webhook, slow $($rest:tt)*) => {
         row!($name webhook, fake $($rest)*);
@@ -73,8 +75,11 @@ macro_rules! row {
             super::$name(Box::new(platforms::$($type)::+::start().await)).await;
         });
     };
-    ($name:ident $tag:ident, real $test:ident: $($type:ident)::+ [$($tags:ident)*]) => {
-        if_tagged!($tag [$($tags)*] #[tokio::test] async fn $test() {
+    ($name:ident $tag:ident, slow_real $($rest:tt)*) => {
+        row!($name $tag, real #[ignore = "slow tier"] $($rest)*);
+    };
+    ($name:ident $tag:ident, real $(#[$mark:meta])* $test:ident: $($type:ident)::+ [$($tags:ident)*]) => {
+        if_tagged!($tag [$($tags)*] #[tokio::test] $(#[$mark])* async fn $test() {
             super::$name(Box::new(crate::bare::start!(platforms::$($type)::+))).await;
         });
     };

@@ -37,6 +37,7 @@ async fn has_joined(account: &Account, room: &str) -> bool {
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn the_past_is_not_replayed_and_nothing_after_it_is_lost() {
     let matrix = start!(EncryptedMatrix);
     matrix.account(Alice).send(matrix.room(DIRECT), "m.room.message", text("before the first start")).await;
@@ -64,6 +65,7 @@ async fn the_past_is_not_replayed_and_nothing_after_it_is_lost() {
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn a_message_waits_for_its_key_across_a_restart_but_not_for_ever() {
     let matrix = start!(EncryptedMatrix);
     let (alice, room) = (matrix.account(Alice), matrix.room(DIRECT));
@@ -83,6 +85,7 @@ async fn a_message_waits_for_its_key_across_a_restart_but_not_for_ever() {
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn a_send_is_shown_once_however_often_it_is_tried() {
     let matrix = start!(EncryptedMatrix);
     let mut bot = Bare::started(&matrix, json!({})).await;
@@ -109,6 +112,7 @@ async fn a_send_is_shown_once_however_often_it_is_tried() {
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn a_password_login_keeps_its_device_and_gets_a_new_one_when_that_is_logged_out() {
     let matrix = start!(EncryptedMatrix);
     let login = |password| json!({ "accessToken": null, "userId": matrix.bot.id, "password": password });
@@ -137,6 +141,7 @@ async fn a_password_login_keeps_its_device_and_gets_a_new_one_when_that_is_logge
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn an_existing_identity_is_kept_and_its_recovery_key_verifies_the_device() {
     let matrix = start!(Matrix);
     let key = matrix.bot.set_up_cross_signing().await;
@@ -151,6 +156,7 @@ async fn an_existing_identity_is_kept_and_its_recovery_key_verifies_the_device()
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn a_token_whose_keys_another_client_holds_is_refused() {
     let matrix = start!(Matrix);
     matrix.bot.start_encrypting().await;
@@ -167,6 +173,7 @@ async fn a_token_whose_keys_another_client_holds_is_refused() {
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn listed_invitations_are_taken_with_the_greeting_and_without_the_past() {
     let matrix = start!(Matrix);
     let (alice, bob) = (matrix.account(Alice), matrix.account(Bob));
@@ -192,6 +199,7 @@ async fn listed_invitations_are_taken_with_the_greeting_and_without_the_past() {
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn a_direct_chat_is_opened_encrypted_and_ends_when_a_third_comes_in() {
     let matrix = start!(EncryptedMatrix);
     let bot = Bare::started(&matrix, json!({})).await;
@@ -211,6 +219,7 @@ async fn a_direct_chat_is_opened_encrypted_and_ends_when_a_third_comes_in() {
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn files_are_encrypted_both_ways_and_held_to_the_limit() {
     let matrix = start!(EncryptedMatrix);
     let bot = Bare::started(&matrix, json!({})).await;
@@ -228,6 +237,7 @@ async fn files_are_encrypted_both_ways_and_held_to_the_limit() {
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn threads_quotes_and_history_show_the_last_edit_and_an_edit_is_no_message() {
     let matrix = start!(EncryptedMatrix);
     let bot = Bare::started(&matrix, json!({})).await;
@@ -260,6 +270,7 @@ async fn threads_quotes_and_history_show_the_last_edit_and_an_edit_is_no_message
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn without_encryption_an_encrypted_room_is_left_alone_and_threads_can_be_forced() {
     let matrix = start!(Matrix);
     let alice = matrix.account(Alice);
@@ -276,6 +287,7 @@ async fn without_encryption_an_encrypted_room_is_left_alone_and_threads_can_be_f
 
 /// The steps of docs/channels/matrix.md, with the plugin in its sandbox.
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn a_new_user_gets_from_a_password_to_an_approval_in_an_encrypted_chat() {
     let matrix = start!(EncryptedMatrix);
     let (alice, bot) = (matrix.account(Alice).clone(), matrix.bot.clone());
@@ -307,6 +319,7 @@ async fn a_new_user_gets_from_a_password_to_an_approval_in_an_encrypted_chat() {
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn a_message_has_its_time() {
     crate::telegram::assert_true_time(&start!(Matrix), 1).await;
 }

@@ -168,6 +168,7 @@ async fn the_example_conforms_and_checking_it_leaves_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn matrix_conforms() {
     let built = peers::folder().with_file_name("plugins/debug/openclaw-channel-matrix");
     let Some(program) = peers::installed("the Matrix plugin", built) else { return };

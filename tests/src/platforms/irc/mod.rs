@@ -41,7 +41,7 @@ impl<const SERVICES: bool> Network<SERVICES> {
         } else {
             ("ngircd", "peers/irc/usr/sbin/ngircd")
         };
-        installed(name, &[program], "run tests/peers/install-chat-servers")
+        installed(name, &[program], "run tests/peers/install-irc-servers")
     }
 
     pub fn client(&self, user: User) -> &Client {

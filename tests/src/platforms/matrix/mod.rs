@@ -37,7 +37,7 @@ pub struct Rooms<const ENCRYPTED: bool> {
 
 impl<const ENCRYPTED: bool> Rooms<ENCRYPTED> {
     pub fn is_installed() -> bool {
-        installed("Synapse", &["peers/synapse/pins"], "run tests/peers/install-chat-servers")
+        installed("Synapse", &["peers/synapse/pins"], "run tests/peers/slow/install-matrix")
             && installed("the Matrix plugin", &[PLUGIN], "build it with --target-dir target/plugins")
     }
 
