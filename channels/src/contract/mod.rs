@@ -17,6 +17,7 @@ pub use client::{Client, ClientKind, RunningClient};
 pub use error::{Error, ErrorKind};
 pub use event::{Attachment, Chat, ChatKind, Event, Message, Press, Quote, Reaction, Sender};
 pub use setup::{Adapter, ConfigError, Setup};
+pub use voice::VoiceFormat;
 
 /// One account on one chat platform. It only translates: it never retries, queues, splits or judges a sender.
 #[async_trait]
@@ -99,6 +100,8 @@ pub struct Capabilities {
     pub command_menu: bool,
     /// A second send with the same [`Outgoing::key`] shows nothing new.
     pub idempotent_sends: bool,
+    /// A voice note is converted to this before it is uploaded, if it can be.
+    pub voice_format: Option<VoiceFormat>,
     pub markup: Markup,
     pub limit: Limit,
 }

@@ -75,6 +75,7 @@ impl Channel for Discord {
             history: true,
             command_menu: true,
             idempotent_sends: true,
+            voice_format: None,
             markup: Markup::Discord,
             limit: LIMIT,
         }

@@ -17,7 +17,7 @@ use crate::{
     ErrorKind, Event, File, Inbox, Setup, async_trait,
     plugin::{Failure, METHOD_NOT_FOUND, Request},
     program::{Grants, Program, at_home},
-    web::{Fields, downloaded, patiently},
+    web::{Fields, direct, downloaded, patiently, too_large},
     webhook::probe,
 };
 
@@ -84,7 +84,7 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         database: database.unwrap_or_default().to_string_lossy().into(),
         attachment_roots: roots.iter().filter(|_| config.include_attachments).map(|root| at_home(root)).collect(),
         outgoing,
-        ping: Duration::from_secs(setup.ping_seconds.max(1)),
+        ping: setup.ping(),
     }))
 }
 
@@ -126,7 +126,7 @@ impl Channel for Imsg {
                 let bytes = self.read(Path::new(&attachment.handle), limit).await.map_err(Error::permanent)?;
                 Ok(downloaded(attachment, bytes))
             }
-            Action::OpenDirect { user } => Ok(super::direct(user)),
+            Action::OpenDirect { user } => Ok(direct(user)),
             _ => Err(Error::permanent("iMessage cannot do that")),
         }
     }
@@ -179,6 +179,7 @@ impl Imsg {
             group: (message["is_group"] == true || chat.contains(";+;")).then(|| message["chat_id"].to_string()),
             text: message["text"].text(),
             answers: message["thread_originator_guid"].filled(),
+            answered_text: message["reply_to_text"].text(),
             attachments: files.map(file).collect(),
             sent_at: message["created_at"].time(),
         })
@@ -223,7 +224,7 @@ impl Imsg {
         let mut bytes = Vec::new();
         fs::File::open(path).await?.take(limit.saturating_add(1)).read_to_end(&mut bytes).await?;
         if bytes.len() as u64 > limit {
-            return Err(io::Error::other(format!("it is larger than the limit of {limit} bytes")));
+            return Err(io::Error::other(too_large(limit)));
         }
         Ok(bytes)
     }

@@ -37,10 +37,6 @@ fn capabilities() -> Capabilities {
     Capabilities { media: true, ..Capabilities::default() }
 }
 
-fn direct(user: String) -> Done {
-    Done::Chat { chat: Chat { kind: ChatKind::Direct, id: user, thread: None } }
-}
-
 /// A message as Messages keeps it.
 struct Row<'a> {
     guid: &'a str,
@@ -54,6 +50,8 @@ struct Row<'a> {
     text: &'a str,
     /// The message that it is an inline reply to.
     answers: Option<String>,
+    /// What that one says, where it is known.
+    answered_text: &'a str,
     attachments: Vec<Attachment>,
     sent_at: Option<i64>,
 }
@@ -102,7 +100,12 @@ impl Reader {
             sender: Sender { name: id.clone(), id, ..Sender::default() },
             text: text.into(),
             mentioned,
-            quote: row.answers.map(|id| Quote { from_self: self.own.get(&id).is_some(), id, ..Quote::default() }),
+            quote: row.answers.map(|id| Quote {
+                from_self: self.own.get(&id).is_some(),
+                id,
+                text: row.answered_text.into(),
+                ..Quote::default()
+            }),
             attachments: row.attachments,
             sent_at: row.sent_at,
             ..Message::default()

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Line;
 use crate::{
-    Action, Attachment, Button, Chat, ChatKind, Done, Error, File, Outgoing,
+    Action, Attachment, Button, Chat, ChatKind, Done, Error, File, Outgoing, VoiceFormat,
     web::{body, direct, downloaded},
 };
 
@@ -45,9 +45,14 @@ impl Line {
     async fn upload(&self, chat: &Chat, file: File, key: &str) -> Result<String, Error> {
         let published = self.endpoint.publish(&file).await?;
         let url = published.url.as_str();
-        let message = match published.is_picture && file.bytes.len() <= LARGEST_PICTURE {
-            true => json!({ "type": "image", "originalContentUrl": url, "previewImageUrl": url }),
-            false => json!({ "type": "text", "text": url }),
+        let message = match file.voice_note_in(VoiceFormat::M4a) {
+            Some(length) => {
+                json!({ "type": "audio", "originalContentUrl": url, "duration": length.as_millis() as u64 })
+            }
+            None if published.is_picture && file.bytes.len() <= LARGEST_PICTURE => {
+                json!({ "type": "image", "originalContentUrl": url, "previewImageUrl": url })
+            }
+            None => json!({ "type": "text", "text": url }),
         };
         self.api.send(&chat.id, message, Some(key)).await
     }

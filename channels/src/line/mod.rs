@@ -11,7 +11,7 @@ use serde::Deserialize;
 use self::{api::Api, events::Door};
 use crate::{
     Action, Adapter, Capabilities, Channel, ChatKind, ConfigError, Done, Error, ErrorKind, Inbox, Limit, Setup, Unit,
-    async_trait,
+    VoiceFormat, async_trait,
     web::{Address, Cache, Credential, Errands, Fields, Http},
     webhook::{self, Endpoint, USUAL_PORT},
 };
@@ -73,7 +73,8 @@ fn sender_id(entry: &str) -> Result<String, String> {
 impl Channel for Line {
     fn capabilities(&self) -> Capabilities {
         let limit = Limit { length: 5000, unit: Unit::Utf16 };
-        Capabilities { buttons: true, media: true, typing: true, limit, ..Capabilities::default() }
+        let voice_format = Some(VoiceFormat::M4a);
+        Capabilities { buttons: true, media: true, typing: true, voice_format, limit, ..Capabilities::default() }
     }
 
     async fn listen(&self, _: Option<String>, inbox: Arc<dyn Inbox>) -> Error {

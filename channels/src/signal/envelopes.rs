@@ -14,7 +14,12 @@ const LONG_TEXT: &str = "text/x-signal-plain";
 
 impl Signal {
     /// Receipts, typing, edits, reactions and what the account sent from another device hold no message.
-    pub(super) fn event(&self, envelope: &Value) -> Option<Event> {
+    pub(super) fn event(&self, received: &Value) -> Option<Event> {
+        let envelope = &received["envelope"];
+        if received["exception"]["type"] == "UntrustedIdentityException" {
+            let sender = &envelope["source"];
+            tracing::warn!("the safety number of {sender} has changed, so they are not heard until `signal-cli trust`");
+        }
         let (data, number, uuid) = (&envelope["dataMessage"], &envelope["sourceNumber"], &envelope["sourceUuid"]);
         let time = data["timestamp"].as_i64().filter(|_| !self.is_self(number, uuid))?;
         let author = uuid.filled().or_else(|| number.filled())?;

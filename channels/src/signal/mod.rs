@@ -18,7 +18,7 @@ use crate::{
     config::Id,
     people::phone_number,
     program::{Grants, Program, at_home},
-    web::{Address, Cache, Http},
+    web::{Address, Cache, Http, Unstored},
     webhook::probe,
 };
 
@@ -67,6 +67,7 @@ struct Signal {
     takes_attachments: bool,
     /// By number. A direct chat goes by the UUID, since a person may hide their number.
     uuids: Cache<String>,
+    unstored: Unstored,
     ping: Duration,
 }
 
@@ -84,7 +85,7 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
             return Err(ConfigError::new("transport.url", "expected the address of `signal-cli daemon --http`"));
         }
         (Some(Kind::ExternalNative) | None, Some(root)) => {
-            Transport::Daemon { http: Http::new(None)?, root, number: number.clone() }
+            Transport::Daemon { http: Box::new(Http::new(None)?), root, number: number.clone() }
         }
         (Some(Kind::ManagedNative) | None, _) => {
             // It is always named, since the child's own home is another.
@@ -111,7 +112,8 @@ fn build(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
         transport,
         takes_attachments: !config.ignore_attachments,
         uuids: Cache::default(),
-        ping: Duration::from_secs(setup.ping_seconds.max(1)),
+        unstored: Unstored::default(),
+        ping: setup.ping(),
     }))
 }
 
@@ -135,10 +137,13 @@ impl Channel for Signal {
 
     async fn listen(&self, _: Option<String>, inbox: Arc<dyn Inbox>) -> Error {
         let inbox = &*inbox;
+        if let Err(error) = self.unstored.catch_up(inbox).await {
+            return error;
+        }
         let check = || async { self.transport.call("version", json!({})).await.map(drop) };
         let hear = |received: Value| async move {
-            let Some(event) = self.event(&received["envelope"]) else { return Ok(()) };
-            inbox.deliver(event, None).await.map(drop)
+            let Some(event) = self.event(&received) else { return Ok(()) };
+            self.unstored.deliver(event, inbox).await
         };
         let error = self.transport.receive(inbox, probe(inbox, self.ping, check), hear).await;
         if ["is not registered", "Authorization failed"].iter().any(|words| error.message.contains(words)) {

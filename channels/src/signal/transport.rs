@@ -27,7 +27,7 @@ const USUAL_WAIT: Duration = Duration::from_secs(60);
 
 pub enum Transport {
     Child(Box<Program>),
-    Daemon { http: Http, root: Address, number: String },
+    Daemon { http: Box<Http>, root: Address, number: String },
 }
 
 impl Transport {

@@ -105,12 +105,10 @@ impl Channel for Slack {
             buttons: true,
             reactions: true,
             media: true,
-            typing: false,
             history: true,
-            command_menu: false,
-            idempotent_sends: false,
             markup: Markup::SlackMrkdwn,
             limit: LIMIT,
+            ..Capabilities::default()
         }
     }
 

@@ -62,11 +62,10 @@ impl Channel for Telegram {
             reactions: true,
             media: true,
             typing: true,
-            history: false,
             command_menu: true,
-            idempotent_sends: false,
             markup: Markup::TelegramHtml,
             limit: Limit { length: 4096, unit: Unit::Utf16 },
+            ..Capabilities::default()
         }
     }
 

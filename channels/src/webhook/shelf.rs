@@ -23,7 +23,8 @@ const SHELF: &str = "files";
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 const MOST_BYTES: u64 = 256 << 20;
 /// Anything else is a download, so that no page runs at the webhook's address.
-const PICTURES: [(&str, &str); 2] = [("png", "image/png"), ("jpg", "image/jpeg")];
+const INLINE: [(&str, &str); 4] =
+    [("png", "image/png"), ("jpg", "image/jpeg"), ("m4a", "audio/mp4"), ("aac", "audio/aac")];
 
 pub struct Published {
     pub url: Url,
@@ -37,8 +38,8 @@ impl Endpoint {
             || Error::permanent("this platform takes files only as links: set webhookUrl to the public address");
         let mut public = self.url.clone().ok_or_else(unknown)?;
         public.set_query(None);
-        let picture = PICTURES.iter().find(|(_, mime)| *mime == file.mime);
-        let name = format!("{}.{}", uuid::Uuid::new_v4().simple(), picture.map_or("bin", |(ending, _)| ending));
+        let inline = INLINE.iter().find(|(_, mime)| file.mime.split(';').next() == Some(mime));
+        let name = format!("{}.{}", uuid::Uuid::new_v4().simple(), inline.map_or("bin", |(ending, _)| ending));
         let folder = self.folder.join(SHELF);
         let stored = async {
             fs::create_dir_all(&folder).await?;
@@ -47,7 +48,8 @@ impl Endpoint {
         };
         stored.await.map_err(|e| Error::passing(format_args!("cannot write to {}: {e}", folder.display())))?;
         let shown = if file.name.trim_matches('.').is_empty() { "file" } else { &file.name };
-        Ok(Published { url: Address(public).join([SHELF, &name, shown]), is_picture: picture.is_some() })
+        let is_picture = inline.is_some_and(|(_, mime)| mime.starts_with("image/"));
+        Ok(Published { url: Address(public).join([SHELF, &name, shown]), is_picture })
     }
 }
 
@@ -62,8 +64,8 @@ pub fn locate(path: &str) -> Option<(&str, &str)> {
 pub async fn fetch(folder: &Path, name: &str) -> Option<Response> {
     let file = fs::File::open(folder.join(SHELF).join(name)).await.ok()?;
     let facts = file.metadata().await.ok().filter(|facts| facts.modified().is_ok_and(is_fresh))?;
-    let picture = PICTURES.iter().find(|(ending, _)| name.ends_with(ending));
-    let (mime, disposition) = picture.map_or(("application/octet-stream", "attachment"), |(_, mime)| (mime, "inline"));
+    let inline = INLINE.iter().find(|(ending, _)| name.ends_with(ending));
+    let (mime, disposition) = inline.map_or(("application/octet-stream", "attachment"), |(_, mime)| (mime, "inline"));
     let headers = [
         (header::CONTENT_TYPE, mime),
         (header::CONTENT_DISPOSITION, disposition),

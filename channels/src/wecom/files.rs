@@ -1,5 +1,7 @@
 //! Files: fetched and decrypted on the way in, and sent in chunks over the socket on the way out.
 
+use std::time::Duration;
+
 use aws_lc_rs::cipher::{AES_256, DecryptingKey, DecryptionContext, UnboundCipherKey};
 use base64::{
     Engine, alphabet,
@@ -11,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::WeCom;
 use crate::{
-    Attachment, Done, Error, ErrorKind, File,
+    Attachment, Done, Error, ErrorKind, File, VoiceFormat,
     web::{body, downloaded, too_large},
 };
 
@@ -19,6 +21,7 @@ const FILE_SERVERS: [&str; 3] = ["myqcloud.com", "qq.com", "qpic.cn"];
 const CHUNK: usize = 512 << 10;
 const LARGEST_FILE: usize = 20 << 20;
 const LARGEST_PICTURE: usize = 10 << 20;
+const LONGEST_VOICE_NOTE: Duration = Duration::from_secs(60);
 /// WeCom pads to two AES blocks, where PKCS #7 would pad to one.
 const MOST_PADDING: u8 = 32;
 /// A key may be 43 random letters, with no `=` and with bits to spare.
@@ -37,7 +40,11 @@ impl WeCom {
             return Err(Error::permanent("WeCom takes no file that is empty or larger than 20 MiB"));
         }
         let is_picture = matches!(&*file.mime, "image/png" | "image/jpeg" | "image/gif") && size <= LARGEST_PICTURE;
-        let kind = if is_picture { "image" } else { "file" };
+        let kind = match file.voice_note_in(VoiceFormat::Amr) {
+            Some(length) if length <= LONGEST_VOICE_NOTE => "voice",
+            _ if is_picture => "image",
+            _ => "file",
+        };
         let start = json!({ "type": kind, "filename": file.name, "total_size": size, "total_chunks": chunks.len() });
         let id = self.link.call("aibot_upload_media_init", start).await?["upload_id"].clone();
         for (index, chunk) in chunks.enumerate() {

@@ -12,7 +12,7 @@ use serde_json::json;
 use self::socket::Link;
 use crate::{
     Action, Adapter, Capabilities, Channel, ChatKind, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit,
-    async_trait,
+    VoiceFormat, async_trait,
     format::escape_discord,
     web::{Address, Credential, Http, Unstored, direct, sent},
 };
@@ -78,6 +78,7 @@ impl Channel for WeCom {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             media: true,
+            voice_format: Some(VoiceFormat::Amr),
             // What we write for Discord is CommonMark too.
             markup: Markup::Discord,
             limit: Limit { length: 20_480, unit: Unit::Bytes },

@@ -10,8 +10,8 @@ use serde_json::json;
 
 use self::{api::Api, updates::Door};
 use crate::{
-    Action, Adapter, Capabilities, Channel, ConfigError, Done, Error, ErrorKind, Inbox, Limit, Setup, Unit,
-    async_trait,
+    Action, Adapter, Capabilities, Channel, ChatKind, ConfigError, Done, Error, ErrorKind, Inbox, Limit, Setup, Unit,
+    VoiceFormat, async_trait,
     web::{Address, Credential, Fields, Http, Token, Unstored, direct, downloaded, patiently, sent, within},
     webhook::{self, Endpoint, USUAL_PORT},
 };
@@ -69,6 +69,7 @@ impl Channel for Zalo {
         Capabilities {
             media: true,
             typing: true,
+            voice_format: Some(VoiceFormat::Aac),
             limit: Limit { length: 2000, unit: Unit::Utf16 },
             ..Capabilities::default()
         }
@@ -97,6 +98,10 @@ impl Channel for Zalo {
             }
             Action::Upload { chat, file, .. } => match self.endpoint.publish(&file).await? {
                 link if link.is_picture => ("sendPhoto", json!({ "chat_id": chat.id, "photo": link.url.as_str() })),
+                // Zalo takes none for a group.
+                link if file.voice_note_in(VoiceFormat::Aac).is_some() && chat.kind == ChatKind::Direct => {
+                    ("sendVoice", json!({ "chat_id": chat.id, "voice_url": link.url.as_str() }))
+                }
                 link => ("sendMessage", json!({ "chat_id": chat.id, "text": link.url.as_str() })),
             },
             Action::Typing { chat } => {

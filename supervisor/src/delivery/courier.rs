@@ -14,6 +14,7 @@ use crate::app::App;
 use crate::chats::{Link, cards};
 use crate::clock;
 use crate::inbox::Route;
+use crate::media::speech;
 use crate::store::outbox::{self, Queued};
 use crate::store::{self, Tx};
 
@@ -143,7 +144,9 @@ impl Courier<'_> {
         let id = self.queued.id;
         let bytes = self.app.store.run(move |tx| outbox::file(tx, id)).await.map_err(Error::permanent)?;
         let (chat, key) = (self.route.chat.clone(), self.queued.key.clone());
-        let upload = Action::Upload { chat, file: File { name: name.clone(), mime, bytes }, key };
+        let file = File { name: name.clone(), mime, bytes };
+        let file = speech::in_format(self.app, file, capabilities.voice_format).await;
+        let upload = Action::Upload { chat, file, key };
         let sent = match capabilities.media {
             true => self.send_once(upload).await,
             false => Err(Error::permanent(format_args!("{} carries no files", self.route.channel))),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use heck::ToSnakeCase;
+use openclaw_channels::{File, VoiceFormat};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use serde_json::{Map, json};
 
@@ -74,6 +75,19 @@ pub(super) async fn as_voice_note(app: &App, audio: Content) -> Content {
     }
     let converted = program::convert(app, &audio, OPUS, "ogg").await;
     converted.and_then(|it| it.map_err(|error| service::failure("a voice note", &error)).ok()).unwrap_or(audio)
+}
+
+/// A voice note in the `format` that its platform wants. If ffmpeg cannot make that, it stays as it is.
+pub async fn in_format(app: &App, file: File, format: Option<VoiceFormat>) -> File {
+    let Some(format) = format.filter(|_| file.voice_note().is_some()) else { return file };
+    let options: &[_] = match format {
+        VoiceFormat::M4a => &["-ac", "1", "-c:a", "aac", "-b:a", "64k", "-movflags", "+faststart"],
+        VoiceFormat::Aac => &["-ac", "1", "-c:a", "aac", "-b:a", "64k"],
+        VoiceFormat::Amr => &["-ac", "1", "-ar", "8000", "-c:a", "libopencore_amrnb", "-b:a", "12.2k"],
+    };
+    let converted = program::convert(app, &Content::new(file.bytes.clone()), options, format.extension()).await;
+    let converted = converted.and_then(|it| it.map_err(|error| service::failure("a voice note", &error)).ok());
+    converted.map(|audio| file.converted(format, audio.bytes.into())).unwrap_or(file)
 }
 
 /// The words of Markdown, without its marks, its code blocks or the addresses of its links.

@@ -36,6 +36,13 @@ impl Signal {
         self.shared.change(|world| format!("http://{}", world.address))
     }
 
+    /// A message that signal-cli does not decrypt, since its sender has a new key.
+    pub fn receive_untrusted(&self, user: User) {
+        let (envelope, exception) =
+            (json!({ "source": SignalCli::user_id(user) }), json!({ "type": "UntrustedIdentityException" }));
+        self.shared.change(|world| world.own.hand_over(json!({ "envelope": envelope, "exception": exception })));
+    }
+
     pub fn receive(&self, envelope: Value) {
         self.shared.change(|world| world.own.receive(envelope));
     }

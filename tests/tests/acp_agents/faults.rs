@@ -66,7 +66,9 @@ async fn one_that_ignores_a_cancel_is_ended_and_the_next_message_is_answered() {
 async fn one_that_dies_at_start_is_tried_three_times() {
     let mut scene = scripted(json!({})).await;
     let command = scene.write_script("dies", "echo start >>starts; exit 1");
-    scene.configure(json!({"agents": {"defaults": {"startAhead": false, "cliBackends": {"scripted": {"command": command}}}}}));
+    scene.configure(
+        json!({"agents": {"defaults": {"startAhead": false, "cliBackends": {"scripted": {"command": command}}}}}),
+    );
     let (supervisor, mut operator) = scene.run().await;
     assert_has(operator.ask_in_vain("hello").await, "stopped unexpectedly (exit code 1)");
     assert_eq!(scene.read("starts").unwrap().lines().count(), 3);

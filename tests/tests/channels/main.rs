@@ -11,7 +11,7 @@
 /// | `faults` | can be made to fail, refuse, swallow and rate-limit a send |
 /// | `edits`, `media` | has those features |
 /// | `overhears` | shows the bot what is said in a group without a mention |
-/// | `webhook` | posts its events |
+/// | `webhook` | posts its events, and is believed |
 macro_rules! on_every_platform {
     ($name:ident) => {
         on_every_platform!($name, with any);
@@ -36,7 +36,7 @@ macro_rules! on_every_platform {
             row!($name $tag, slow qqbot: qqbot::Qq [backlog faults media]);
             row!($name $tag, slow signal: signal::Signal [faults media overhears]);
             row!($name $tag, slow imessage: imessage::Imsg [backlog media overhears]);
-            row!($name $tag, slow bluebubbles: imessage::BlueBubbles [backlog faults media overhears webhook]);
+            row!($name $tag, slow bluebubbles: imessage::BlueBubbles [backlog faults media overhears]);
             row!($name $tag, real email: email::Email [backlog media overhears]);
             row!($name $tag, slow mattermost: mattermost::Mattermost [backlog faults edits media overhears]);
             row!($name $tag, slow_real matrix: matrix::EncryptedMatrix [backlog faults edits media overhears]);

@@ -6,7 +6,7 @@ use openclaw_tests::platforms::signal::{NUMBER, Signal, uuid};
 use openclaw_tests::{Backend, assert_has, eventually, processes};
 use serde_json::json;
 
-use crate::bare::Bare;
+use crate::bare::{Bare, outlives_a_failed_commit};
 use crate::stage::{ALICE, Stage};
 
 #[tokio::test]
@@ -33,6 +33,12 @@ async fn a_hidden_number_goes_by_its_uuid_and_the_accounts_own_words_are_ignored
 }
 
 #[tokio::test]
+async fn a_message_outlives_a_failed_commit() {
+    let signal = Signal::start().await;
+    outlives_a_failed_commit(&signal, json!({"transport": {"url": signal.daemon_url()}})).await;
+}
+
+#[tokio::test]
 async fn a_file_keeps_any_name_and_a_long_text_is_no_file() {
     let signal = Signal::start().await;
     let bot = Bare::started(&signal, json!({"transport": {"url": signal.daemon_url()}})).await;
@@ -43,6 +49,14 @@ async fn a_file_keeps_any_name_and_a_long_text_is_no_file() {
     assert_eq!((message.text.as_str(), message.attachments), ("at length", Vec::new()));
     bot.upload(&message.chat, "100% a+b;c=d.txt", "text/plain", b"1").await.unwrap();
     assert_eq!(signal.shown(ALICE).await.remove(0).file.unwrap().name, "100% a+b;c=d.txt");
+}
+
+#[tokio::test]
+async fn a_changed_safety_number_is_logged_with_its_fix() {
+    let signal = Signal::start().await;
+    let stage = Stage::start(Box::new(signal.clone()), json!({})).await;
+    signal.receive_untrusted(Alice);
+    eventually("the warning", async || stage.scene.log().contains("signal-cli trust").then_some(())).await;
 }
 
 #[tokio::test]

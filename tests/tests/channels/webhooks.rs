@@ -13,9 +13,7 @@ pub async fn outcome(posting: &Posting) -> (u16, bool) {
     (response.status().as_u16(), response.headers().contains_key("x-openclaw-delivery-accepted"))
 }
 
-on_every_platform!(a_forged_webhook_is_refused,
-    whatsapp_cloud: whatsapp_cloud::WhatsAppCloud, msteams: msteams::Teams,
-    googlechat: googlechat::GoogleChat, line: line::Line, zalo: zalo::Zalo;);
+on_every_platform!(a_forged_webhook_is_refused, with webhook);
 async fn a_forged_webhook_is_refused(platform: Box<dyn Platform>) {
     let stage = Stage::start(platform, json!({})).await;
     let caught = stage.platform.intercept(Alice, ALICE, "disputed".into()).unwrap();
@@ -31,9 +29,7 @@ async fn a_forged_webhook_is_refused(platform: Box<dyn Platform>) {
     stage.sees(ALICE, "ECHO: disputed").await;
 }
 
-on_every_platform!(a_replayed_webhook_is_refused_across_a_restart,
-    whatsapp_cloud: whatsapp_cloud::WhatsAppCloud, msteams: msteams::Teams,
-    googlechat: googlechat::GoogleChat, line: line::Line, zalo: zalo::Zalo;);
+on_every_platform!(a_replayed_webhook_is_refused_across_a_restart, with webhook);
 async fn a_replayed_webhook_is_refused_across_a_restart(platform: Box<dyn Platform>) {
     let (name, alice, bob) = (platform.name(), platform.sender_id(Alice), platform.sender_id(Bob));
     let mut stage = Stage::start(platform, json!({"dmPolicy": "allowlist", "allowFrom": [alice]})).await;

@@ -43,7 +43,12 @@ async fn each_file_goes_as_the_kind_whose_limits_it_fits() {
     let wecom = WeCom::start().await;
     let bot = Bare::started(&wecom, json!({})).await;
     let chat = bot.open_direct("Alice").await.unwrap();
-    for (mime, kind) in [(File::VOICE_NOTE, "file"), ("image/png", "image")] {
+    for (mime, kind) in [
+        ("audio/amr; milliseconds=60000", "voice"),
+        ("audio/amr; milliseconds=60001", "file"),
+        (File::VOICE_NOTE, "file"),
+        ("image/png", "image"),
+    ] {
         bot.upload(&chat, "a", mime, b"#!AMR\n").await.unwrap();
         assert_eq!(wecom.shown(ALICE).await.pop().unwrap().source, kind, "{mime}");
     }

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use openclaw_tests::platforms::User::Alice;
 use openclaw_tests::platforms::{
-    Platform, dingtalk::DingTalk, discord::Discord, feishu::Feishu, qqbot::Qq, signal::Signal,
+    Platform, dingtalk::DingTalk, discord::Discord, feishu::Feishu, line::Line, qqbot::Qq, signal::Signal, zalo::Zalo,
 };
 use openclaw_tests::stage::{ALICE, telegram};
 use openclaw_tests::{Scene, assert_has, assert_lacks};
@@ -73,6 +73,25 @@ async fn the_tool_sends_a_real_voice_note() {
         stage.say(Alice, ALICE, r#"CALL: tts {"text": "Good morning"}"#).await;
         let (message, bytes) = sent(&stage, ALICE, "voice.ogg").await;
         assert_eq!((message.source.as_str(), bytes), ("voice", opus()));
+    }
+}
+
+#[tokio::test]
+async fn a_voice_note_is_converted_for_a_platform_that_takes_no_opus() {
+    let Some(_) = samples::program("ffmpeg") else { return };
+    let platforms: [(Box<dyn Platform>, _); 2] =
+        [(Box::new(Line::start().await), "tone.m4a"), (Box::new(Zalo::start().await), "tone.aac")];
+    for (platform, name) in platforms {
+        let stage = stage(platform, json!({})).await;
+        let tone = samples::ffmpeg(&stage.scene, "-f lavfi -i sine=d=1 -c:a libopus", "tone.ogg").await;
+        std::fs::write(stage.scene.workspace.join("tone.ogg"), tone).unwrap();
+        stage.say(Alice, ALICE, "this\nMEDIA: tone.ogg").await;
+        assert_eq!(sent(&stage, ALICE, name).await.0.source, "voice");
+
+        // It has no sound that ffmpeg could read.
+        std::fs::write(stage.scene.workspace.join("hollow.ogg"), opus()).unwrap();
+        stage.say(Alice, ALICE, "this\nMEDIA: hollow.ogg").await;
+        assert_eq!(sent(&stage, ALICE, "hollow.ogg").await.1, opus());
     }
 }
 

@@ -144,6 +144,7 @@ impl BlueBubbles {
             group: guid.contains(";+;").then(|| guid.clone()),
             text: message["text"].text(),
             answers: message["threadOriginatorGuid"].filled(),
+            answered_text: "",
             attachments: message["attachments"].items().iter().map(file).collect(),
             sent_at: message["dateCreated"].as_i64(),
         })?;
