@@ -82,6 +82,15 @@ fn what_is_written_for_discord_is_literal_in_commonmark_too() {
 }
 
 #[test]
+fn no_picture_is_made_out_of_addresses() {
+    use pulldown_cmark::{Event, Parser, Tag};
+    for text in [r"[https://a!\[x](https://y.test/p.png)", "<https://a.test/![x]>(https://y.test/p.png)"] {
+        let written = one(text, Markup::Discord);
+        assert!(!Parser::new(&written).any(|event| matches!(event, Event::Start(Tag::Image { .. }))), "{written}");
+    }
+}
+
+#[test]
 fn nothing_pings_everyone() {
     for markup in MARKUPS {
         let text = &render("@everyone @here @room @channel <!channel> <@&123>", markup, ROOMY)[0];

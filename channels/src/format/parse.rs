@@ -145,6 +145,7 @@ impl Builder {
         let rest = address.strip_prefix("https://").or(address.strip_prefix("http://"));
         rest.is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_alphanumeric()))
             && address.len() <= self.longest_link
+            && !address.contains("![")
             && address.chars().all(|c| c.is_ascii_graphic() && !"<>|\"`()\\".contains(c))
     }
 

@@ -209,6 +209,7 @@ pub fn escape_discord(text: &str) -> String {
         let ends_label = character == '(' && text[..at].ends_with(']');
         let is_entity = character == '&' && is_entity(&text[at + 1..]);
         in_address &= !character.is_whitespace() && !"<`\\".contains(character) && !is_entity;
+        in_address &= !(character == '[' && text[..at].ends_with('!'));
         let starts_block = opens_line && "#>-".contains(character);
         if starts_block || is_entity || (in_address && ends_label) || (!in_address && "\\*_~|`[]<".contains(character))
         {

@@ -92,9 +92,16 @@ fn id_of(account: &Account) -> AccountId {
 
 /// `commands.ownerAllowFrom`, as full ids on one channel.
 pub fn owners(settings: &Settings, channel: &str) -> Senders {
-    let entries =
-        settings.config.commands.owner_allow_from.ids_on(channel).map(|entry| networks::split(channel, entry));
-    Senders(entries.filter_map(|(host, id)| Some(settings.chats.id_at(host, &sender_id(channel, id).ok()?))).collect())
+    let list = &settings.config.commands.owner_allow_from;
+    let is_bare = |entry: &str| list.ids_on("").any(|bare| std::ptr::eq(bare, entry));
+    let owner = |entry: &str| {
+        let (host, written) = networks::split(channel, entry);
+        let id = sender_id(channel, written).ok()?;
+        // Bare digits are some platform's user id. As a phone number they would be a stranger's.
+        let is_guess = id.starts_with('+') && !written.starts_with('+') && is_bare(entry);
+        (!is_guess).then(|| settings.chats.id_at(host, &id))
+    };
+    Senders(list.ids_on(channel).filter_map(owner).collect())
 }
 
 /// Each owner's direct chat, from one account of a channel: its default if that can.

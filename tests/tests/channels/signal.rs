@@ -33,6 +33,17 @@ async fn a_hidden_number_goes_by_its_uuid_and_the_accounts_own_words_are_ignored
 }
 
 #[tokio::test]
+async fn bare_digits_make_no_phone_number_an_owner() {
+    let signal = Signal::start().await;
+    let (number, channel) = (signal.sender_id(Alice), json!({"transport": {"url": signal.daemon_url()}}));
+    let mut stage = Stage::prepare(Box::new(signal), Backend::Embedded, channel).await.unwrap();
+    stage.scene.configure(json!({"commands": {"ownerAllowFrom": [number.strip_prefix('+').unwrap()]}}));
+    let stage = stage.started().await;
+    stage.say(Alice, ALICE, "/whoami").await;
+    assert_has(stage.sees(ALICE, "a guest").await.text, &number);
+}
+
+#[tokio::test]
 async fn a_message_outlives_a_failed_commit() {
     let signal = Signal::start().await;
     outlives_a_failed_commit(&signal, json!({"transport": {"url": signal.daemon_url()}})).await;

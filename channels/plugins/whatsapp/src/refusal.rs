@@ -121,6 +121,9 @@ pub fn failed(error: anyhow::Error) -> Error {
     match (refused.or(error.http_status().map(|status| (status, None))), error.downcast_ref()) {
         (Some((code, wait)), _) => by_code(code, wait),
         (None, Some(SendError::InvalidRequest(why))) => Error::permanent(why),
+        (None, Some(SendError::Internal(why))) if why.to_string().starts_with("encryption failed for all") => {
+            Error::permanent("WhatsApp has no usable keys for that recipient")
+        }
         (None, _) => Error::unconfirmed(without_secrets(&error.to_string())),
     }
 }

@@ -43,8 +43,10 @@ impl BlueBubbles {
         let mut is_announced = true;
         loop {
             let (rows, has_more) = self.next_rows(cursor).await?;
+            // A webhook may be about another row than one that is still being filled.
+            let is_whole = |row: &Value| is_announced && (row["isFromMe"] == true || self.event(row).is_some());
             let has_settled =
-                |row: &&Value| is_announced || now().saturating_sub(date(row)).saturating_abs() >= SETTLING_MS;
+                |row: &&Value| is_whole(row) || now().saturating_sub(date(row)).saturating_abs() >= SETTLING_MS;
             let ready: Vec<_> = rows.iter().take_while(has_settled).collect();
             for row in &ready {
                 cursor = Cursor {
@@ -58,7 +60,8 @@ impl BlueBubbles {
             }
             inbox.alive();
             if !has_more || ready.is_empty() {
-                is_announced = tokio::time::timeout(self.ping, self.posted.notified()).await.is_ok();
+                let wait = if ready.len() < rows.len() { std::time::Duration::from_secs(1) } else { self.ping };
+                is_announced = tokio::time::timeout(wait, self.posted.notified()).await.is_ok();
             }
         }
     }
