@@ -86,7 +86,9 @@ pub fn uninstall(settings: &Settings, id: &str) -> Result<Vec<PathBuf>> {
 
 /// A running supervisor takes this for an edit, and so reads its plugins again.
 fn nudge(home: &Home) {
-    let _ = std::fs::File::open(&home.config).and_then(|config| config.set_modified(SystemTime::now()));
+    // Both times, or Linux reports a write, for which the watcher does not listen.
+    let times = std::fs::FileTimes::new().set_accessed(SystemTime::now()).set_modified(SystemTime::now());
+    let _ = std::fs::File::open(&home.config).and_then(|config| config.set_times(times));
 }
 
 pub fn switch(settings: &Settings, id: &str, on: bool) -> Result<()> {

@@ -50,12 +50,14 @@ pub fn save_cursor(tx: &Tx, mailbox: &str, cursor: Cursor) -> Result<()> {
         .map(drop)
 }
 
-/// What the owner said and was answered before the reset that opened `epoch`, newest first. Jobs and beats are left out.
+/// What the owner said and was answered before the reset that opened `epoch`, newest first. Jobs and beats are left out,
+/// and so are turns whose sender is no longer on record. Turn 0 is what was imported.
 pub fn ended_conversation(tx: &Tx, key: &SessionKey, epoch: u32, limit: u32) -> Result<Vec<Value>> {
     let sql = "SELECT ifnull(brief, body) AS body FROM transcript
         WHERE session = (SELECT id FROM sessions WHERE key = ?) AND epoch = ? - 1
         AND profile = 'owner' AND body ->> 'role' IN ('user', 'assistant')
-        AND NOT EXISTS (SELECT 1 FROM inbox WHERE inbox.id = transcript.turn AND envelope ->> '$.origin.from' = 'delegate')
+        AND (turn = 0 OR EXISTS
+            (SELECT 1 FROM inbox WHERE inbox.id = transcript.turn AND envelope ->> '$.origin.from' IS NOT 'delegate'))
         ORDER BY id DESC LIMIT ?";
     tx.all(sql, params![key.as_str(), epoch, limit], |row| json(row, "body"))
 }

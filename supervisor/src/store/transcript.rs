@@ -124,6 +124,13 @@ pub fn unseen_by(
     Ok((messages, bytes <= max_bytes))
 }
 
+/// The profile of the session's latest turn.
+pub fn last_profile(tx: &Tx, session: &Session) -> Result<Option<String>> {
+    let sql =
+        "SELECT profile FROM transcript WHERE session = ? AND turn IS NOT NULL ORDER BY epoch DESC, id DESC LIMIT 1";
+    tx.one(sql, [session.id], |row| row.get(0))
+}
+
 pub fn last_row(tx: &Tx, session: &Session, profile: &str) -> Result<Option<i64>> {
     let sql = "SELECT id FROM transcript WHERE session = ? AND epoch = ? AND profile = ? ORDER BY id DESC LIMIT 1";
     tx.one(sql, params![session.id, session.epoch, profile], |row| row.get(0))
@@ -169,7 +176,9 @@ pub fn expired(tx: &Tx, session: &Session, before: Millis) -> Result<Option<(Cur
     let newer = find("AND at >= ? ORDER BY epoch, id", params![before])?;
     let latest = find("ORDER BY epoch DESC, id DESC", &[])?;
     let Some(((epoch, id), turn)): Option<(Cursor, _)> = newer.or(latest) else { return Ok(None) };
-    let in_its_epoch = find("AND epoch = ? AND id < ? AND turn IS NOT ? ORDER BY id DESC", params![epoch, id, turn])?;
+    // All that was imported has turn 0.
+    let in_its_epoch =
+        find("AND epoch = ? AND id < ? AND (turn IS NOT ? OR turn = 0) ORDER BY id DESC", params![epoch, id, turn])?;
     let last = in_its_epoch.or(find("AND epoch < ? ORDER BY epoch DESC, id DESC", params![epoch])?);
     Ok(find("ORDER BY epoch, id", &[])?.zip(last).map(|((first, _), (last, _))| (first, last)))
 }

@@ -74,6 +74,12 @@ async fn prepare(app: Arc<App>, key: SessionKey, origin: Origin, cause: Cause) {
 async fn start(app: &Arc<App>, key: &SessionKey, origin: Origin) -> Result<()> {
     let (task_app, task_key) = (app.clone(), key.clone());
     let Some(session) = app.store.run(move |tx| find(&task_app, tx, &task_key)).await? else { return Ok(()) };
+    // The owner may only be looking at someone else's conversation.
+    let looked_at = session.clone();
+    let last = app.store.run(move |tx| store::transcript::last_profile(tx, &looked_at)).await?;
+    if last.is_some_and(|last| last != origin.profile().name()) {
+        return Ok(());
+    }
     let (settings, options) = (app.settings(), TurnOptions::default());
     let chain = choice::chain(&settings, &app.machine, &session, &options).unwrap_or_default();
     let choice = Failover::new(app, &chain).likely().await.filter(|choice| can_wait(&settings, choice));
@@ -83,7 +89,9 @@ async fn start(app: &Arc<App>, key: &SessionKey, origin: Origin) -> Result<()> {
     let (model, seat) = (choice.name(), Arc::new(Seat::none()));
     let asker = Asker { app: app.clone(), session, turn: NO_TURN, run_id: String::new(), origin, model, options, seat };
     // Opening a cell on a node ties the session to that machine, and a server's tools are learnt by running it.
-    if asker.agent()?.entry.node.is_some() || !mcp::knows_tools(&asker) {
+    // A published port would be taken from the user's own server.
+    let configured = asker.agent()?;
+    if configured.entry.node.is_some() || !configured.sandbox.ports.is_empty() || !mcp::knows_tools(&asker) {
         return Ok(());
     }
     let fingerprint = agent::fingerprint(&asker, &choice).await?;
