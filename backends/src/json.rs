@@ -75,6 +75,12 @@ pub fn check_value_count(json: &[u8]) -> Result<(), &'static str> {
     if values > MAX_VALUES { Err("more than the limit of 1,000,000 JSON values") } else { Ok(()) }
 }
 
+/// The levels of nesting. A scalar has one.
+pub fn json_depth(value: &Value) -> usize {
+    let members = value.as_object().into_iter().flat_map(serde_json::Map::values);
+    1 + value.as_array().into_iter().flatten().chain(members).map(json_depth).max().unwrap_or(0)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -33,7 +33,7 @@ pub use embedded::{
     ModelSource, Piece, Token, ask_once, estimate_tokens, exchange_copilot_token, list_models, refresh_oauth_token,
 };
 pub use failure::{Failure, FailureKind};
-pub use json::{check_value_count, parse_json};
+pub use json::{check_value_count, json_depth, parse_json};
 pub use launch::{ChildIo, ChildSpec, Exit, Fresh, FreshFile, LaunchError, Launcher, Process};
 pub use login::{is_signed_in, login_command, login_token_file};
 pub use message::{AssistantMessage, Block, Image, Message, StopReason, ToolResultMessage, Usage, UserMessage};

@@ -8,9 +8,10 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use openclaw_backends::{
     Action, Agent, Block, Failure, Message, Permission, Prompt, StopReason, ToolCall, TurnEnd, TurnEvent, Usage,
+    json_depth,
 };
 use openclaw_node::{ExecRequest, head_and_tail};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -253,12 +254,8 @@ impl<'a, 'p> Exchange<'a, 'p> {
 
 /// JSON readers give up at about 128 levels, and arguments get wrapped in further ones when they are stored and shown.
 fn flatten_if_too_deep(block: &mut Block) {
-    fn depth(value: &Value) -> usize {
-        let inner = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values));
-        1 + inner.map(depth).max().unwrap_or(0)
-    }
     if let Block::ToolCall { arguments, .. } = block
-        && depth(arguments) > MAX_ARGUMENT_DEPTH
+        && json_depth(arguments) > MAX_ARGUMENT_DEPTH
     {
         *arguments = json!({"tooDeeplyNested": arguments.to_string()});
     }

@@ -8,12 +8,12 @@ mod summary;
 use std::collections::HashSet;
 
 pub(super) use compact::Pressure;
-use serde_json::{Value, json};
+use serde_json::json;
 pub use size::estimate_tokens;
 
 use super::Embedded;
 use super::wire::new_call_id;
-use crate::{AssistantMessage, Block, Failure, FailureKind, Message, ToolSpec};
+use crate::{AssistantMessage, Block, Failure, FailureKind, Message, ToolSpec, json_depth};
 
 /// With less than this for the conversation, a model can do no useful work.
 const MIN_ROOM: usize = 512;
@@ -81,7 +81,7 @@ impl Context {
                 }
                 // Servers parse earlier calls again, and refuse the whole request over a broken one.
                 Block::ToolCall { name, arguments, .. } => {
-                    if !arguments.is_object() || depth(arguments) > MAX_ARGUMENT_DEPTH {
+                    if !arguments.is_object() || json_depth(arguments) > MAX_ARGUMENT_DEPTH {
                         *arguments = json!({});
                     }
                     plain_name(name);
@@ -186,9 +186,4 @@ fn detach(messages: &mut [Message]) {
 fn plain_name(name: &mut String) {
     let plain = |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
     *name = if name.is_empty() { "unnamed".into() } else { name.chars().take(64).map(plain).collect() };
-}
-
-fn depth(value: &Value) -> usize {
-    let members = value.as_object().into_iter().flat_map(serde_json::Map::values);
-    1 + value.as_array().into_iter().flatten().chain(members).map(depth).max().unwrap_or(0)
 }
