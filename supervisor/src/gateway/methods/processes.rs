@@ -77,11 +77,15 @@ fn describe(app: &App, tx: &Tx, machines: &[Machine]) -> Result<Value> {
             keys.extend(key);
         }
     }
-    for key in keys.clone() {
-        keys.extend(tasks::ancestors(tx, &key)?);
+    // Ancestors join the end of `keys`, and are looked up in their turn.
+    let mut parents = Vec::new();
+    while let Some(key) = keys.get_index(parents.len()) {
+        let ancestors = tasks::ancestors(tx, key)?;
+        parents.push(ancestors.first().cloned());
+        keys.extend(ancestors);
     }
     let mut listed = Vec::new();
-    for key in &keys {
+    for (key, parent) in keys.iter().zip(parents) {
         let Some(session) = sessions::find(tx, key)? else { continue };
         let is_working = app.lanes.load(key).0;
         // A CLI runs its own commands inside its own tree, so only the gate knows of them.
@@ -89,7 +93,7 @@ fn describe(app: &App, tx: &Tx, machines: &[Machine]) -> Result<Value> {
         calls.retain(|call| call.allowed && call.outcome.is_none());
         let calls = calls.iter().map(|call| json!({"subject": call.subject, "startedAtMs": call.at_ms}));
         let model = choice::for_session(&app.settings(), &app.machine, &session).ok().map(|choice| choice.name());
-        listed.push(json!({"key": key, "label": session.label, "parentKey": tasks::ancestors(tx, key)?.first(),
+        listed.push(json!({"key": key, "label": session.label, "parentKey": parent,
             "model": model, "hasActiveRun": is_working, "openCalls": calls.collect::<Vec<_>>()}));
     }
     let silent = machines.iter().filter(|machine| machine.trees.is_none()).map(|machine| &machine.name);
