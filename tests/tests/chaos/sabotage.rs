@@ -109,7 +109,8 @@ async fn a_result_that_is_handed_over_again_or_never_shows() {
         finish(&mut world, &name).await;
     }
     world.supervisor.kill();
-    let sql = "DELETE FROM transcript WHERE id = (SELECT min(id) FROM transcript WHERE body LIKE '%taskResult%');
+    let sql = "UPDATE transcript SET body = replace(body, 'taskResult', 'nothing')
+        WHERE id = (SELECT min(id) FROM transcript WHERE body LIKE '%taskResult%');
         INSERT INTO inbox (run_id, session_key, received_at, envelope) SELECT 'again', session_key, received_at, envelope
         FROM inbox WHERE run_id LIKE 'task-result:%' ORDER BY id DESC LIMIT 1";
     database(&world).execute_batch(sql).unwrap();
