@@ -172,10 +172,11 @@ async fn files_go_both_ways_within_limits(platform: Box<dyn Platform>) {
         .await;
     assert_has(stage.sees(ALICE, "Could not take").await.text, "mediaMaxMb");
 
-    stage.scene.write(stage.scene.workspace.join("out/report.pdf"), PNG);
+    let pdf: &[u8] = b"%PDF-1.4\n%\xff\xfe\0\n";
+    stage.scene.write(stage.scene.workspace.join("out/report.pdf"), pdf);
     stage.say(Alice, ALICE, tool(json!({"action": "send", "path": "out/report.pdf"})).as_str()).await;
     let sent = stage.finds(ALICE, "the file", |shown| shown.iter().find_map(|message| message.file.clone())).await;
-    assert_eq!((sent.name.as_str(), sent.bytes.as_slice()), ("report.pdf", PNG));
+    assert_eq!((sent.name.as_str(), sent.bytes.as_slice()), ("report.pdf", pdf));
 }
 
 #[tokio::test]
