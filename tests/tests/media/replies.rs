@@ -10,7 +10,7 @@ use crate::samples::PNG;
 use crate::{sent, stage};
 
 /// Has the scripted model answer with `RESULT: ` and then `reply`.
-async fn reply_with(stage: &Stage, reply: &str) {
+pub async fn reply_with(stage: &Stage, reply: &str) {
     stage.scene.write(stage.scene.workspace.join("reply"), reply);
     stage.say(Alice, ALICE, "RUN: cat reply").await;
 }

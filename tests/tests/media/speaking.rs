@@ -11,6 +11,7 @@ use openclaw_tests::{Scene, assert_has, assert_lacks};
 use serde_json::json;
 
 use crate::providers::Providers;
+use crate::replies::reply_with;
 use crate::samples::{self, MP3, opus};
 use crate::{sent, stage, with_file};
 
@@ -85,12 +86,12 @@ async fn a_voice_note_is_converted_for_a_platform_that_takes_no_opus() {
         let stage = stage(platform, json!({})).await;
         let tone = samples::ffmpeg(&stage.scene, "-f lavfi -i sine=d=1 -c:a libopus", "tone.ogg").await;
         std::fs::write(stage.scene.workspace.join("tone.ogg"), tone).unwrap();
-        stage.say(Alice, ALICE, "this\nMEDIA: tone.ogg").await;
+        reply_with(&stage, "Listen.\nMEDIA: tone.ogg").await;
         assert_eq!(sent(&stage, ALICE, name).await.0.source, "voice");
 
         // It has no sound that ffmpeg could read.
         std::fs::write(stage.scene.workspace.join("hollow.ogg"), opus()).unwrap();
-        stage.say(Alice, ALICE, "this\nMEDIA: hollow.ogg").await;
+        reply_with(&stage, "Listen.\nMEDIA: hollow.ogg").await;
         assert_eq!(sent(&stage, ALICE, "hollow.ogg").await.1, opus());
     }
 }
