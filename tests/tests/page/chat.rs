@@ -10,7 +10,8 @@ const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z
 
 #[tokio::test]
 async fn claude_answers_edits_is_approved_and_is_stopped() {
-    let Some(scene) = Scene::with_backend(Backend::Claude, json!({})).await else { return };
+    let config = json!({"agents": {"defaults": {"startAhead": false}}});
+    let Some(scene) = Scene::with_backend(Backend::Claude, config).await else { return };
     let (_supervisor, mut operator) = scene.run().await;
     let Some(mut browser) = Browser::on(&scene).await else { return };
     browser.say("hello there").await;
