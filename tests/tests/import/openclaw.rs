@@ -55,6 +55,7 @@ async fn use_openclaw(operator: &mut Operator) -> serde_json::Value {
 }
 
 #[tokio::test]
+#[ignore = "slow tier"]
 async fn its_state_imports_and_continues() {
     let mut scene = Scene::new(json!({
         "gateway": {"mode": "local", "bind": "loopback"},
@@ -83,6 +84,9 @@ async fn its_state_imports_and_continues() {
     let request =
         once_started(async || theirs.call("node.pair.list", json!({})).await["pending"].get(0).cloned()).await;
     theirs.call("node.pair.approve", json!({"requestId": request["requestId"]})).await;
+    // Only a node that has answered is sure to have kept its token.
+    let ask = json!({"nodeId": request["nodeId"], "command": "system.which", "params": {"bins": ["sh"]}, "idempotencyKey": "k"});
+    once_started(async || theirs.try_call("node.invoke", ask.clone()).await.ok()).await;
     running.terminate().await;
 
     // Killed, so that the latest state is only in the databases' logs.
