@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 // Prints the functions that the supervisor runs until it is idle, an empty line, and those that turns add. The build
-// puts them side by side. Needs valgrind, and a release build that has its symbols: see docs/performance.md.
+// puts them side by side. Needs valgrind, and a release build that has its symbols and was made without that list, as
+// valgrind sees no function that the list has moved. docs/performance.md has the commands.
 //
 //   hot-functions.mjs BINARY > supervisor/hot-functions.txt
 
@@ -12,6 +13,7 @@ import { CheckedConversation, Gateway, MockModel } from "./gateway.mjs";
 
 /** Long enough for all that start-up leaves running, and for a first tick on the socket. */
 const SETTLE_MS = 16_000;
+const FEWEST_FUNCTIONS = 1000;
 
 const binary = fs.realpathSync(process.argv[2]);
 const cmd = `valgrind --tool=callgrind --demangle=no --compress-strings=no ${binary}`;
@@ -39,7 +41,7 @@ try {
   const converse = () => Promise.all(Array.from({ length: 4 }, () => CheckedConversation.hold(gateway, 5)));
   const busy = await functionsOf(converse);
   const idle = await functionsOf(() => sleep(SETTLE_MS));
-  if (![...idle].some((name) => name.includes("openclaw_supervisor"))) throw new Error(`${binary} has no symbols`);
+  if (idle.size < FEWEST_FUNCTIONS) throw new Error(`${binary} has no symbols, or was built with the list`);
   console.log([idle, busy.difference(idle)].map((group) => [...group].toSorted().join("\n")).join("\n\n"));
 } finally {
   await gateway.stop();
