@@ -56,7 +56,7 @@ struct WhatsApp<L> {
 fn build<L: Library>(setup: &mut Setup) -> Result<Arc<dyn Channel>, ConfigError> {
     let config: Config = setup.parse()?;
     config.check()?;
-    let (state_dir, ping) = (setup.state_dir.clone(), Duration::from_secs(setup.ping_seconds.max(1)));
+    let (state_dir, ping) = (setup.state_dir.clone(), setup.ping());
     Ok(Arc::new(WhatsApp::<L> { config, state_dir, ping, session: OnceLock::new() }))
 }
 
