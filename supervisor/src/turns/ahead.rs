@@ -16,7 +16,7 @@ use crate::agents::choice::{self, Choice};
 use crate::app::App;
 use crate::config::Settings;
 use crate::gate::{Asker, NO_TURN};
-use crate::inbox::{Origin, TurnOptions};
+use crate::inbox::{Origin, Profile, TurnOptions};
 use crate::lanes::Seat;
 use crate::models::Failover;
 use crate::store::sessions::Session;
@@ -72,14 +72,8 @@ async fn prepare(app: Arc<App>, key: SessionKey, origin: Origin, cause: Cause) {
 }
 
 async fn start(app: &Arc<App>, key: &SessionKey, origin: Origin) -> Result<()> {
-    let (task_app, task_key) = (app.clone(), key.clone());
-    let Some(session) = app.store.run(move |tx| find(&task_app, tx, &task_key)).await? else { return Ok(()) };
-    // The owner may only be looking at someone else's conversation.
-    let looked_at = session.clone();
-    let last = app.store.run(move |tx| store::transcript::last_profile(tx, &looked_at)).await?;
-    if last.is_some_and(|last| last != origin.profile().name()) {
-        return Ok(());
-    }
+    let (task_app, task_key, profile) = (app.clone(), key.clone(), origin.profile());
+    let Some(session) = app.store.run(move |tx| find(&task_app, tx, &task_key, &profile)).await? else { return Ok(()) };
     let (settings, options) = (app.settings(), TurnOptions::default());
     let chain = choice::chain(&settings, &app.machine, &session, &options).unwrap_or_default();
     let choice = Failover::new(app, &chain).likely().await.filter(|choice| can_wait(&settings, choice));
@@ -115,14 +109,17 @@ async fn start(app: &Arc<App>, key: &SessionKey, origin: Origin) -> Result<()> {
 }
 
 /// A process works in its session's folder, so a main session that has never been used is made for it.
-fn find(app: &App, tx: &Tx, key: &SessionKey) -> Result<Option<Session>> {
+fn find(app: &App, tx: &Tx, key: &SessionKey, profile: &Profile) -> Result<Option<Session>> {
     let (found, settings) = (store::sessions::find(tx, key)?, app.settings());
     let agent = settings.agent(key.agent())?;
     let has_process = || choice::for_agent(&settings, &app.machine, agent).is_ok_and(|it| can_wait(&settings, &it));
     if found.is_none() && key.is_main() && agent.entry.node.is_none() && has_process() {
         return store::sessions::open(tx, key).map(Some);
     }
-    Ok(found)
+    let Some(session) = found else { return Ok(None) };
+    // The owner may only be looking at someone else's conversation.
+    let last = store::transcript::last_profile(tx, &session)?;
+    Ok(last.is_none_or(|last| last == profile.name()).then_some(session))
 }
 
 /// The embedded loop has no process, and a plain CLI has one for each turn.
