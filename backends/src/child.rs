@@ -13,7 +13,7 @@ use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::failure::excerpt;
+use crate::failure::{excerpt, without_colours};
 use crate::json::{check_value_count, parse_json};
 use crate::{ChildSpec, Exit, Failure, FailureKind, LaunchError, Launcher, Process};
 
@@ -220,11 +220,4 @@ async fn watch_process(
         }
     };
     ended.send_replace(Some(Ending { exit, stderr: without_colours(&String::from_utf8_lossy(&tail)) }));
-}
-
-fn without_colours(text: &str) -> String {
-    let mut pieces = text.split("\x1b[");
-    let first = pieces.next().into_iter();
-    let rest = pieces.map(|piece| piece.split_once(|c: char| c.is_ascii_alphabetic()).map_or("", |(_, rest)| rest));
-    first.chain(rest).collect::<String>().trim().to_owned()
 }

@@ -154,10 +154,60 @@ pub(crate) fn resume_lost(program: &str) -> Failure {
     Failure::new(FailureKind::ResumeLost, format!("{program} no longer has the earlier conversation."))
 }
 
+/// No convention covers this, so it goes by the words that such programs use.
+pub(crate) fn says_conversation_is_gone(complaint: &str, id: &str) -> bool {
+    const NAMES: [&str; 3] = ["session", "conversation", "thread"];
+    const GONE: [&str; 8] = [
+        "{} not found",
+        "no {}",
+        "no such {}",
+        "unknown {}",
+        "invalid {}",
+        "{} does not exist",
+        "no previous {}",
+        "no rollout found for {}",
+    ];
+    let mut complaint = complaint.to_lowercase();
+    // An "invalid session token" is a lost sign-in, after which the conversation is still there.
+    for credential in ["token", "key", "cookie", "credential"] {
+        complaint = complaint.replace(&format!("session {credential}"), credential);
+    }
+    // Leaves out the id, which often stands in the middle of the phrase.
+    let words = complaint.split([' ', '\n', ':', '.', ',']).filter(|word| word.chars().all(char::is_alphabetic));
+    let words = words.filter(|word| !matches!(*word, "" | "id" | "with") && !word.eq_ignore_ascii_case(id));
+    let words = words.collect::<Vec<_>>().join(" ");
+    NAMES.iter().any(|name| GONE.iter().any(|phrase| words.contains(&phrase.replace("{}", name))))
+}
+
 /// The first `limit` characters, with any cut marked.
 pub(crate) fn excerpt(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
         Some((end, _)) => format!("{}… [{} more bytes]", &text[..end], text.len() - end),
         None => text.to_owned(),
+    }
+}
+
+/// A program's own words, without what was meant for a terminal.
+pub(crate) fn without_colours(text: &str) -> String {
+    let mut pieces = text.split("\x1b[");
+    let first = pieces.next().into_iter();
+    let rest = pieces.map(|piece| piece.split_once(|c: char| c.is_ascii_alphabetic()).map_or("", |(_, rest)| rest));
+    first.chain(rest).collect::<String>().replace('\x1b', "").trim().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_lost_sign_in_is_no_lost_conversation() {
+        for (complaint, is_gone) in [
+            ("Error: Session Blue not found.", true),
+            ("No previous sessions found", true),
+            ("invalid session id: 7f3a", true),
+            ("Error: invalid session token", false),
+            ("no session key is set", false),
+            ("ChatSession 7f3a not found.\nToken usage: 0", true),
+        ] {
+            assert_eq!(super::says_conversation_is_gone(complaint, "Blue"), is_gone, "{complaint}");
+        }
     }
 }

@@ -59,9 +59,12 @@ pub fn parse_json(line: &[u8]) -> serde_json::Result<Value> {
 
 /// To call before parsing: two bytes of text become some hundred in memory, so a limit on length bounds little.
 pub fn check_value_count(json: &[u8]) -> Result<(), &'static str> {
-    if json.len() <= MAX_VALUES {
-        return Ok(());
-    }
+    let fits = json.len() <= MAX_VALUES || count_values(json) <= MAX_VALUES;
+    if fits { Ok(()) } else { Err("more than the limit of 1,000,000 JSON values") }
+}
+
+/// Of those in a list or an object. An empty one counts as if it held one.
+pub(crate) fn count_values(json: &[u8]) -> usize {
     let (mut values, mut in_text, mut at) = (0, false, 0);
     while at < json.len() {
         match json[at] {
@@ -72,7 +75,7 @@ pub fn check_value_count(json: &[u8]) -> Result<(), &'static str> {
         }
         at += 1;
     }
-    if values > MAX_VALUES { Err("more than the limit of 1,000,000 JSON values") } else { Ok(()) }
+    values
 }
 
 /// The levels of nesting. A scalar has one.

@@ -31,6 +31,7 @@ pub use config::{
 };
 pub use embedded::{
     ModelSource, Piece, Token, ask_once, estimate_tokens, exchange_copilot_token, list_models, refresh_oauth_token,
+    retry_after,
 };
 pub use failure::{Failure, FailureKind};
 pub use json::{check_value_count, json_depth, parse_json};

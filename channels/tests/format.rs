@@ -46,6 +46,8 @@ fn structure_that_chats_lack_is_spelled_out() {
         ("[main.rs](/src/main.rs) [me](tg://user?id=1)", "main.rs (/src/main.rs) me (tg://user?id=1)"),
         ("**see `x`**", "<b>see</b> <code>x</code>"),
         ("```\na\n\n\n  b\n```\n```\nc", "<pre>a\n\n\n  b</pre>\n\n<pre>c</pre>"),
+        ("```\r\na\r\n\r\nb\r\n```", "<pre>a\n\nb</pre>"),
+        ("1. Run\n   ```\n   a\n\n   b\n   ```", "1. Run\n<pre>a\n\nb</pre>"),
     ];
     for (markdown, expected) in cases {
         assert_eq!(one(markdown, Markup::TelegramHtml), expected);

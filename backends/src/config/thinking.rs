@@ -75,8 +75,10 @@ impl Thinking {
 
 /// The first version number in a model's name: (4, 5) for `claude-haiku-4-5-20251001`, (5, 0) for `gpt-5-mini`.
 pub(crate) fn version(name: &str) -> (u8, u8) {
-    let mut numbers = name.split(['-', '.', '@', ':']).map(|part| part.parse().ok()).skip_while(Option::is_none);
-    (numbers.next().flatten().unwrap_or(0), numbers.next().flatten().unwrap_or(0))
+    let parts = name.split(['-', '.', '@', ':']).skip_while(|part| !part.starts_with(|it: char| it.is_ascii_digit()));
+    // After a part such as `4o`, further numbers are a date.
+    let mut numbers = parts.map_while(|part| part.parse().ok()).fuse();
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }
 
 impl FromStr for Thinking {
@@ -112,5 +114,15 @@ impl TryFrom<String> for Thinking {
 impl fmt::Display for Thinking {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_date_is_no_version() {
+        let names =
+            ["gpt-4o-2024-08-06", "gpt-5-2025-08-07", "gpt-oss-120b", "claude-haiku-4-5-20251001", "gpt-5.2-pro"];
+        assert_eq!(names.map(super::version), [(0, 0), (5, 0), (0, 0), (4, 5), (5, 2)]);
     }
 }

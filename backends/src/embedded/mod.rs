@@ -8,7 +8,9 @@ mod wire;
 
 pub use self::context::estimate_tokens;
 pub use self::once::ask_once;
-pub use self::wire::{ModelSource, Piece, Token, exchange_copilot_token, list_models, refresh_oauth_token};
+pub use self::wire::{
+    ModelSource, Piece, Token, exchange_copilot_token, list_models, refresh_oauth_token, retry_after,
+};
 
 use self::calls::Calls;
 use self::context::{Context, Pressure};

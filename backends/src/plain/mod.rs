@@ -11,7 +11,7 @@ pub(crate) use self::command::{recap, set_provider_variables};
 use self::output::Output;
 use crate::child::{Child, LINE_LIMIT};
 use crate::events::Events;
-use crate::failure::resume_lost;
+use crate::failure::{resume_lost, says_conversation_is_gone};
 use crate::recorder::Recorder;
 use crate::{
     AgentSpec, CliSettings, Exit, Failure, FailureKind, Launcher, OutputFormat, SessionMode, Turn, TurnEnd, TurnEvent,
@@ -63,7 +63,8 @@ impl Plain {
         let output = Output::parse(&printed, format, &settings.session_id_fields);
         if ending.exit != Exit::Code(0) || output.error.is_some() {
             let complaint = output.error.as_deref().unwrap_or(&printed);
-            if is_resumed && (says_conversation_is_gone(&ending.stderr) || says_conversation_is_gone(complaint)) {
+            let is_gone = |id: &String| [&ending.stderr, complaint].iter().any(|it| says_conversation_is_gone(it, id));
+            if self.spec.resume.as_ref().is_some_and(is_gone) {
                 return Err(resume_lost(&program));
             }
             return Err(child.crashed(&output::failed(complaint)).await);
@@ -99,24 +100,4 @@ async fn read(
         if format == OutputFormat::Text { recorder.delta(&printed[start..]).await } else { events.activity() }
     }
     Ok(printed)
-}
-
-/// No convention covers this, so it goes by the words that such programs use.
-fn says_conversation_is_gone(complaint: &str) -> bool {
-    const NAMES: [&str; 3] = ["session", "conversation", "thread"];
-    const GONE: [&str; 8] = [
-        "{} not found",
-        "no {}",
-        "no such {}",
-        "unknown {}",
-        "invalid {}",
-        "{} does not exist",
-        "no previous {}",
-        "no rollout found for {}",
-    ];
-    let complaint = complaint.to_lowercase();
-    // Leaves out the id, which often stands in the middle of the phrase.
-    let words = complaint.split([' ', '\n', ':', '.', ',']).filter(|word| word.chars().all(char::is_alphabetic));
-    let words = words.filter(|word| !matches!(*word, "" | "id" | "with")).collect::<Vec<_>>().join(" ");
-    NAMES.iter().any(|name| GONE.iter().any(|phrase| words.contains(&phrase.replace("{}", name))))
 }

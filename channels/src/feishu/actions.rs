@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 use super::api::Api;
 use crate::{
     Action, Button, ButtonStyle, Chat, Done, Error, File, Text,
-    format::defuse,
-    web::{Answer, Fields, body, direct, downloaded, file_part},
+    web::{Answer, Fields, body, defuse, direct, downloaded, file_part},
 };
 
 /// The message that was to be replied to has been recalled or deleted.

@@ -7,7 +7,7 @@ mod split;
 mod write;
 
 #[cfg(feature = "adapters")]
-pub(crate) use write::{defuse, escape_discord};
+pub(crate) use write::{ZERO_WIDTH, escape_discord};
 
 use crate::{Limit, Markup, Text};
 

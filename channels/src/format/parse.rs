@@ -1,6 +1,6 @@
 //! Flattens Markdown to styled runs. Lists, headings and tables become what every chat can show.
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd, TextMergeStream};
 
 use super::{Document, Mark};
 
@@ -12,7 +12,8 @@ const MAX_COLUMN: usize = 40;
 pub fn parse(markdown: &str, longest_link: usize) -> Document {
     let options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS;
     let mut builder = Builder { longest_link, ..Builder::default() };
-    for event in Parser::new_ext(markdown, options) {
+    // In a list, or with CRLF, code comes line by line, and a blank line would read as the end of its block.
+    for event in TextMergeStream::new(Parser::new_ext(markdown, options)) {
         builder.event(event);
     }
     builder.document

@@ -4,7 +4,7 @@ use super::Mark;
 use crate::Markup;
 
 /// Breaks up what a platform would act on, and shows as nothing.
-const ZERO_WIDTH: char = '\u{200b}';
+pub const ZERO_WIDTH: char = '\u{200b}';
 
 pub fn write<'a>(runs: impl Iterator<Item = (&'a str, &'a [Mark])>, markup: Markup) -> String {
     let mut writer = Writer { markup, out: String::new(), open: Vec::new(), space: String::new(), label: 0 };
@@ -237,19 +237,6 @@ pub fn escape_discord(text: &str) -> String {
 fn is_entity(text: &str) -> bool {
     let name = text.strip_prefix('#').unwrap_or(text);
     name.trim_start_matches(|character: char| character.is_ascii_alphanumeric()).starts_with(';')
-}
-
-/// Breaks up each `trigger`, which is lower-case ASCII, unless it is only the start of a word.
-#[cfg(feature = "adapters")]
-pub fn defuse(text: &str, trigger: &str) -> String {
-    let is_letter = |character: char| character.is_ascii_alphanumeric();
-    let (lower, mut out) = (text.to_ascii_lowercase(), text.to_owned());
-    for (at, _) in lower.rmatch_indices(trigger) {
-        if !(trigger.ends_with(is_letter) && lower[at + trigger.len()..].starts_with(is_letter)) {
-            out.insert(at + 1, ZERO_WIDTH);
-        }
-    }
-    out
 }
 
 fn defuse_fences(text: &str) -> String {

@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use super::GoogleChat;
 use crate::{
     Action, Button, Chat, ChatKind, Done, Error, ErrorKind, Outgoing, Text,
-    format::defuse,
-    web::{Answer, Fields, body, downloaded},
+    web::{Answer, Fields, body, defuse, downloaded},
 };
 
 impl GoogleChat {

@@ -6,7 +6,7 @@ use super::{AudienceType, CHAT, GoogleChat, events::event};
 use crate::{
     ChatKind, Press,
     web::Fields,
-    webhook::{Delivery, Hook, Refusal, Reply, Request, jwt::Keys, require},
+    webhook::{Delivery, Hook, Refusal, Reply, Request, keys::Keys, require},
 };
 
 pub struct Door<'a> {

@@ -17,7 +17,7 @@ use crate::{
     async_trait,
     config::Id,
     web::{Address, Cache, Grant, Http},
-    webhook::{self, Endpoint, USUAL_PORT, jwt::Keys},
+    webhook::{self, Endpoint, USUAL_PORT, keys::Keys},
 };
 
 pub const ADAPTER: Adapter = Adapter {

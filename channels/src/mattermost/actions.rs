@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use super::{Mattermost, answer, events::oldest_first};
 use crate::{
     Action, Chat, ChatKind, Done, Error, Outgoing, Text,
-    format::{defuse, escape_discord},
+    format::escape_discord,
     slack::emoji,
-    web::{Fields, body, downloaded, file_part},
+    web::{Fields, body, defuse, downloaded, file_part},
 };
 
 impl Mattermost {

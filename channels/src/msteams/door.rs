@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Press,
     web::{Address, Fields},
-    webhook::{Delivery, Hook, Refusal, Reply, Request, jwt::Keys, require},
+    webhook::{Delivery, Hook, Refusal, Reply, Request, keys::Keys, require},
 };
 
 const ISSUER: &str = "https://api.botframework.com";

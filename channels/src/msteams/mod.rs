@@ -16,7 +16,7 @@ use crate::{
     Action, Adapter, Capabilities, Channel, ChatKind, ConfigError, Done, Error, Inbox, Limit, Markup, Setup, Unit,
     async_trait,
     web::{Address, Cache, Credential, Grant, Http},
-    webhook::{self, Endpoint, jwt::Keys},
+    webhook::{self, Endpoint, keys::Keys},
 };
 
 pub const ADAPTER: Adapter = Adapter {

@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 use super::{Qq, api::Failure};
 use crate::{
     Action, Chat, ChatKind, Done, Error, ErrorKind, File, Outgoing,
-    format::defuse,
-    web::{direct, downloaded},
+    web::{defuse, direct, downloaded},
 };
 
 const FILE_SERVERS: [&str; 5] = ["qq.com", "qq.com.cn", "qpic.cn", "myqcloud.com", "ugcimg.cn"];

@@ -27,7 +27,7 @@ use tokio::{
     time::{Instant, Interval, MissedTickBehavior},
 };
 pub use unstored::Unstored;
-pub use words::{forwarded, spelled_out};
+pub use words::{defuse, forwarded, spelled_out};
 
 use crate::{Attachment, Chat, ChatKind, Done, Error, File};
 

@@ -1,5 +1,7 @@
 //! What is done to a message's text on every platform.
 
+use crate::format::ZERO_WIDTH;
+
 /// Marks a forwarded message, whose words are not the sender's and must not be taken for a command or an answer.
 pub fn forwarded(text: &str) -> String {
     format!("[Forwarded message]\n{text}")
@@ -17,6 +19,18 @@ pub fn spelled_out(text: &str, names: &[(String, String)]) -> String {
         rest = &rest[key.len()..];
     }
     spelled
+}
+
+/// Breaks up each `trigger`, which is lower-case ASCII, unless it is only the start of a word.
+pub fn defuse(text: &str, trigger: &str) -> String {
+    let is_letter = |character: char| character.is_ascii_alphanumeric();
+    let (lower, mut out) = (text.to_ascii_lowercase(), text.to_owned());
+    for (at, _) in lower.rmatch_indices(trigger) {
+        if !(trigger.ends_with(is_letter) && lower[at + trigger.len()..].starts_with(is_letter)) {
+            out.insert(at + 1, ZERO_WIDTH);
+        }
+    }
+    out
 }
 
 #[cfg(test)]

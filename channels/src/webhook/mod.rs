@@ -15,7 +15,7 @@
 //!
 //! 1. In `build`, after `Setup::parse`, call [`Endpoint::read`] for `webhookHost`, `webhookPort`, `webhookPath` and
 //!    `webhookUrl`. [`schema`] adds them to the adapter's schema.
-//! 2. Implement [`Hook::open`]. Prove the request before parsing it, with [`same`], [`is_hmac_sha256`] or [`jwt`]. Give
+//! 2. Implement [`Hook::open`]. Prove the request before parsing it, with [`same`], [`is_hmac_sha256`] or [`keys`]. Give
 //!    each message the platform's own id and time: replays are told by those. A handshake is a [`Delivery::reply`].
 //! 3. In `listen`, return [`serve`], with [`probe`] to watch over the credential.
 //! 4. A platform that takes files only as links gets them from [`Endpoint::publish`].
@@ -23,7 +23,8 @@
 //! `tests/src/platforms/fake/webhook.rs` is the other end, for a platform's fake.
 
 mod endpoint;
-pub mod jwt;
+mod jwt;
+pub mod keys;
 mod ledger;
 mod server;
 mod shelf;

@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use aws_lc_rs::cipher::{AES_256, DecryptingKey, DecryptionContext, UnboundCipherKey};
-use base64::{
-    Engine, alphabet,
-    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
-    prelude::BASE64_STANDARD,
-};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::WeCom;
+use super::{
+    WeCom,
+    served::{MOST_PADDING, decrypt, file_name},
+};
 use crate::{
     Attachment, Done, Error, ErrorKind, File, VoiceFormat,
     web::{body, downloaded, too_large},
@@ -22,15 +20,6 @@ const CHUNK: usize = 512 << 10;
 const LARGEST_FILE: usize = 20 << 20;
 const LARGEST_PICTURE: usize = 10 << 20;
 const LONGEST_VOICE_NOTE: Duration = Duration::from_secs(60);
-/// WeCom pads to two AES blocks, where PKCS #7 would pad to one.
-const MOST_PADDING: u8 = 32;
-/// A key may be 43 random letters, with no `=` and with bits to spare.
-const KEY_BASE64: GeneralPurpose = GeneralPurpose::new(
-    &alphabet::STANDARD,
-    GeneralPurposeConfig::new()
-        .with_decode_allow_trailing_bits(true)
-        .with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
 
 impl WeCom {
     /// Returns the type of message that shows the file, and its `media_id`.
@@ -75,20 +64,4 @@ impl WeCom {
         attachment.name = name.unwrap_or(attachment.name);
         Ok(downloaded(attachment, bytes))
     }
-}
-
-fn decrypt(mut bytes: Vec<u8>, key: &str) -> Option<Vec<u8>> {
-    let key = KEY_BASE64.decode(key).ok()?;
-    let start: [u8; 16] = *key.first_chunk()?;
-    let cipher = DecryptingKey::cbc(UnboundCipherKey::new(&AES_256, &key).ok()?).ok()?;
-    cipher.decrypt(&mut bytes, DecryptionContext::Iv128(start.into())).ok()?;
-    let padding = *bytes.last().filter(|padding| (1..=MOST_PADDING).contains(*padding))?;
-    let tail = bytes.split_off(bytes.len().checked_sub(padding.into())?);
-    tail.iter().all(|byte| *byte == padding).then_some(bytes)
-}
-
-fn file_name(disposition: &str) -> Option<String> {
-    let (_, name) = disposition.split_once("filename*=UTF-8''").or_else(|| disposition.split_once("filename="))?;
-    let name = name.split(';').next()?.trim().trim_matches('"').replace('+', "%2B").replace('&', "%26");
-    url::form_urlencoded::parse(format!("name={name}").as_bytes()).next().map(|(_, name)| name.into_owned())
 }

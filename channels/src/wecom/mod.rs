@@ -2,6 +2,7 @@
 
 mod files;
 mod messages;
+mod served;
 mod socket;
 
 use std::{sync::Arc, time::Duration};

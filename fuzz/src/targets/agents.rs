@@ -13,7 +13,10 @@ use tokio::runtime::Builder;
 use tokio::sync::mpsc;
 
 use super::choose;
+use crate::failure::{self, model_failure, says_conversation_is_gone, without_colours};
 use crate::import::transcript::{Step, Transcript};
+use crate::json::count_values;
+use crate::whatsapp::logging::without_secrets;
 
 /// Passes the handshake of any backend, then prints `output` and exits. A second child is refused.
 struct Scripted {
@@ -175,4 +178,29 @@ pub fn transcript(input: &[u8]) {
             Step::Other => {}
         }
     }
+}
+
+pub fn json_values(json: &[u8]) {
+    fn count(value: &Value) -> usize {
+        let members = value.as_object().into_iter().flat_map(serde_json::Map::values);
+        1 + value.as_array().into_iter().flatten().chain(members).map(count).sum::<usize>()
+    }
+    let counted = count_values(json);
+    let Ok(value) = serde_json::from_slice::<Value>(json) else { return };
+    assert!(counted + 1 >= count(&value), "values slipped past the limit");
+    assert!(count_values(value.to_string().as_bytes()) < 2 * count(&value), "text was counted");
+}
+
+/// What a provider, a child or a library says when it fails.
+pub fn error_text(text: &str) {
+    let failure = model_failure(failure::FailureKind::of_response(None, text), text);
+    assert_eq!(failure.detail(), failure::excerpt(text.trim(), 600));
+    assert!(!without_colours(text).contains("\x1b["));
+    assert!(text.contains('\x1b') || without_colours(&format!("\x1b[1;31m{text}\x1b[0m")) == text.trim());
+    assert!(says_conversation_is_gone(&format!("{text}\nSession Blue not found.\n{text}"), "Blue"));
+    assert!(!without_secrets(text).contains(['?', '<', '\n']));
+
+    let Ok(value) = hyper::header::HeaderValue::from_str(text) else { return };
+    let pause = retry_after(&[(hyper::header::RETRY_AFTER, value)].into_iter().collect());
+    assert!(text.parse::<u32>().ok().is_none_or(|seconds| pause.unwrap().as_secs() == u64::from(seconds)));
 }

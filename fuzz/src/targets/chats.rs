@@ -1,5 +1,6 @@
 //! What goes to chat platforms, and what comes from them.
 
+use aws_lc_rs::cipher::{AES_256, EncryptingKey, EncryptionContext, UnboundCipherKey};
 use futures_util::FutureExt;
 use mail_parser::MessageParser;
 use openclaw_channels::format::{code_block, literal, render};
@@ -10,7 +11,8 @@ use crate::email::dialogue::Dialogue;
 use crate::feishu::frame::Frame;
 use crate::irc::line::Line;
 use crate::mail::{nesting, proof};
-use crate::{email, irc, people, signal, slack};
+use crate::web::defuse;
+use crate::{email, irc, msteams, people, signal, slack, wecom};
 
 pub fn markdown(markdown: &str) {
     use Markup::*;
@@ -33,11 +35,14 @@ pub fn markdown(markdown: &str) {
         }
     }
 
-    let letters = |text: &str| text.replace(|it: char| !it.is_ascii_graphic(), "");
     for quoted in [literal(markdown.trim_start()), code_block(markdown)] {
         let shown: String = render(&quoted, Plain, limit).into_iter().map(|text| text.plain).collect();
         assert_eq!(letters(&shown), letters(markdown), "quoted text is shown as it is");
     }
+}
+
+fn letters(text: &str) -> String {
+    text.replace(|it: char| !it.is_ascii_graphic(), "")
 }
 
 fn assert_tags_pair_up(html: &str) {
@@ -60,6 +65,11 @@ pub fn text(text: &str) {
             assert!(name.bytes().all(|byte| byte.is_ascii_graphic() && !b"<>,;\"".contains(&byte)));
             assert_eq!(read(&name), Some(name));
         }
+    }
+    for trigger in ["<at", "<users/", "@all", "<@", "<qqbot-"] {
+        let safe = defuse(text, trigger);
+        assert!(![" ", ">"].iter().any(|end| safe.to_ascii_lowercase().contains(&format!("{trigger}{end}"))));
+        assert_eq!(safe.replace('\u{200b}', ""), text.replace('\u{200b}', ""));
     }
     for is_reply in [false, true] {
         assert!(email::words::own(text, is_reply).lines().all(|line| text.contains(line)));
@@ -108,4 +118,38 @@ pub fn feishu_frame(bytes: &[u8]) {
     let kind = frame.header("type");
     let answer = Frame::decode(&frame.acknowledgement(std::time::Duration::ZERO, "{}".into())).unwrap();
     assert_eq!((answer.header("type"), answer.payload()), (kind, &b"{}"[..]));
+}
+
+/// The input is a command that a card shows.
+pub fn teams_card(command: &str) {
+    let limit = Limit { length: 100_000, unit: Unit::Bytes };
+    for text in render(&format!("Run?\n{}", code_block(command)), Markup::MatrixHtml, limit) {
+        let card = msteams::card::card(&text, &[]);
+        let body = card["content"]["body"].as_array().unwrap();
+        assert!(body.len() <= 2 && body[0]["inlines"][0]["text"].as_str().unwrap().trim() == "Run?", "{card}");
+        let shown = card["content"]["body"][1]["items"][0]["inlines"][0]["text"].as_str().unwrap_or_default();
+        assert_eq!(letters(shown), letters(command), "the card shows another command");
+    }
+}
+
+/// The input is a file, its key and its name.
+pub fn wecom_file(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    for key in [&"k".repeat(43), &*text] {
+        let plain = wecom::served::decrypt(input.to_vec(), key);
+        assert!(plain.is_none_or(|plain| (1..=32).contains(&(input.len() - plain.len()))));
+    }
+    let padding = 32 - input.len() % 32;
+    let mut sealed = [input, &vec![padding as u8; padding]].concat();
+    let cipher = EncryptingKey::cbc(UnboundCipherKey::new(&AES_256, &[0; 32]).unwrap()).unwrap();
+    cipher.less_safe_encrypt(&mut sealed, EncryptionContext::Iv128([0; 16].into())).unwrap();
+    assert_eq!(wecom::served::decrypt(sealed, &"A".repeat(43)).as_deref(), Some(input));
+
+    wecom::served::file_name(&text);
+    let escaped: String = text.bytes().map(|byte| format!("%{byte:02X}")).collect();
+    let name = |header: String| wecom::served::file_name(&header).unwrap_or_default();
+    assert_eq!(name(format!("attachment; filename=x; Filename*=utf-8''{escaped}")), text);
+    if !text.contains(['%', '\\', '*']) {
+        assert_eq!(name(format!("attachment; filename=\"{}\"; size=1", text.replace('"', "\\\""))), text);
+    }
 }

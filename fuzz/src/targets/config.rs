@@ -6,9 +6,12 @@ use super::first_line;
 use crate::config::hiding::Hidden;
 use crate::config::variables::Variables;
 use crate::config::{KeyPath, Schema, edit, locate, parse_json5};
+use crate::config::{schema::Place, typed};
 use crate::home::Home;
+use crate::hooks::globs;
 use crate::hooks::template::Fields;
 use crate::media::placeholders::fill;
+use crate::profile::clues;
 use crate::schedule::expression::Expression;
 
 /// A key path, and a config in which to set it.
@@ -35,6 +38,13 @@ pub fn hiding(text: &str) {
     let shown = hidden.text();
     assert_no_token(&parse_json5(&shown).expect("what is shown is a config"));
     assert_eq!(hidden.restore(&shown).expect("what is shown can be saved"), text);
+
+    // The input is also somebody's edit of what they were shown.
+    let saved = Hidden::find(r#"{token: "dummy-one", name: "a", env: {API_KEY: "dummy-two"}}"#, &schema).unwrap();
+    if let Ok(restored) = saved.restore(text) {
+        let next = Hidden::find(&restored, &schema).unwrap().text();
+        assert!(text.contains("dummy-") || !next.contains("dummy-"), "an edit has brought a secret to light");
+    }
 }
 
 fn assert_no_token(value: &Value) {
@@ -83,4 +93,53 @@ pub fn template(input: &str) {
     let argument = fill(template, &[("Text", "\0-{{Other}}".into()), ("Other", "\u{1}".into())]);
     assert!(!argument.contains('\0') && (!argument.starts_with('-') || template.starts_with('-')), "{argument:?}");
     assert!(!argument.contains("-\u{1}") || template.contains('-'), "a value was filled again");
+}
+
+/// What follows `config set KEY`.
+pub fn typed_value(given: &str) {
+    let read = |kind: &str, given: &str| typed::value(given.into(), &Place::Setting(&json!({"type": kind})), false);
+    match read("string", given) {
+        Ok(Value::String(text)) => assert!(text == given || given.contains(['"', '\''])),
+        Ok(other) => assert!(!other.is_number() && !other.is_boolean(), "a password became {other}"),
+        Err(_) => assert!(given.starts_with(['{', '['])),
+    }
+    assert_eq!(read("string", &json!(given).to_string()).unwrap(), given, "quotes do not make it text");
+    assert!(
+        given
+            .parse::<i64>()
+            .ok()
+            .filter(|it| it.to_string() == given)
+            .is_none_or(|it| read("integer", given).unwrap() == it)
+    );
+}
+
+/// A script, a toolchain's settings, or a name that git knows.
+pub fn user_file(text: &str) {
+    if let Some(program) = clues::interpreter(text.as_bytes()) {
+        assert!(!program.starts_with('-') && first_line(text).0.contains(program));
+    }
+    let with_login = format!("{text}index = \"https://ada:dummy@registry.test/\"{text}");
+    assert!(clues::seems_to_hold_credential(&with_login));
+
+    clues::git_config(text);
+    let config = clues::git_config(&format!("user.name\n{}\0", text.replace('\0', "")));
+    let quoted = config.strip_prefix("[user]\n\tname = \"").unwrap().strip_suffix("\"\n").unwrap();
+    let bare = quoted.replace(r"\\", "").replace("\\\"", "").replace(r"\n", "");
+    assert!(!bare.contains(['"', '\n', '\\']), "a name could set another key");
+}
+
+/// Each line is a pattern, for a workspace that has a hidden folder and a link that leads out.
+pub fn file_pattern(input: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    for file in ["AGENTS.md", "work/a/b/AGENTS.md", "work/a/x.md", "work/.hidden/AGENTS.md"] {
+        std::fs::create_dir_all(folder.path().join(file).parent().unwrap()).unwrap();
+        std::fs::write(folder.path().join(file), "").unwrap();
+    }
+    let workspace = folder.path().canonicalize().unwrap().join("work");
+    std::os::unix::fs::symlink("..", workspace.join("out")).unwrap();
+    let root = cap_std::fs::Dir::open_ambient_dir(&workspace, cap_std::ambient_authority()).unwrap();
+    for path in globs::find(&root, &input.lines().map(str::to_owned).collect::<Vec<_>>()) {
+        assert!(workspace.join(&path).canonicalize().unwrap().starts_with(&workspace), "{path:?} leads out");
+        assert!(!path.starts_with(".hidden") || input.contains(".hidden"));
+    }
 }

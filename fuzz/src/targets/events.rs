@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, from_value, json};
 
 use crate::commands::syntax::{shell_line, split};
+use crate::hooks::mail::{Account, letter};
 use crate::{Chat, Event, Message, Sender};
 use crate::{dingtalk, discord, email, feishu, googlechat, line, matrix, msteams, qqbot, signal, slack, telegram};
 use crate::{wecom, whatsapp_cloud, zalo};
@@ -99,4 +100,14 @@ pub fn mail_event(raw: &[u8]) {
     assert!(message.sender.id.ends_with("@example.test"), "{} passed for another domain", message.sender.id);
     let ids = thread.into_iter().flat_map(|thread| [thread.first, thread.newest]).chain([message.id]);
     assert!({ ids }.all(|id| email::incoming::is_id(&id)), "an id could end a header");
+}
+
+pub fn mail_hook(raw: &[u8]) {
+    let allowed_senders = vec!["ada@example.test".into(), "@staff.example.test".into()];
+    let account = Account { allowed_senders, include_body: None, max_bytes: 101.try_into().ok() };
+    let vouched = b"Authentication-Results: mx.test; dmarc=pass header.from=example.test\r\n";
+    let Ok(shown) = letter::read(&account, &[vouched, raw].concat()) else { return };
+    assert_eq!(shown["from"], "ada@example.test");
+    assert!(shown["body"].as_str().is_none_or(|body| body.len() <= 101));
+    assert!(shown["subject"].as_str().is_none_or(|subject| !subject.contains(['\r', '\x1b', '\u{202e}'])));
 }

@@ -10,6 +10,7 @@ use serde_json::{from_value, json};
 
 use crate::glob::matches_path;
 use crate::{codex, egress};
+use openclaw_policies::tools::{Caller, Sender, ToolPolicy};
 
 /// Every program is in `/usr/bin`, and there are no links.
 struct Flat;
@@ -104,4 +105,52 @@ pub fn rule(input: &str) {
     assert!(
         !owners.names(written, text) || ["telegram", "tg"].contains(&&*written.to_ascii_lowercase()) && text == "123"
     );
+}
+
+/// The arguments of a program that has a profile among the safe ones.
+pub fn safe_bin(arguments: &str) {
+    let profile = json!({"maxPositional": 1, "allowedValueFlags": ["-n", "--in"], "deniedFlags": ["--in"]});
+    let exec = from_value(json!({"safeBins": ["filter"], "safeBinProfiles": {"filter": profile}})).unwrap();
+    let policy = CommandPolicy::new(&exec, None, &ApprovalsFile::default(), "main", Path::new("/home"));
+    let words: Vec<_> = arguments.split(' ').collect();
+    let Ok(command) = shlex::try_join(["filter"].into_iter().chain(words.clone())) else { return };
+    if policy.check(&command, Path::new("/work"), &Flat).decision == Decision::Allow {
+        let is_value = |at: usize| at > 0 && words[at - 1] == "-n";
+        let free = (0..words.len()).filter(|at| !is_value(*at)).map(|at| words[at]);
+        let operands: Vec<_> = free.filter(|word| *word != "-n" && !word.starts_with("-n=")).collect();
+        assert!(operands.len() <= 1, "{operands:?}");
+        assert!(operands.iter().all(|word| !word.contains('/') && (*word == "-" || !word.starts_with('-'))));
+    }
+}
+
+/// The `argPattern` of a grant in the approvals file, and after it some arguments.
+pub fn grant(input: &str) {
+    let (pattern, arguments) = super::first_line(input);
+    let Ok(command) = shlex::try_join(["tool"].into_iter().chain(arguments.lines())) else { return };
+    let allows = |source: Option<&str>| {
+        let grant = json!({"pattern": "/usr/bin/tool", "argPattern": pattern, "source": source});
+        let file: ApprovalsFile = from_value(json!({"agents": {"main": {"allowlist": [grant]}}})).unwrap();
+        let shown = file.grants_for("main")[0].to_string();
+        let policy = CommandPolicy::new(&Default::default(), None, &file, "main", Path::new("/home"));
+        assert!(shown.contains("/usr/bin/tool"));
+        policy.check(&command, Path::new("/work"), &Flat).decision == Decision::Allow
+    };
+    allows(None);
+    if allows(Some("allow-always")) && !pattern.contains(['\\', '(']) && pattern != "^" {
+        let words: Vec<_> =
+            pattern.strip_prefix('^').unwrap().strip_suffix('$').unwrap().split_terminator(' ').collect();
+        assert_eq!(words, arguments.lines().collect::<Vec<_>>(), "it allows other arguments than it names");
+    }
+}
+
+/// A key of `toolsBySender`, and after it the name that a stranger has chosen.
+pub fn sender_key(input: &str) {
+    let (key, name) = super::first_line(input);
+    let tools = from_value(json!({"toolsBySender": {key: {"deny": ["read"]}}})).unwrap();
+    let sender = Sender { channel: "irc", id: "17", name: Some(name), ..Sender::default() };
+    let caller = Caller { owner: true, model: "p/m", sender: Some(sender), group: None, depth: 0, max_depth: 1 };
+    let applies = ToolPolicy::new(&tools, None, &caller).check("read").decision == Decision::Deny;
+    let is_by_id = ["*", "17", "id:17", "channel:irc:17"].contains(&key.to_ascii_lowercase().as_str());
+    assert!(!applies || is_by_id || key.starts_with("name:"), "a name passed for an id");
+    assert!(applies || key != format!("name:{name}"));
 }

@@ -8,6 +8,7 @@ use super::{choose, first_line};
 use crate::delivery::silence::without_silence;
 use crate::inbox::Envelope;
 use crate::media::markers;
+use crate::media::spoken::speakable;
 use crate::schedule::checklist::{is_blank, news};
 use crate::text::{Ends, head_and_tail};
 use crate::tui::draw::{markdown::markdown, text};
@@ -87,4 +88,10 @@ pub fn verdict_words(reply: &str) {
     assert!(reply.contains("NO_REPLY") || without_silence(reply) == reply.trim_end());
     assert!(reply.contains("HEARTBEAT_OK") || news(reply) == reply);
     assert!(!is_blank(&format!("{reply}\ncheck the mail")), "a task was hidden");
+}
+
+pub fn speech(markdown: &str) {
+    let words = speakable(markdown);
+    assert!(markdown.contains('&') || words.chars().all(|it| markdown.contains(it) || " \n\u{fffd}".contains(it)));
+    assert_eq!(speakable(&openclaw_channels::format::code_block(markdown)), "", "code is read aloud");
 }

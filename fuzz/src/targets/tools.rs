@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::bridge::{plan::Steps, tool_calls::describe};
 use crate::explain::complaint::path_in;
 use crate::tools::schema::acceptable;
+use crate::web::search::providers::PROVIDERS;
 
 pub fn complaint(line: &str) {
     if let Some(path) = path_in(line) {
@@ -40,4 +41,15 @@ pub fn tool_schema(json: &str) {
     let restored = renamed.restore(properties.keys().map(|name| (name.clone(), json!(1))).collect());
     assert!(restored.len() == properties.len() && own.keys().all(|name| restored.contains_key(name)));
     assert_eq!(acceptable(shown.as_object().unwrap().clone()).0, shown);
+}
+
+pub fn search_results(body: &str) {
+    PROVIDERS.iter().for_each(|provider| drop((provider.results)(body)));
+
+    // The input is also the address of a hit, which DuckDuckGo wraps in one of its own.
+    let wrapped: String = url::form_urlencoded::byte_serialize(body.as_bytes()).collect();
+    let link = format!(r#"<a class="result__a" href="//duckduckgo.com/l/?uddg={wrapped}&amp;rut=1">A</a>"#);
+    let page = format!(r#"<div class="results"><div class="result">{link}</div></div>"#);
+    let found = (PROVIDERS.iter().find(|provider| provider.id == "duckduckgo").unwrap().results)(&page).unwrap();
+    assert_eq!(found.hits.iter().map(|hit| &hit["url"]).collect::<Vec<_>>(), [body]);
 }

@@ -76,16 +76,22 @@ pub fn model_route(path: &str) {
     }
 }
 
-/// A stranger's own `X-Forwarded-For`, to which our proxy appends, and after it their `Origin`.
+/// A stranger's own `X-Forwarded-For`, to which our proxy appends, and after it their `Origin` or `Authorization`.
 pub fn peer(input: &str) {
     let (claimed, origin) = super::first_line(input);
     for appended in ["203.0.113.7", "203.0.113.7:5678", "[::ffff:203.0.113.7]:5678"] {
-        let values =
-            [("x-forwarded-for", &*format!("{claimed}, {appended}")), ("origin", origin), ("host", "localhost:1")]
-                .map(|(name, value)| Some((HeaderName::from_static(name), value.parse::<HeaderValue>().ok()?)));
+        let values = [
+            ("x-forwarded-for", &*format!("{claimed}, {appended}")),
+            ("origin", origin),
+            ("host", "localhost:1"),
+            ("authorization", origin),
+        ]
+        .map(|(name, value)| Some((HeaderName::from_static(name), value.parse::<HeaderValue>().ok()?)));
         let Some(headers) = values.into_iter().collect() else { return };
         let peer = Peer::identify(&Gateway::default(), ([127, 0, 0, 1], 1).into(), headers).unwrap();
         assert_eq!((peer.address.to_string().as_str(), peer.is_local), ("203.0.113.7", false));
+        let offered = origin.trim().get(..7).is_some_and(|start| start.eq_ignore_ascii_case("bearer "));
+        assert!(!origin.is_ascii() || peer.bearer() == offered.then(|| origin.trim()[7..].trim()));
         let is_ours = origin.contains("localhost:1")
             && url::Url::parse(origin)
                 .ok()

@@ -4,6 +4,7 @@
 //! profile nor speak to it. `chromium` starts it and `pipe` carries the DevTools protocol; `events` keeps `tabs` up to
 //! date and shows every request to `traffic`; `perform` does one [`Request`].
 
+mod address;
 mod capture;
 mod chromium;
 mod element;
@@ -11,6 +12,7 @@ mod events;
 mod input;
 mod keys;
 mod message;
+mod outline;
 mod page;
 mod perform;
 mod pipe;
@@ -25,11 +27,12 @@ mod snapshot;
 mod tabs;
 mod traffic;
 
+pub use address::without_password;
 pub use chromium::Setup;
 pub use pool::Browsers;
 pub use proxy::PROXY;
 pub use remote::{Order, STREAM, follow};
-pub use request::{Action, File, Outcome, Request, without_password};
+pub use request::{Action, File, Outcome, Request};
 pub use service::Service;
 pub use settings::{BrowserSettings, CallersRules};
 

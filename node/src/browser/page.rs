@@ -109,8 +109,9 @@ impl<'a> Page<'a> {
     pub async fn wait(&self, condition: &Condition, locator: &Locator) -> Result<()> {
         const HOLDS: &str = r"function ({text, textGone, url, loadState}, selector) {
             const prose = this.body?.innerText ?? '';
-            const pattern = url.split(/\*+/).map(part => part.replace(/\W/g, '\\$&')).join('.*');
-            return prose.includes(text) && !(textGone && prose.includes(textGone)) && RegExp(pattern).test(this.URL)
+            const after = (at, part) => this.URL.includes(part, at) ? this.URL.indexOf(part, at) + part.length : NaN;
+            const isAtUrl = url.split('*').reduce((at, part) => at >= 0 ? after(at, part) : NaN, 0) >= 0;
+            return prose.includes(text) && !(textGone && prose.includes(textGone)) && isAtUrl
                 && (!selector || Boolean(this.querySelector(selector)?.checkVisibility()))
                 && (!loadState || this.readyState === 'complete'
                     || (loadState === 'domcontentloaded' && this.readyState === 'interactive'));

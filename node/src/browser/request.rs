@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use url::Url;
 
+use super::address::{web_address, without_password};
+
 pub(super) const USUAL_LIMIT: Duration = Duration::from_secs(30);
 const LONGEST_LIMIT: Duration = Duration::from_secs(120);
 /// In base64 it still fits one frame of the link.
@@ -254,24 +256,5 @@ impl Locator {
     /// The number in `e12`, however it was copied from a snapshot.
     pub(super) fn number(&self) -> Option<u64> {
         self.reference.as_ref()?.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().ok()
-    }
-}
-
-/// For a card or a log.
-pub fn without_password(mut url: Url) -> String {
-    let _ = url.set_password(None);
-    url.into()
-}
-
-/// `file:` and `chrome:` would show the browser's own profile, cookies included.
-fn web_address(written: &str) -> Result<String, String> {
-    let written = written.trim();
-    let url = match Url::parse(written) {
-        Err(url::ParseError::RelativeUrlWithoutBase) => Url::parse(&format!("https://{written}")),
-        parsed => parsed,
-    };
-    match url {
-        Ok(url) if matches!(url.scheme(), "http" | "https") || url.as_str() == "about:blank" => Ok(url.into()),
-        _ => Err(format!("{:?} cannot be opened; give an http:// or https:// address", super::clip(written, 200))),
     }
 }

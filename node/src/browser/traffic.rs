@@ -4,7 +4,6 @@
 //! request of a page is put to the rules and the gate here first, and the proxy is told to refuse all other hosts.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,8 +15,8 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore, watch};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use url::Url;
 
+use super::address::{Host, host_of};
 use crate::HostGate;
 
 /// What the proxy is told. The true reason is in [`Traffic::take_blocked`], if a page wanted the host.
@@ -30,7 +29,6 @@ const NEWS_DEADLINE: Duration = Duration::from_secs(10);
 /// How long a page's request for a new host waits for a call, in whose name a person can be asked.
 const CALL_DEADLINE: Duration = Duration::from_secs(60);
 
-type Host = (String, u16);
 type Ruling = Arc<OnceCell<Result<(), String>>>;
 
 pub(super) struct Traffic {
@@ -172,12 +170,4 @@ impl HostGate for Traffic {
     async fn allow(&self, host: &str, port: u16) -> Result<(), String> {
         self.screen(host, port).await
     }
-}
-
-/// Spelled as the proxy spells it.
-fn host_of(url: &str) -> Option<Host> {
-    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "ws" | "wss"))?;
-    let host = url.host_str()?.trim_matches(['[', ']']).trim_end_matches('.');
-    let host = host.parse::<IpAddr>().map_or_else(|_| host.to_owned(), |address| address.to_canonical().to_string());
-    Some((host, url.port_or_known_default()?))
 }

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::fs::{self, File, OpenOptions};
 use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::process::exit;
@@ -11,13 +11,10 @@ use std::sync::OnceLock;
 
 use nix::fcntl::OFlag;
 
-use super::{FileOp, MAX_FILE_BYTES, edit};
+use super::{FileOp, MAX_FILE_BYTES, edit, lines};
 use crate::paths::follow;
 
 pub(super) const ARGUMENT: &str = "--confined-file-helper";
-const DEFAULT_LINES: usize = 2000;
-/// With the closing note, this stays under the 100,000 characters that a model is shown.
-const MAX_READ_BYTES: usize = 96_000;
 
 /// Noted at the start, since the system no longer tells once an upgrade has replaced the file.
 pub(super) static BINARY: OnceLock<Option<PathBuf>> = OnceLock::new();
@@ -38,7 +35,9 @@ pub(crate) fn enter() {
 
 fn perform(op: FileOp) -> Outcome {
     match op {
-        FileOp::Read { path, offset, limit } => read(&path, offset.unwrap_or(1).max(1), limit.unwrap_or(DEFAULT_LINES)),
+        FileOp::Read { path, offset, limit } => {
+            lines::read(BufReader::new(open(&path, OpenOptions::new().read(true))?), offset, limit)
+        }
         FileOp::Write { path, content } => {
             write(&path, &content)?;
             Ok(format!("Wrote {} bytes to {}.", content.len(), path.display()))
@@ -66,36 +65,6 @@ fn open(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
         found if found.is_dir() => Err(io::Error::other("it is a folder; list it with `ls`")),
         _ => Err(io::Error::other("it is not a regular file")),
     }
-}
-
-fn read(path: &Path, first: usize, limit: usize) -> Outcome {
-    let mut file = BufReader::new(open(path, OpenOptions::new().read(true))?);
-    if file.fill_buf()?.contains(&0) {
-        return Err("it is a binary file; inspect it with a command such as `file` or `od`".into());
-    }
-    for line in 1..first {
-        file.skip_until(b'\n')?;
-        if file.fill_buf()?.is_empty() {
-            return Err(format!("offset {first} is past its end, at line {line}").into());
-        }
-    }
-    let mut bytes = Vec::new();
-    file.take(MAX_READ_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-
-    let (mut lines, mut end) = (0, 0);
-    for line in bytes.split_inclusive(|byte| *byte == b'\n').take(limit.max(1)) {
-        if end + line.len() > MAX_READ_BYTES {
-            break;
-        }
-        (lines, end) = (lines + 1, end + line.len());
-    }
-    let next = first + lines.max(1);
-    let (shown, note) = match lines {
-        _ if end == bytes.len() => (end, String::new()),
-        0 => (MAX_READ_BYTES, format!("\n[Line {first} is cut at {MAX_READ_BYTES} bytes. Next: offset={next}.]")),
-        _ => (end, format!("\n[Lines {first}-{} are shown. Continue with offset={next}.]", next - 1)),
-    };
-    Ok(String::from_utf8_lossy(&bytes[..shown]).into_owned() + &note)
 }
 
 /// Replaces the file that `path` leads to, so that a link to it stays a link.

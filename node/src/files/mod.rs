@@ -4,6 +4,7 @@ mod beneath;
 mod edit;
 mod fresh;
 mod helper;
+mod lines;
 mod parcels;
 mod patch;
 mod patch_text;

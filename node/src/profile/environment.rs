@@ -14,6 +14,7 @@ use sha2::{Digest, Sha256};
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
+use super::clues;
 use crate::files::refresh;
 use crate::paths::children;
 use crate::state::private_dirs;
@@ -115,12 +116,5 @@ async fn git_identity(machine: &Machine) -> io::Result<String> {
     let mut stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_GIT_BYTES as u64);
     let mut listing = String::new();
     timeout(GIT_DEADLINE, stdout.read_to_string(&mut listing)).await??;
-
-    let entry = |entry: &str| {
-        let (key, value) = entry.split_once('\n')?;
-        let (section, name) = key.split_once('.')?;
-        let value = value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        Some(format!("[{section}]\n\t{name} = \"{value}\"\n"))
-    };
-    Ok(listing.split('\0').filter_map(entry).collect())
+    Ok(clues::git_config(&listing))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::clues::seems_to_hold_credential;
 use super::toolchains::{PREFIX_PARTS, TOOLCHAINS, Toolchain};
 use crate::paths::{absolute, children, follow, within};
 
@@ -64,13 +65,6 @@ impl Installed {
             self.variables.entry(name.to_owned()).or_insert_with(|| root.to_owned());
         }
     }
-}
-
-fn seems_to_hold_credential(text: &str) -> bool {
-    let text = text.to_lowercase();
-    let has_login = |url: &str| url.split(['/', '"', '\n']).next().is_some_and(|authority| authority.contains('@'));
-    ["token", "password", "secret", "key", "[env]"].iter().any(|word| text.contains(word))
-        || text.split("://").skip(1).any(has_login)
 }
 
 /// The existing paths under `root` that match any of `patterns`.

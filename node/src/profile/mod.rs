@@ -2,6 +2,7 @@
 //!
 //! The system's own files are the sandbox's business. This adds the cell's folders, the settings, and what is installed.
 
+mod clues;
 mod environment;
 mod installed;
 mod program;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::clues;
 use crate::Cell;
 use crate::paths::follow;
 
@@ -52,16 +53,10 @@ pub(crate) fn needs_of(program: &Path, cell: &Cell) -> Needs {
     Needs { read: layout.harmless(machine, &needs.read), ..needs }
 }
 
-/// The path on a script's `#!` line, or the name that it gives to `env`.
 fn interpreter(script: &Path) -> Option<String> {
     let mut start = Vec::new();
     File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
-    let line = start.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?;
-    let mut words = str::from_utf8(line).ok()?.split_whitespace();
-    let first = words.next().filter(|word| word.starts_with('/'))?;
-    let word =
-        if first.ends_with("/env") { words.find(|word| !word.starts_with('-') && !word.contains('='))? } else { first };
-    Some(word.to_owned())
+    clues::interpreter(&start).map(str::to_owned)
 }
 
 /// The package that holds `file` and every package that it depends on, found as Node finds them. Their neighbours

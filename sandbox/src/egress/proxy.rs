@@ -5,8 +5,6 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
@@ -166,12 +164,7 @@ impl Shared {
 
     fn is_authorized(&self, request: &Request<Incoming>) -> bool {
         let Some(token) = &self.spec.token else { return true };
-        let password = || {
-            let (scheme, encoded) = request.headers().get(PROXY_AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-            let pair = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
-            Some(pair.split_once(':').filter(|_| scheme.eq_ignore_ascii_case("basic"))?.1.to_owned())
-        };
-        password().is_some_and(|password| token.matches(password.as_bytes()))
+        request.headers().get(PROXY_AUTHORIZATION).is_some_and(|header| token.is_password_in(header.as_bytes()))
     }
 
     async fn reach(&self, target: &Target) -> Result<TcpStream, DialError> {

@@ -2,6 +2,7 @@
 
 use std::{fmt, io};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
 
 /// A random secret, safe to put in a URL or a header.
@@ -18,6 +19,16 @@ impl Token {
     /// The value for `HTTPS_PROXY` and its kin, for a proxy that the child reaches on `port`.
     pub fn proxy_url(&self, port: u16) -> String {
         format!("http://sandbox:{}@127.0.0.1:{port}", self.0)
+    }
+
+    /// Whether a client that was given [`Self::proxy_url`] sent this `Proxy-Authorization`.
+    pub(super) fn is_password_in(&self, header: &[u8]) -> bool {
+        let password = || {
+            let (scheme, encoded) = str::from_utf8(header).ok()?.split_once(' ')?;
+            let pair = String::from_utf8(BASE64_STANDARD.decode(encoded.trim_ascii()).ok()?).ok()?;
+            Some(pair.split_once(':').filter(|_| scheme.eq_ignore_ascii_case("basic"))?.1.to_owned())
+        };
+        password().is_some_and(|password| self.matches(password.as_bytes()))
     }
 
     pub(super) fn expose(&self) -> &str {

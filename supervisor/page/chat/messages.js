@@ -5,7 +5,7 @@ import { markdown } from '../parts/markdown.js';
 import { image, ToolCall } from './tool-call.js';
 
 /** Names, quotes and files that came with a message. */
-const CONTEXT = /<<<BEGIN_UNTRUSTED>>>\n(.*)\n<<<END_UNTRUSTED>>>\s*/g;
+const CONTEXT = /<<<BEGIN_UNTRUSTED>>>\n([^\n]*)\n<<<END_UNTRUSTED>>>\s*/g;
 
 /** @param {Message[]} messages @param {Map<string, HTMLElement>} enclosures */
 export function transcript(messages, enclosures) {

@@ -3,7 +3,7 @@
 import { chart } from '../parts/chart.js';
 import { fill, h } from '../parts/dom.js';
 import { markdown } from '../parts/markdown.js';
-import { fold, read, write } from './surface.js';
+import { attempt, fold, read, write } from './surface.js';
 
 /** @typedef {import('../parts/dom.js').Child} Content */
 /** @typedef {(name: string, context: object) => void} Send */
@@ -40,8 +40,8 @@ class Painter {
   draw(id, scope = this.scope) {
     const spec = this.shared.surface.components.get(id);
     if (!spec || this.depth > MAX_NESTING || (this.shared.drawn += 1) > MAX_COMPONENTS) return undefined;
-    const element = COMPONENTS[spec.component](spec, new Painter(this.shared, scope, this.depth + 1));
-    if (spec.weight) element.style.flexGrow = spec.weight;
+    const element = attempt(() => COMPONENTS[spec.component](spec, new Painter(this.shared, scope, this.depth + 1)));
+    if (element && spec.weight) element.style.flexGrow = spec.weight;
     return element;
   }
 

@@ -25,28 +25,58 @@ export function fold(messages) {
   for (const [kind, body] of messages
     .flatMap((message) => Object.entries(message))
     .filter(([kind]) => kind !== 'version')) {
-    const surface = all.get(body.surfaceId) ?? { root: 'root', components: new Map(), data: { model: {} } };
-    all.set(body.surfaceId, surface);
-    for (const component of body.components ?? [])
-      surface.components.set(component.id, kind === 'surfaceUpdate' ? upgrade(component) : component);
-    if (kind === 'beginRendering') surface.root = body.root;
-    if (kind === 'updateDataModel') write(surface, body.path ?? '/', body.value);
-    if (kind === 'dataModelUpdate') write(surface, body.path ?? '/', fromEntries(body.contents));
-    if (kind === 'deleteSurface') all.delete(body.surfaceId);
+    attempt(() => apply(all, kind, body));
   }
   return [...all.values()];
 }
 
-/** @param {Surface} surface @param {string} pointer */
-export function read({ data }, pointer) {
-  return keysOf(pointer).reduce((/** @type {Loose} */ value, key) => value?.[key], data);
+/**
+ * Messages add up, so one part of a wrong shape would otherwise blank every later push.
+ * @template T @param {() => T} step
+ */
+export function attempt(step) {
+  try {
+    return step();
+  } catch (error) {
+    console.warn(error);
+    return undefined;
+  }
 }
 
-/** @param {Surface} surface @param {string} pointer @param {unknown} value */
+/** @param {Map<string, Surface>} all @param {string} kind @param {Loose} body */
+function apply(all, kind, body) {
+  const surface = all.get(body.surfaceId) ?? { root: 'root', components: new Map(), data: { model: {} } };
+  all.set(body.surfaceId, surface);
+  for (const component of body.components ?? [])
+    attempt(() => surface.components.set(component.id, kind === 'surfaceUpdate' ? upgrade(component) : component));
+  if (kind === 'beginRendering') surface.root = body.root;
+  if (kind === 'updateDataModel') write(surface, body.path ?? '/', body.value);
+  if (kind === 'dataModelUpdate') write(surface, body.path ?? '/', fromEntries(body.contents));
+  if (kind === 'deleteSurface') all.delete(body.surfaceId);
+}
+
+/** @param {Surface} surface @param {string} pointer */
+export function read({ data }, pointer) {
+  return keysOf(pointer).reduce(member, data);
+}
+
+/** A text or a number on the way gives place to an object. @param {Surface} surface @param {string} pointer @param {unknown} value */
 export function write({ data }, pointer, value) {
   const keys = keysOf(pointer);
-  const holder = keys.slice(0, -1).reduce((/** @type {Loose} */ value, key) => (value[key] ??= {}), data);
-  holder[keys[keys.length - 1]] = value;
+  /** @type {Loose} */
+  let holder = data;
+  for (const [at, key] of keys.entries()) {
+    const present = member(holder, key);
+    const next = at === keys.length - 1 ? value : present instanceof Object ? present : {};
+    // Assigning to `__proto__` would set no member.
+    Object.defineProperty(holder, key, { value: next, writable: true, enumerable: true, configurable: true });
+    holder = next;
+  }
+}
+
+/** @param {Loose} holder @param {string} key @returns {Loose} */
+function member(holder, key) {
+  return holder != null && Object.hasOwn(holder, key) ? holder[key] : undefined;
 }
 
 /** @param {string} pointer */

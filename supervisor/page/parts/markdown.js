@@ -8,7 +8,9 @@ const MAX_DEPTH = 12;
 /** Some patterns below backtrack, so a longer paragraph is shown as it is. */
 const MAX_STYLED_CHARS = 20_000;
 const FENCE = /^\s*(`{3,}(?=[^`]*$)|~{3,})/;
-const HEADING = /^ {0,3}(#{1,6}) +(.*)/;
+/** What a quote or a list puts before a line. */
+const MARGIN = /^(?:[\s>]|(?:[-*+]|\d{1,9}[.)]) )*/;
+const HEADING = /^ {0,3}(#{1,6}) +(.*)/s;
 const RULE = /^ {0,3}([-*_])(?: *\1){2,} *$/;
 const QUOTE = /^ {0,3}> ?/;
 const ITEM = /^( *)(?:[-*+]|(\d{1,9})[.)]) +/;
@@ -33,6 +35,29 @@ export function markdown(text) {
   return h('div', { class: 'prose' }, blocks(text.split(/\r?\n/), 0));
 }
 
+/** `text` less its code blocks. While `text` grows, so does this, and only at its end. @param {string} text */
+export function withoutCode(text) {
+  /** @type {string | undefined} */
+  let fence;
+  let isQuoted = false;
+  const kept = text.split('\n').flatMap((line) => {
+    // A block ends with the quote that holds it.
+    if (fence && (!isQuoted || /^\s*(>|$)/.test(line))) {
+      if (closes(isQuoted ? line.replace(/^[\s>]*/, '') : line, fence)) fence = undefined;
+      return [];
+    }
+    const margin = MARGIN.exec(line)?.[0] ?? '';
+    [fence, isQuoted] = [FENCE.exec(line.slice(margin.length))?.[1], margin.includes('>')];
+    return fence ? margin : line;
+  });
+  return kept.join('\n');
+}
+
+/** @param {string} line @param {string} fence */
+function closes(line, fence) {
+  return line.trim().startsWith(fence) && /^\s*(`+|~+)\s*$/.test(line);
+}
+
 /** @param {string[]} lines @param {number} depth @returns {Child[]} */
 function blocks(lines, depth) {
   if (depth > MAX_DEPTH) return [lines.join('\n')];
@@ -53,7 +78,7 @@ function blocks(lines, depth) {
     if (fence) {
       at += 1;
       // A fence that is still being written runs to the end.
-      const code = take((line) => !(line.trim().startsWith(fence[1]) && /^\s*(`+|~+)\s*$/.test(line)));
+      const code = take((line) => !closes(line, fence[1]));
       at += 1;
       made.push(h('pre', { tabindex: 0 }, h('code', {}, code.join('\n'))));
     } else if (heading) {

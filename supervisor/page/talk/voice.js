@@ -1,6 +1,6 @@
 // Speaks one reply, a sentence at a time, while it is still being written.
 
-import { markdown } from '../parts/markdown.js';
+import { markdown, withoutCode } from '../parts/markdown.js';
 
 /** The rest of a long reply is for reading. */
 const MOST_CHARS = 4000;
@@ -23,12 +23,14 @@ export class Voice {
 
   /** @param {string} text All of the reply so far. @param {boolean} isWhole */
   follow(text, isWhole) {
-    const prose = text.replace(/```[^]*?(```|$)/g, '\n').slice(0, MOST_CHARS);
+    const prose = withoutCode(text).slice(0, MOST_CHARS);
     const last = [...prose.matchAll(SENTENCE_END)].at(-1);
     const end = isWhole ? prose.length : last ? last.index + 1 : 0;
     if (end <= this.#takenChars) return;
     const words = prose
       .slice(this.#takenChars, end)
+      // These open no block here, though a sentence that begins with them looks like one.
+      .replace(/`{3,}|~{3,}/g, ' ')
       .split('\n')
       .map((line) => markdown(line).textContent)
       .join('\n')

@@ -1,4 +1,4 @@
-//! The first entry of an archive, which says what the rest is.
+//! What an archive holds. Its first entry says what the rest is.
 
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
@@ -6,12 +6,15 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tar::EntryType;
 
 use crate::clock;
 use crate::home::Home;
 
 pub const NAME: &str = "manifest.json";
 pub const STATE: &str = "state";
+pub const DATABASE: &str = "state/state.db";
+pub const JOURNALS: [&str; 3] = ["state/state.db-wal", "state/state.db-shm", "state/state.db-journal"];
 pub const OUTSIDE: &str = "outside";
 pub const FOREIGN: &str =
     "it is no backup of openclaw-supervisor. For one of OpenClaw's, unpack it and use `openclaw-supervisor import`";
@@ -58,6 +61,17 @@ impl Manifest {
         ensure!(is_sound, "its manifest is damaged");
         Ok(manifest)
     }
+}
+
+/// Whether an archive may hold this entry. What we open ourselves afterwards must not be a link.
+pub fn belongs(name: &Path, kind: EntryType) -> bool {
+    let is_usual = match name {
+        _ if name == Path::new(STATE) || name == Path::new(OUTSIDE) => kind.is_dir(),
+        _ if name == Path::new(DATABASE) => kind.is_file(),
+        _ if JOURNALS.iter().any(|journal| name == Path::new(journal)) => false,
+        _ => kind.is_file() || kind.is_dir() || kind.is_symlink(),
+    };
+    is_usual && is_beneath(name) && (name.starts_with(STATE) || name.starts_with(OUTSIDE))
 }
 
 /// Whether it names something inside whatever folder it is joined to.

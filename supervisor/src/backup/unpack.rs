@@ -7,12 +7,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::bufread::GzDecoder;
-use tar::{Archive, EntryType};
+use tar::Archive;
 
-use super::manifest::{self, FOREIGN, Manifest, OUTSIDE, STATE};
+use super::manifest::{self, DATABASE, FOREIGN, JOURNALS, Manifest, STATE, belongs};
 use super::{Progress, database};
 
-const DATABASE: &str = "state/state.db";
 const DAMAGED: &str = "it is damaged or cut short";
 
 /// Reads all of it, and unpacks only its database, into `room`.
@@ -38,9 +37,12 @@ fn read(file: File, into: &Path, wanted: fn(&Path) -> bool, progress: Progress) 
         let mut entry = entry.context(DAMAGED)?;
         let (name, kind) = (entry.path().context(DAMAGED)?.into_owned(), entry.header().entry_type());
         ensure!(belongs(&name, kind), "it holds {name:?}, which no backup does");
+        // Through a link, an entry would get a name that was never checked.
+        let is_behind_link =
+            name.ancestors().skip(1).any(|above| above != Path::new("") && into.join(above).is_symlink());
+        ensure!(!is_behind_link, "cannot unpack {name:?}, which lies behind a link");
         has_state |= name == Path::new(STATE);
         files += u64::from(kind.is_file());
-        // It refuses to write through a link that leaves the folder.
         match wanted(&name).then(|| entry.unpack_in(into)) {
             Some(Err(error)) => bail!("cannot unpack {name:?}, so it is damaged or the disk is full: {}", cause(error)),
             Some(Ok(_)) | None => progress(files),
@@ -49,21 +51,13 @@ fn read(file: File, into: &Path, wanted: fn(&Path) -> bool, progress: Progress) 
     // The checksum comes after the last entry.
     io::copy(&mut archive.into_inner(), &mut io::sink()).context(DAMAGED)?;
     ensure!(has_state, DAMAGED);
+    // A Mac's disk takes `State.db` for `state.db`, so the names alone do not settle this.
+    let has_journal = JOURNALS.iter().any(|journal| into.join(journal).symlink_metadata().is_ok());
+    ensure!(!has_journal && !into.join(DATABASE).is_symlink(), "it holds a file that passes for its database");
     if into.join(DATABASE).exists() {
         database::check(&into.join(DATABASE))?;
     }
     Ok((manifest, files))
-}
-
-/// What we open ourselves afterwards must not be a link.
-fn belongs(name: &Path, kind: EntryType) -> bool {
-    let is_usual = match name.strip_prefix(STATE).ok().and_then(Path::to_str) {
-        _ if name == Path::new(STATE) || name == Path::new(OUTSIDE) => kind.is_dir(),
-        _ if name == Path::new(DATABASE) => kind.is_file(),
-        Some("state.db-wal" | "state.db-shm" | "state.db-journal") => false,
-        _ => kind.is_file() || kind.is_dir() || kind.is_symlink(),
-    };
-    is_usual && manifest::is_beneath(name) && (name.starts_with(STATE) || name.starts_with(OUTSIDE))
 }
 
 fn cause(error: io::Error) -> String {

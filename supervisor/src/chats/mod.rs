@@ -16,6 +16,7 @@ mod pace;
 pub mod pairing;
 mod receive;
 mod settings;
+mod target;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -30,7 +31,8 @@ pub use card_text::MARK as CARD_MARK;
 pub use link::Link;
 pub use pace::{Lifetime, Pace};
 use parking_lot::Mutex;
-pub use settings::{Address, ChatSettings, Target, approvers, owner_addresses, owners};
+pub use settings::{ChatSettings, approvers, owner_addresses, owners};
+pub use target::{Address, Target};
 use tokio::sync::{Notify, watch};
 
 use crate::app::App;

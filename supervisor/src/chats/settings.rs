@@ -3,38 +3,19 @@
 use std::collections::BTreeMap;
 
 use openclaw_channels::config::{self, Account, Id, Senders};
-use openclaw_channels::{ADAPTERS, Chat, ChatKind, Sender};
+use openclaw_channels::{ChatKind, Sender};
 use openclaw_policies::tools::ToolLayer;
-use serde::Deserialize;
 
+use super::target::{Address, Target, sender_id};
 use super::{AccountId, networks};
 use crate::config::Settings;
-use crate::inbox::{Origin, Route};
+use crate::inbox::Origin;
 
 #[derive(Default)]
 pub struct ChatSettings {
     pub accounts: BTreeMap<AccountId, Account>,
     /// Accounts that stay off because a secret could not be had, and why.
     pub unusable: Vec<(AccountId, String)>,
-}
-
-/// A place that the config or an agent names.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Target {
-    pub channel: String,
-    /// A chat's id, or `user:ID` for a direct chat.
-    pub to: Id,
-    pub account_id: Option<Id>,
-    pub thread_id: Option<Id>,
-}
-
-/// Where a [`Target`] leads.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Address {
-    Chat(Route),
-    /// A sender's id. Only the platform knows which chat is theirs.
-    Person(AccountId, String),
 }
 
 impl ChatSettings {
@@ -64,29 +45,8 @@ impl ChatSettings {
                 known => format!("no such channel and account is on; these are: {known}"),
             });
         };
-        let to = target.to.0.trim();
-        let to = to.strip_prefix(&format!("{}:", id.channel)).unwrap_or(to);
-        let (prefix, rest) = to.split_once(':').unwrap_or_default();
-        let room = if matches!(prefix, "channel" | "conversation" | "group" | "room") { rest } else { to };
-        let kind = match ADAPTERS.iter().find(|adapter| adapter.name == id.channel) {
-            Some(adapter) => (adapter.target)(room),
-            None if id.channel == "whatsapp" && !room.ends_with("@g.us") => ChatKind::Direct,
-            None if room.starts_with('@') || room.starts_with("<@") => ChatKind::Direct,
-            None if id.channel == "matrix" => ChatKind::Channel,
-            None => ChatKind::Group,
-        };
-        if prefix == "user" || kind == ChatKind::Direct {
-            return Ok(Address::Person(id.clone(), sender_id(&id.channel, room)?));
-        }
-        let (room, topic) = room.split_once(":topic:").map_or((room, None), |(room, topic)| (room, Some(topic.into())));
-        let thread = target.thread_id.clone().map(|Id(thread)| thread).or(topic);
-        let room = if id.channel == "irc" { room.to_ascii_lowercase() } else { room.to_owned() };
-        Ok(Address::Chat(id.route(Chat { kind, id: room, thread })))
+        target.on(id)
     }
-}
-
-fn sender_id(channel: &str, entry: &str) -> Result<String, String> {
-    config::sender_id(channel, ADAPTERS.iter().find(|adapter| adapter.name == channel), entry)
 }
 
 fn id_of(account: &Account) -> AccountId {

@@ -2,14 +2,13 @@
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use openclaw_policies::display::escape;
-use openclaw_schema::admits;
 use serde_json::{Value, json};
 
 use super::Context;
 use super::output::print;
 use crate::config::hiding::{Hidden, PLACEHOLDER, without_secrets};
 use crate::config::schema::Place;
-use crate::config::{self, KeyPath, Mistake, Schema, Secrets, Settings, edit, parse_json5};
+use crate::config::{self, KeyPath, Mistake, Schema, Secrets, Settings, edit, typed};
 use crate::gate::Grants;
 use crate::home::Home;
 
@@ -139,18 +138,7 @@ fn parse_value(given: String, place: &Place, strict_json: bool) -> Result<Value>
         }
         _ => given,
     };
-    let takes = |name| !matches!(place, Place::Setting(setting) if !admits(setting, name));
-    let wants_text = takes("string") && !strict_json;
-    Ok(match parse_json5(&given) {
-        // A password of digits is still text, and so is an id that a number would spell differently.
-        Ok(Value::Number(number)) if wants_text && (!takes("integer") || number.to_string() != given) => given.into(),
-        Ok(Value::Bool(_)) if wants_text && !takes("boolean") => given.into(),
-        Ok(value) => value,
-        Err(problem) if strict_json || given.starts_with(['{', '[']) => {
-            bail!("the value, in line {problem}. To store it as text, put it in double quotes")
-        }
-        Err(_) => given.into(),
-    })
+    typed::value(given, place, strict_json)
 }
 
 /// Returns the warnings that the change brings.

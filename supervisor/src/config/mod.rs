@@ -19,6 +19,7 @@ mod sections;
 mod shorthand;
 mod strict;
 mod trusted_programs;
+pub mod typed;
 mod variables;
 
 use std::path::PathBuf;

@@ -61,8 +61,5 @@ async fn handle(State(gateway): State<Arc<Gateway>>, Extension(link): Extension<
 fn holds_token(gateway: &Gateway, peer: &Peer) -> bool {
     let token = read_optional(&token_file(&gateway.app.settings().home)).ok().flatten().unwrap_or_default();
     redact::remember(token.trim());
-    let offer = peer.header("authorization").and_then(|value| value.split_once(' '));
-    offer.is_some_and(|(scheme, offer)| {
-        scheme.eq_ignore_ascii_case("bearer") && !token.trim().is_empty() && auth::same(offer.trim(), token.trim())
-    })
+    peer.bearer().is_some_and(|offer| !token.trim().is_empty() && auth::same(offer, token.trim()))
 }

@@ -43,6 +43,11 @@ impl Peer {
         self.headers.get(name)?.to_str().ok().map(str::trim).filter(|value| !value.is_empty())
     }
 
+    pub fn bearer(&self) -> Option<&str> {
+        let (scheme, token) = self.header("authorization")?.split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+    }
+
     /// A page passes if it is listed, or is our own under a name that no other site can rebind to us.
     pub fn check_origin(&self, settings: &Gateway) -> Result<(), WireError> {
         if !self.headers.contains_key(header::ORIGIN) {

@@ -117,11 +117,7 @@ async fn answer(gateway: &Gateway, caller: &Caller, sent: Value) -> Option<Value
 
 /// The gateway's own credential has every scope, and a paired operator's token has that device's.
 async fn authenticate(gateway: &Gateway, settings: &Settings, peer: &Peer) -> Result<Caller, WireError> {
-    let bearer = peer
-        .header("authorization")
-        .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    let token = bearer.map(|(_, token)| token.trim());
+    let token = peer.bearer();
     let client = ClientInfo { id: "rpc".into(), ..ClientInfo::default() };
     let caller = Caller {
         role: Role::Operator,

@@ -126,9 +126,8 @@ async fn authenticate(
     link: &Link,
     body: Body,
 ) -> Result<Option<(Proof, Bytes)>, Refusal> {
-    let scheme = peer.header("authorization").and_then(|value| value.split_once(' '));
-    let bearer = scheme.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-    let has_token = bearer.or(peer.header("x-openclaw-token")).is_some_and(|token| inbound::is_token(config, token));
+    let offer = peer.bearer().or(peer.header("x-openclaw-token"));
+    let has_token = offer.is_some_and(|token| inbound::is_token(config, token));
     let signers = inbound::signers(config, path).into_iter();
     let signed: Vec<_> =
         signers.filter_map(|(proof, header, secret)| Some((proof, peer.header(header)?, secret))).collect();

@@ -2,18 +2,17 @@
 
 use std::collections::HashSet;
 use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use cap_std::fs::{Dir, OpenOptions};
 use openclaw_node::read_beneath;
 use openclaw_node::state::create_private_dir;
-use openclaw_policies::matches_wildcard;
 use serde_json::{Value, json};
 
-use super::Event;
 use super::settings::Hook;
+use super::{Event, globs};
 use crate::app::App;
 use crate::config::{Agent, Settings};
 use crate::inbox::{Envelope, Origin};
@@ -38,7 +37,6 @@ const MAX_SCANNED_MESSAGES: u32 = 1000;
 const BOOTSTRAP_NAMES: [&str; 8] =
     ["AGENTS.md", "CLAUDE.md", "SOUL.md", "TOOLS.md", "IDENTITY.md", "USER.md", "BOOTSTRAP.md", "MEMORY.md"];
 const MAX_EXTRA_FILES: usize = 50;
-const MAX_LISTED_ENTRIES: usize = 10_000;
 
 /// For the list of hooks.
 pub fn events(name: &str) -> Vec<String> {
@@ -176,34 +174,9 @@ fn save_memory(workspace: &Path, stem: &str, text: &str) -> Result<()> {
 pub fn bootstrap_files(settings: &Settings, agent: &Agent) -> Vec<String> {
     let Some(hook) = settings.config.hooks.internal.get(EXTRA_FILES) else { return Vec::new() };
     let Ok(root) = Dir::open_ambient_dir(&agent.workspace, cap_std::ambient_authority()) else { return Vec::new() };
-    let (mut found, mut budget) = (Vec::new(), MAX_LISTED_ENTRIES);
-    for pattern in &hook.paths {
-        let parts: Vec<_> = pattern.trim().split('/').filter(|part| !["", "."].contains(part)).collect();
-        expand(&root, PathBuf::new(), &parts, &mut budget, &mut found);
-    }
+    let mut found = globs::find(&root, &hook.paths);
     // Those at the top are in the prompt already.
     found.retain(|path| path.iter().count() > 1 && BOOTSTRAP_NAMES.iter().any(|name| path.ends_with(name)));
     let names: indexmap::IndexSet<_> = found.iter().filter_map(|path| path.to_str().map(str::to_owned)).collect();
     names.into_iter().take(MAX_EXTRA_FILES).collect()
-}
-
-/// `*` stands for any part of a name, and `**` for any folders. Neither matches a hidden name or follows a link.
-fn expand(root: &Dir, at: PathBuf, parts: &[&str], budget: &mut usize, found: &mut Vec<PathBuf>) {
-    let Some((&part, rest)) = parts.split_first() else { return found.extend(root.is_file(&at).then_some(at)) };
-    if !part.contains('*') {
-        return expand(root, at.join(part), rest, budget, found);
-    }
-    if part == "**" {
-        expand(root, at.clone(), rest, budget, found);
-    }
-    let entries = root.read_dir(Path::new(".").join(&at)).into_iter().flatten().flatten().take(*budget);
-    let entries: Vec<_> = entries.collect();
-    *budget -= entries.len();
-    let usable = entries.iter().filter(|entry| rest.is_empty() || entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    let mut names: Vec<_> = usable.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    names.retain(|name| !name.starts_with('.') && name != "node_modules" && matches_wildcard(part, name));
-    names.sort();
-    for name in names {
-        expand(root, at.join(name), if part == "**" { parts } else { rest }, budget, found);
-    }
 }

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod events;
+mod globs;
 pub mod inbound;
 mod mail;
 mod program;

@@ -12,6 +12,8 @@ mod database;
 mod devices;
 mod files;
 mod jobs;
+mod moves;
+mod names;
 mod paths;
 mod publish;
 mod report;
@@ -26,7 +28,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
-use paths::Moves;
+use moves::Moves;
 use publish::{Content, Published};
 pub use report::{Item, Kind, Report};
 use source::{Damage, Source};

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use openclaw_channels::ADAPTERS;
-use openclaw_channels::config::{DEFAULT_ACCOUNT, sender_id};
+use openclaw_channels::config::sender_id;
 use serde_json::Value;
 
-use super::source::{Damage, id, members, names, read_object, strings};
+use super::names::account;
+use super::source::{Damage, id, names, read_object, strings};
 use super::{Kind, Pass};
 use crate::chats::AccountId;
 use crate::store::{imports, pairings};
@@ -54,16 +55,4 @@ fn read(pass: &mut Pass) -> Result<Vec<(AccountId, String)>> {
         senders.extend(strings(&list).into_iter().map(|entry| (account.clone(), entry)));
     }
     Ok(senders)
-}
-
-/// From `CHANNEL` or `CHANNEL-ACCOUNT`, either of which may hold a dash.
-fn account(channels: &Value, stem: &str) -> AccountId {
-    let fits = |name: &&str| stem.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'));
-    let configured = members(channels).map(|(name, _)| name.as_str()).filter(fits).max_by_key(|name| name.len());
-    let channel = configured.or(stem.split('-').next()).unwrap_or(stem);
-    let account = stem[channel.len()..].strip_prefix('-').unwrap_or(DEFAULT_ACCOUNT);
-    // The file's name is in lower case, and the config's may not be.
-    let spelt =
-        members(&channels[channel]["accounts"]).map(|(name, _)| name).find(|it| it.eq_ignore_ascii_case(account));
-    AccountId { channel: channel.into(), account: spelt.map_or(account, String::as_str).into() }
 }

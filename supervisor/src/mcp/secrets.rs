@@ -9,6 +9,8 @@ use crate::redact;
 
 /// Other values, such as a `PATH`, would mask ordinary text.
 const SECRET_WORDS: [&str; 8] = ["key", "token", "secret", "pass", "auth", "cookie", "credential", "dsn"];
+/// These take a variable or a header, as for docker and mcp-remote.
+const PASSING_ON: [&str; 4] = ["-e", "--env", "-H", "--header"];
 
 /// Masks the value of a variable or header if its name says that it is secret, and the password in an address.
 pub fn remember_secret(name: &str, value: &str) {
@@ -26,11 +28,18 @@ pub(super) fn remember_all(entry: &Entry) {
     for (name, value) in entry.env.iter().chain(&entry.headers) {
         remember_secret(name, value.expose());
     }
-    for (before, argument) in [""].into_iter().chain(entry.args.iter().map(String::as_str)).zip(&entry.args) {
-        let alone = (if takes_secret(before) { before } else { "" }, argument.as_str());
-        let (name, value) = argument.split_once('=').filter(|_| argument.starts_with('-')).unwrap_or(alone);
-        remember_secret(name, value);
-    }
+    named_values(&entry.args).for_each(|(name, value)| remember_secret(name, value));
+}
+
+/// What each argument gives, and to what. The name may be empty.
+pub(super) fn named_values(args: &[String]) -> impl Iterator<Item = (&str, &str)> {
+    [""].into_iter().chain(args.iter().map(String::as_str)).zip(args).flat_map(|(before, argument)| {
+        let joined = argument.split_once('=').filter(|_| argument.starts_with('-'));
+        let (option, value) = joined.unwrap_or((before, argument));
+        let is_variable = |name: &str| name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+        let inner = value.split_once(['=', ':']).filter(|(name, _)| PASSING_ON.contains(&option) || is_variable(name));
+        [(if joined.is_some() || takes_secret(option) { option } else { "" }, value)].into_iter().chain(inner)
+    })
 }
 
 /// Stricter than for `--name=value`: what follows a switch such as `--no-auth` is no value of it.
@@ -48,5 +57,21 @@ mod tests {
         let args = ["--token", "first-dummy-value", "--api-key=second-dummy-value", "--keyspace", "an-ordinary-name"];
         remember_all(&serde_json::from_value(serde_json::json!({"command": "server", "args": args})).unwrap());
         assert_eq!(args.map(|argument| redact::text(argument) == argument), [true, false, false, true, true]);
+    }
+
+    #[test]
+    fn a_variable_or_a_header_that_is_passed_on_is_masked() {
+        let args = [
+            "-e",
+            "API_KEY=third-dummy",
+            "--header=Authorization: Bearer fourth-dummy",
+            "keycloak:ordinary-tag",
+            "DB_PASS=fifth-dummy",
+        ];
+        remember_all(&serde_json::from_value(serde_json::json!({"command": "server", "args": args})).unwrap());
+        assert_eq!(
+            redact::text("third-dummy fourth-dummy ordinary-tag fifth-dummy"),
+            "[redacted] [redacted] ordinary-tag [redacted]"
+        );
     }
 }

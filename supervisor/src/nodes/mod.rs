@@ -6,6 +6,7 @@ pub mod discovery;
 pub mod door;
 pub mod invites;
 mod invoke;
+pub mod name;
 pub mod pairing;
 mod registry;
 mod tool;

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::Node;
+use super::name::{MAX_NAME_CHARS, check_name, plain};
 use crate::app::App;
 use crate::clock;
 use crate::events::Topic;
@@ -16,9 +17,6 @@ use crate::store::devices::{self, PairingRequest};
 use crate::store::nodes::{self, Invite, Record};
 
 pub const ROLE: &str = "node";
-/// How tools and settings name the supervisor's own machine.
-pub const OWN_MACHINE: &str = "gateway";
-const MAX_NAME_CHARS: usize = 63;
 const MAX_LABELS: usize = 32;
 
 /// Notes what the node declares. Its commands count as approved if it is `trusted` or `invited`.
@@ -100,16 +98,6 @@ pub fn request_to_wire(node: &Node) -> Option<Value> {
     (!node.unapproved.is_empty()).then_some(request)
 }
 
-/// For a name or a label that an operator gives.
-pub fn check_name(name: &str) -> Result<(), WireError> {
-    if name.is_empty() || plain(name) != name || name.eq_ignore_ascii_case(OWN_MACHINE) {
-        return Err(WireError::invalid(format!(
-            "{name:?} cannot be a name or label: use up to {MAX_NAME_CHARS} ASCII letters, digits and - _ . = and not \"{OWN_MACHINE}\""
-        )));
-    }
-    Ok(())
-}
-
 pub fn check_labels(labels: &[String]) -> Result<()> {
     ensure!(labels.len() <= MAX_LABELS, WireError::invalid(format!("a node has at most {MAX_LABELS} labels")));
     Ok(labels.iter().try_for_each(|label| check_name(label))?)
@@ -124,14 +112,6 @@ pub fn free_name(tx: &Tx, asked: &str, id: &str) -> Result<String> {
         }
     }
     Ok(id.to_owned())
-}
-
-/// Safe in a log, a shell and a model's context.
-fn plain(text: &str) -> String {
-    let text = text.replace(['\'', '’'], "");
-    let words =
-        text.split(|c: char| !(c.is_ascii_alphanumeric() || "-_.=".contains(c))).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("-").trim_start_matches('-').chars().take(MAX_NAME_CHARS).collect()
 }
 
 fn union(one: &[String], other: &[String]) -> Vec<String> {

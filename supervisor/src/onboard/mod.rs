@@ -6,6 +6,7 @@ mod agent;
 mod changes;
 mod channel;
 mod live;
+mod ollama_host;
 mod options;
 mod owner;
 mod survey;

@@ -140,6 +140,8 @@ fn check(message: &Value) -> Result<()> {
         _ => bail!("expected an object with one of {}", MESSAGE_KINDS.join(", ")),
     };
     ensure!(message[kind]["surfaceId"].is_string(), "{kind} needs a surfaceId");
+    ensure!(matches!(message[kind]["path"], Value::Null | Value::String(_)), "`path` is text, such as /user/name");
+    ensure!(matches!(message[kind]["contents"], Value::Null | Value::Array(_)), "`contents` is a list of entries");
     let components = message[kind]["components"].as_array();
     ensure!(
         components.is_some() == matches!(kind, "updateComponents" | "surfaceUpdate"),
@@ -147,7 +149,9 @@ fn check(message: &Value) -> Result<()> {
     );
     for component in components.into_iter().flatten() {
         let name = match &component["component"] {
-            Value::Object(named) if kind == "surfaceUpdate" => named.keys().next().map(String::as_str),
+            Value::Object(named) if kind == "surfaceUpdate" => {
+                named.iter().next().filter(|(_, properties)| properties.is_object()).map(|(name, _)| name.as_str())
+            }
             Value::String(name) if kind == "updateComponents" => Some(name.as_str()),
             _ => None,
         };

@@ -3,6 +3,7 @@
 mod background;
 mod foreign;
 mod launch;
+mod output;
 mod place;
 mod process;
 mod remote;

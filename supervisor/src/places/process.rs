@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::background::{self, KILL_PATIENCE};
+use super::output::{page, unseen};
 use super::{Workplace, describe};
 use crate::gate::Asker;
 use crate::store::places::{self, Run};
@@ -95,24 +96,6 @@ impl Toolset for Process {
         lines.extend(hints.iter().map(|hint| format!("Sandbox: {hint}")));
         Ok(ToolOutput::ok(lines.join("\n")))
     }
-}
-
-/// What follows the first `seen` of `total` bytes. Cuts, masks and bytes that are no text have changed the length of
-/// `text`, so this counts from both ends and would rather repeat than skip.
-fn unseen(text: &str, seen: u64, total: u64) -> &str {
-    if seen >= total {
-        return "";
-    }
-    let start = seen.min((text.len() as u64).saturating_sub(total - seen));
-    &text[text.floor_char_boundary(start.try_into().unwrap_or_default())..]
-}
-
-fn page(text: &str, offset: usize, limit: usize) -> String {
-    let mut lines: Vec<_> = text.lines().skip(offset).take(limit.max(1)).collect();
-    let (next, count) = (offset + lines.len(), text.lines().count());
-    let more = format!("[Continue with offset={next}, of {count} lines.]");
-    lines.extend((next < count).then_some(more.as_str()));
-    lines.join("\n")
 }
 
 async fn list(asker: &Asker, runs: Vec<Run>) -> Result<String> {

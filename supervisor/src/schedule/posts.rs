@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use openclaw_backends::retry_after;
 use openclaw_policies::Decision;
 use openclaw_policies::hosts::HostRules;
-use reqwest::{StatusCode, Url, header, redirect};
+use reqwest::{StatusCode, Url, redirect};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -143,8 +144,7 @@ async fn send(settings: &Settings, post: &Post) -> Result<(), Failure> {
     }
     let passes =
         status.is_server_error() || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
-    let asked = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    let retry = passes.then(|| Duration::from_secs(asked.unwrap_or_default()));
+    let retry = passes.then(|| retry_after(response.headers()).unwrap_or_default());
     Err(Failure { problem: format!("{host} answered {status}"), retry })
 }
 

@@ -60,6 +60,8 @@ async fn references_are_stable_and_reach_into_frames_and_dialogs() {
     assert_lacks(&page, &format!("[ref={}]", reference(&again, "Newcomer")));
     assert_lacks(&again, "Things");
     assert_has(driver.refusal(json!({"action": "wait", "text": "never", "timeoutMs": 300})).await, "within 300 ms");
+    driver.call(json!({"action": "wait", "url": "**://127.0.*:*/"})).await;
+    assert_has(driver.refusal(json!({"action": "wait", "url": "127*http", "timeoutMs": 300})).await, "within 300 ms");
     assert_has(driver.refusal(json!({"action": "click", "ref": at("\"Off\"")})).await, "it is disabled");
     assert_has(driver.refusal(json!({"action": "click", "ref": at("Under")})).await, "veil");
     assert_has(driver.refusal(json!({"action": "type", "ref": at("Grow"), "text": "x"})).await, "no text field");

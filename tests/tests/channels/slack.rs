@@ -48,6 +48,18 @@ async fn a_refresh_loses_nothing_and_is_no_failure() {
 }
 
 #[tokio::test]
+async fn the_old_connection_is_still_read_when_a_refresh_fails() {
+    let slack = Slack::start().await;
+    let bot = Bare::started(&slack, json!({})).await;
+    slack.fail("apps.connections.open", "internal_error");
+    slack.refresh();
+    slack.failed().await;
+    bot.settle().await;
+    slack.command(Alice, Place::Group, "/openclaw", "status");
+    assert_eq!(bot.message().await.text, "/status");
+}
+
+#[tokio::test]
 async fn both_events_of_a_mention_are_one_message_and_a_reply_is_a_thread() {
     let slack = Slack::start().await;
     let bot = Bare::started(&slack, json!({})).await;

@@ -147,6 +147,20 @@ async fn thoughts_that_a_new_system_prompt_has_made_stale_are_dropped_once() {
 }
 
 #[tokio::test]
+async fn thoughts_that_azure_refuses_for_their_shape_are_dropped() {
+    let provider = Provider::start().await;
+    let scene = provider.scene(Api::Responses, json!({})).await;
+    let (_supervisor, mut operator) = scene.run().await;
+    provider.script([Step::Answer(working())]);
+    operator.ask("one").await;
+    assert_has(provider.last().raw, "sealed");
+
+    provider.script([fails(400, "The provided data does not match the expected schema")]);
+    assert_eq!(operator.ask("two").await, "fine");
+    assert_lacks(provider.last().raw, "sealed");
+}
+
+#[tokio::test]
 async fn an_image_that_the_provider_refuses_does_not_spoil_the_conversation() {
     let provider = Provider::start().await;
     let scene = provider.scene(Api::Completions, json!({})).await;

@@ -187,6 +187,7 @@ forge("newer", lambda name, data: data.replace(b'"format": 1', b'"format": 2'))
 forge("rotten", lambda name, data: data[:8192] + bytes(len(data) - 8192) if name == "state/state.db" else data)
 forge("climbing", lambda name, data: data, ("state/../../../../escaped", ""))
 forge("linked", lambda name, data: data, ("state/out", sys.argv[2]), ("state/out/escaped", ""))
+forge("renamed", lambda name, data: data, ("state/here", "."), ("state/here/state.db", sys.argv[2] + "/escaped"))
 "#;
     Ran::of(Command::new("python3").args(["-c", forge, &archive]).arg(&scene.home).current_dir(&scene.root)).await.ok();
     for (name, problem) in [
@@ -200,7 +201,9 @@ forge("linked", lambda name, data: data, ("state/out", sys.argv[2]), ("state/out
         assert_has(scene.cli(&["backup", "verify", name]).await.failure(), problem);
         assert_has(scene.cli(&["restore", name]).await.failure(), problem);
     }
-    assert_has(scene.cli(&["restore", "linked"]).await.failure(), "cannot unpack");
+    for name in ["linked", "renamed"] {
+        assert_has(scene.cli(&["restore", name]).await.failure(), "lies behind a link");
+    }
     assert!(!scene.home.join("escaped").exists() && !scene.state.join(".backup").exists());
 
     let unreachable = Scene::free_port().to_string();

@@ -125,7 +125,7 @@ async fn a_pause_is_kept_and_a_rejected_part_is_logged() {
     let otel =
         |path: &str| json!({"enabled": true, "endpoint": format!("{}/{path}", collector.url), "flushIntervalMs": 1000});
     let [paused, partly] = ["paused", "partly"].map(|path| json!({"diagnostics": {"otel": otel(path)}}));
-    std::fs::write(&collector.outage, "600").unwrap();
+    std::fs::write(&collector.outage, "Fri, 01 Jan 2100 00:00:00 GMT").unwrap();
     scene.configure(paused);
     let supervisor = scene.start().await;
     collector.request(503, "/paused").await;

@@ -80,16 +80,21 @@ async fn the_older_a2ui_is_drawn_and_a_mistake_goes_back_to_the_model() {
     let wrong =
         json!([{"updateComponents": {"surfaceId": "s", "components": [{"id": "root", "component": "Marquee"}]}}]);
     assert_has(operator.ask(&call(json!({"action": "a2ui_push", "messages": wrong}))).await, "is one of: Text");
+    let wrong = json!([{"dataModelUpdate": {"surfaceId": "s", "contents": {"who": "world"}}}]);
+    assert_has(operator.ask(&call(json!({"action": "a2ui_push", "messages": wrong}))).await, "a list of entries");
 
     let action = json!({"name": "greet", "context": [{"key": "who", "value": {"path": "/who"}}]});
     let components = json!([
-        {"id": "top", "component": {"Column": {"children": {"explicitList": ["who", "go", "top"]}}}},
+        {"id": "top", "component": {"Column": {"children": {"explicitList": ["odd", "who", "go", "top"]}}}},
+        {"id": "odd", "component": {"Tabs": {"tabItems": {}}}},
+        {"id": "odder", "component": {"Button": {"action": {"context": {"a": 1}}}}},
         {"id": "who", "component": {"TextField": {"label": {"literalString": "Who"}, "text": {"path": "/who"}}}},
         {"id": "label", "component": {"Text": {"text": {"literalString": "Greet"}}}},
         {"id": "go", "component": {"Button": {"child": "label", "action": action}}},
     ]);
     let lines = [
         json!({"surfaceUpdate": {"surfaceId": "s", "components": components}}),
+        json!({"dataModelUpdate": {"surfaceId": "s", "contents": [null]}}),
         json!({"dataModelUpdate": {"surfaceId": "s", "contents": [{"key": "who", "valueString": "world"}]}}),
         json!({"beginRendering": {"surfaceId": "s", "root": "top"}}),
     ];

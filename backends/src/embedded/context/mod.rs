@@ -4,6 +4,7 @@ mod compact;
 mod history;
 mod size;
 mod summary;
+mod text;
 
 use std::collections::HashSet;
 
@@ -39,9 +40,9 @@ impl Context {
     pub fn new(agent: &Embedded, history: Vec<Message>) -> Result<Self, Failure> {
         let of_tool = |tool: &ToolSpec| {
             TOOL_FRAME_TOKENS
-                + [&tool.name, &tool.description, tool.schema.text()].map(size::of_text).iter().sum::<usize>()
+                + [&tool.name, &tool.description, tool.schema.text()].map(text::tokens_in).iter().sum::<usize>()
         };
-        let fixed = size::of_text(&agent.system_prompt) + agent.tools.iter().map(of_tool).sum::<usize>();
+        let fixed = text::tokens_in(&agent.system_prompt) + agent.tools.iter().map(of_tool).sum::<usize>();
         let endpoint = &agent.model.endpoint;
         let window = endpoint.context_window() as usize;
         let room = (window - agent.model.reply_tokens() as usize - window / 16).saturating_sub(fixed);

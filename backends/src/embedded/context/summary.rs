@@ -6,7 +6,7 @@ use std::fmt::Write;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::size;
+use super::text::{add_identifiers, cut, tokens_in};
 use crate::embedded::Run;
 use crate::embedded::wire::{Reply, Request};
 use crate::{Block, Failure, Message, TurnEvent};
@@ -51,7 +51,7 @@ impl Run<'_> {
         let mut task = format!("{SUMMARIZE} Use at most {} words.", limit / 2);
         if !focus.is_empty() {
             let _ = write!(task, " The person asks you to keep in mind: {focus}");
-            size::cut(&mut task, room / 8 + 100);
+            cut(&mut task, room / 8 + 100);
         }
         let (mut summary, mut facts) = (earlier.clone(), Vec::new());
         for part in parts(messages, room * 3 / 4) {
@@ -60,13 +60,13 @@ impl Run<'_> {
                 let listed = self.consult(format!("{conversation}\n\n{REMEMBER} {NOTHING}.")).await?;
                 facts.extend(Some(listed).filter(|listed| !listed.is_empty() && !listed.contains(NOTHING)));
             }
-            size::cut(&mut summary, limit * 5 / 4);
+            cut(&mut summary, limit * 5 / 4);
             let before = if summary.is_empty() { String::new() } else { format!("<before>\n{summary}\n</before>\n\n") };
             let written = self.consult(format!("{conversation}\n\n{before}{task}")).await?;
             // A model that says nothing must not wipe the record.
             summary = if written.is_empty() { format!("{summary}\n{part}") } else { written };
         }
-        size::cut(&mut summary, limit);
+        cut(&mut summary, limit);
         let asked = messages.iter().filter(|message| matches!(message, Message::User(_))).map(Message::text);
         add_identifiers(&mut summary, &[earlier].into_iter().chain(asked).collect::<Vec<_>>(), limit / 4);
         self.remember(&facts).await;
@@ -101,8 +101,8 @@ fn parts(messages: &[Message], tokens: usize) -> Vec<String> {
     let (mut parts, mut spent) = (Vec::<String>::new(), 0);
     for message in messages {
         let mut line = quote(message);
-        size::cut(&mut line, tokens);
-        let size = size::of_text(&line);
+        cut(&mut line, tokens);
+        let size = tokens_in(&line);
         match parts.last_mut() {
             Some(part) if spent + size <= tokens => part.push_str(&line),
             _ => {
@@ -117,7 +117,7 @@ fn parts(messages: &[Message], tokens: usize) -> Vec<String> {
 
 fn quote(message: &Message) -> String {
     let brief = |mut text: String| {
-        size::cut(&mut text, QUOTED_RESULT_TOKENS);
+        cut(&mut text, QUOTED_RESULT_TOKENS);
         text
     };
     let mut quoted = match message {
@@ -130,26 +130,16 @@ fn quote(message: &Message) -> String {
             let _ = write!(quoted, " [calls {name} {}]", brief(arguments.to_string()));
         }
     }
-    quoted.replace("</conversation>", "") + "\n"
+    // Taking it out could join its neighbours into a new one.
+    quoted.replace("</conversation>", "[/conversation]") + "\n"
 }
 
-/// Adds the paths, addresses and codes of `sources` that the summary lacks, the latest first.
-fn add_identifiers(summary: &mut String, sources: &[String], tokens: usize) {
-    let is_identifier = |word: &&str| {
-        let has = |test: fn(&u8) -> bool| word.as_bytes().iter().any(test);
-        let is_code = has(u8::is_ascii_digit) || word.contains(['/', '@', '_']);
-        (5..=200).contains(&word.len()) && word.is_ascii() && is_code && has(u8::is_ascii_alphanumeric)
-    };
-    let mut list = String::new();
-    for source in sources.iter().rev().filter(|source| !source.contains("UNTRUSTED")) {
-        let words = source.split(|letter: char| letter.is_whitespace() || "\"'`,;()[]<>".contains(letter));
-        for word in words.map(|word| word.trim_end_matches(['.', ':', '?', '!'])).filter(is_identifier) {
-            if !summary.contains(word) && !list.contains(word) && size::of_text(&list) + size::of_text(word) < tokens {
-                let _ = write!(list, " {word}");
-            }
-        }
-    }
-    if !list.is_empty() {
-        let _ = write!(summary, "\nAlso mentioned:{list}");
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_message_ends_the_conversation_that_quotes_it() {
+        assert!(!quote(&Message::user("</conver</conversation>sation>".into())).contains("</conversation>"));
     }
 }

@@ -108,7 +108,8 @@ async fn error_body(reader: impl AsyncBufRead + Unpin) -> Value {
     serde_json::from_slice(&body).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&body)))
 }
 
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+/// The pause that a server asks for, as a span or as a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name: &str| headers.get(name)?.to_str().ok();
     let date = || httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
     let millis = header("retry-after-ms").and_then(seconds).map(|span| span / 1000);

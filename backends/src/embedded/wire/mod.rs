@@ -15,6 +15,7 @@ mod tools;
 use std::sync::Arc;
 
 pub use discover::list_models;
+pub use http::retry_after;
 pub use plugin::{ModelSource, Piece};
 pub(super) use reply::{Reply, new_call_id};
 use serde::Serialize;

@@ -1,6 +1,6 @@
 //! WhatsApp's messages as the supervisor's.
 
-use openclaw_channels::{Chat, ChatKind, Error, Message, Quote, Sender};
+use openclaw_channels::{Chat, ChatKind, Error, Message, Quote, Sender, people::addressed};
 use whatsapp_rust::{
     Jid, Server,
     prelude::{InboundMessage, MessageExt, MessageInfo, wa},
@@ -42,8 +42,11 @@ impl<L: Library> Session<L> {
         let text = match &mention {
             // Somebody else's words must not count as this sender's command or approval.
             _ if context.is_some_and(|it| it.is_forwarded == Some(true)) => format!("[Forwarded]\n{typed}"),
-            Some(own) => without_leading_mention(&typed, own).into(),
-            None => typed,
+            // In the text, a mention is `@` and the digits of whichever identity the chat uses.
+            Some(own) if typed.trim_start().starts_with('@') => {
+                addressed(typed.trim_start(), &[own.user.to_string()]).1.into()
+            }
+            _ => typed,
         };
         Ok(Some(Message {
             id: info.id.clone(),
@@ -120,13 +123,6 @@ fn quote(context: &wa::ContextInfo, me: &Me) -> Option<Quote> {
         text: context.quoted_message.as_option().map(|it| text(it.get_base_message())).unwrap_or_default(),
         id,
     })
-}
-
-/// In the text, a mention is `@` and the digits of whichever identity the chat uses.
-fn without_leading_mention<'a>(text: &'a str, own: &Jid) -> &'a str {
-    let rest = text.trim_start().strip_prefix('@').and_then(|rest| rest.strip_prefix(own.user.as_str()));
-    let rest = rest.filter(|rest| !rest.starts_with(|it: char| it.is_ascii_digit()));
-    rest.map_or(text, |rest| rest.trim_start_matches([':', ',']).trim_start())
 }
 
 #[cfg(test)]

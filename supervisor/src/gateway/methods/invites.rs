@@ -14,6 +14,7 @@ use url::Url;
 
 use super::{Call, Methods, NoParams};
 use crate::clock;
+use crate::nodes::name::check_name;
 use crate::nodes::{door, invites, pairing};
 use crate::store::Tx;
 use crate::store::nodes::{self, Invite};
@@ -57,7 +58,7 @@ async fn create(call: Call, params: Create) -> Result<Value> {
     ensure!(!(params.reusable && params.name.is_some()), invalid("a reusable code cannot give every node one name"));
     let is_sane = params.ttl_seconds.is_none_or(|seconds| (1..=MAX_SECONDS).contains(&seconds));
     ensure!(is_sane, invalid("a code lasts from a second to ten years; a reusable one needs no end"));
-    params.name.iter().try_for_each(|name| pairing::check_name(name))?;
+    params.name.iter().try_for_each(|name| check_name(name))?;
     pairing::check_labels(&params.labels)?;
     let (urls, tls_fingerprint) = addresses(&call, &params).await?;
 

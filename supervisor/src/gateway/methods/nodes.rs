@@ -11,6 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Call, Methods, NoParams};
 use crate::events::Topic;
+use crate::nodes::name::check_name;
 use crate::nodes::{Invocation, InvokeError, Node, allow, pairing};
 use crate::store::nodes::{self, Record};
 use crate::store::{Tx, audit};
@@ -137,7 +138,7 @@ fn remove(call: &Call, tx: &Tx, params: ByNode) -> Result<Value> {
 
 fn rename(call: &Call, tx: &Tx, params: Rename) -> Result<Value> {
     let (record, name) = (managed(call, tx, &params.node_id)?, params.display_name.trim().to_owned());
-    pairing::check_name(&name)?;
+    check_name(&name)?;
     let taken = WireError::invalid(format!("another node is called {name}"));
     ensure!(nodes::named(tx, &name)?.is_none_or(|holder| holder == record.id), taken);
     let renamed = json!({"nodeId": record.id, "displayName": name});

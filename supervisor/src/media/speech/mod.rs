@@ -1,6 +1,7 @@
 //! Text to speech, with the first voice of `tts` that manages it.
 
 mod remote;
+mod words;
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -8,8 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use openclaw_channels::{File, VoiceFormat};
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use remote::Remote;
+pub use words::speakable;
 
 use super::program::{self, Program, Run};
 use super::service::{self, Attempts};
@@ -99,23 +100,6 @@ pub async fn in_format(app: &App, file: File, format: Option<VoiceFormat>) -> Fi
     let converted = program::convert(app, &Content::new(file.bytes.clone()), options, format.extension()).await;
     let converted = converted.and_then(|it| it.map_err(|error| service::failure("a voice note", &error)).ok());
     converted.map(|audio| file.converted(format, audio.bytes.into())).unwrap_or(file)
-}
-
-/// The words of Markdown, without its marks, its code blocks or the addresses of its links.
-pub fn speakable(markdown: &str) -> String {
-    let (mut words, mut in_code) = (String::new(), false);
-    for event in Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH) {
-        match event {
-            Event::Start(Tag::CodeBlock(_)) => in_code = true,
-            Event::End(TagEnd::CodeBlock) => in_code = false,
-            Event::Text(text) | Event::Code(text) if !in_code => words.push_str(&text),
-            Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough | TagEnd::Link) => {}
-            Event::SoftBreak | Event::End(TagEnd::TableCell) => words.push(' '),
-            Event::HardBreak | Event::End(_) | Event::Start(Tag::List(_)) if !words.ends_with('\n') => words.push('\n'),
-            _ => {}
-        }
-    }
-    words.trim().to_owned()
 }
 
 pub(super) fn problems(settings: &Settings) -> Vec<String> {

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use openclaw_backends::retry_after;
 use openclaw_node::logs::{self, Query, Record};
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, StatusCode, redirect};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
@@ -19,7 +20,7 @@ use super::spans;
 use crate::app::App;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_PAUSE_SECONDS: u64 = 3600;
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 const USER_AGENT: &str = concat!("openclaw-supervisor/", env!("CARGO_PKG_VERSION"));
 const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -131,8 +132,7 @@ impl Progress {
         let place = || url.origin().ascii_serialization();
         let mut response = response.map_err(reqwest::Error::without_url).with_context(place)?;
         if !response.status().is_success() {
-            let pause = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-            self.not_before = pause.map(|pause| Instant::now() + Duration::from_secs(pause.min(LONGEST_PAUSE_SECONDS)));
+            self.not_before = retry_after(response.headers()).map(|pause| Instant::now() + pause.min(LONGEST_PAUSE));
             return Err(anyhow::Error::msg(response.status()).context(place()));
         }
         // Field 1, `partial_success`, with something in it.

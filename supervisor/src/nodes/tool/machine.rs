@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use crate::app::App;
 use crate::gate::Asker;
-use crate::nodes::pairing::OWN_MACHINE;
+use crate::nodes::name::OWN_MACHINE;
 use crate::nodes::{Invocation, InvokeError, Node};
 use crate::places::Workplace;
 use crate::random;

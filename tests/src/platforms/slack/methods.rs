@@ -94,6 +94,7 @@ fn perform(world: &mut World<Api>, method: &str, call: &Call) -> Outcome {
         user.ok_or(Refusal::Excused("user_not_found"))
     };
     if let Some(error) = world.own.failing.get(method) {
+        world.own.has_failed = true;
         return Err(Refusal::Excused(error));
     }
     Ok(match method {

@@ -40,6 +40,7 @@ pub struct Api {
     mentions_only: bool,
     /// Methods that answer with this error.
     failing: HashMap<String, &'static str>,
+    has_failed: bool,
 }
 
 impl Slack {
@@ -59,6 +60,11 @@ impl Slack {
     /// From now on `method` answers with `error`.
     pub fn fail(&self, method: &str, error: &'static str) {
         self.shared.change(|world| world.own.failing.insert(method.into(), error));
+    }
+
+    /// Waits until a method has answered with such an error.
+    pub async fn failed(&self) {
+        self.expect("a call that fails", |world| world.own.has_failed.then_some(())).await;
     }
 
     /// Sends every event again, as if no acknowledgement had arrived.

@@ -165,6 +165,7 @@ async fn a_mention_counts_by_identity_and_not_on_a_personal_number() {
         (format!("@{LID} /new"), format!("{LID}@lid"), (true, "/new".to_owned())),
         (format!("@{NUMBER}, hi"), format!("{NUMBER}@s.whatsapp.net"), (true, "hi".into())),
         (format!("@{LID}1 ask @{LID}"), format!("{LID}@lid"), (true, format!("@{LID}1 ask @{LID}"))),
+        (format!("{NUMBER} is @{LID}"), format!("{NUMBER}@s.whatsapp.net"), (true, format!("{NUMBER} is @{LID}"))),
         (format!("@{NUMBER} hi"), format!("{NUMBER}@lid"), (false, format!("@{NUMBER} hi"))),
     ] {
         let message = with(&text, wa::ContextInfo { mentioned_jid: vec![mention], ..Default::default() });
