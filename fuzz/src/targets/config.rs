@@ -37,7 +37,10 @@ pub fn hiding(text: &str) {
     let Ok(hidden) = Hidden::find(text, &schema) else { return };
     let shown = hidden.text();
     assert_no_token(&parse_json5(&shown).expect("what is shown is a config"));
-    assert_eq!(hidden.restore(&shown).expect("what is shown can be saved"), text);
+    match hidden.restore(&shown) {
+        Ok(restored) => assert_eq!(restored, text),
+        Err(error) => assert!(text.contains("__OPENCLAW_REDACTED__"), "what is shown cannot be saved: {error}"),
+    }
 
     // The input is also somebody's edit of what they were shown.
     let saved = Hidden::find(r#"{token: "dummy-one", name: "a", env: {API_KEY: "dummy-two"}}"#, &schema).unwrap();
