@@ -1,8 +1,5 @@
 //! The files of `channels` and its plugins.
 
-#[path = "../../../channels/src/people.rs"]
-pub mod people;
-
 pub mod format {
     pub const ZERO_WIDTH: char = '\u{200b}';
 }
@@ -44,15 +41,6 @@ pub mod irc {
     pub mod incoming;
     pub mod line;
     pub mod outgoing;
-}
-
-#[path = "../../../channels/src/mail"]
-pub mod mail {
-    pub mod nesting;
-    pub mod proof;
-
-    pub use nesting::unnested;
-    pub use proof::{passed_dmarc, sole_sender};
 }
 
 #[path = "../../../channels/src/signal"]

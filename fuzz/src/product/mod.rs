@@ -14,7 +14,7 @@ pub use libraries::*;
 pub use node::*;
 pub use openclaw_channels::{
     Attachment, Button, ButtonStyle, Chat, ChatKind, ConfigError, Error, ErrorKind, Event, File, Message, Press, Quote,
-    Sender, Setup, Text,
+    Sender, Setup, Text, mail, people,
 };
 pub use supervisor::*;
 pub use text::head_and_tail;

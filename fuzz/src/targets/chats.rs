@@ -10,7 +10,7 @@ use super::choose;
 use crate::email::dialogue::Dialogue;
 use crate::feishu::frame::Frame;
 use crate::irc::line::Line;
-use crate::mail::{nesting, proof};
+use crate::mail::{passed_dmarc, sole_sender, unnested};
 use crate::web::defuse;
 use crate::{email, irc, msteams, people, signal, slack, wecom};
 
@@ -91,11 +91,11 @@ pub fn irc(text: &str) {
 
 pub fn mail(raw: &[u8]) {
     let passes = |raw: &[u8]| {
-        let flat = nesting::unnested(raw).ok()?;
+        let flat = unnested(raw).ok()?;
         let mail = MessageParser::default().parse(&flat)?;
         assert!(mail.parts.iter().all(|part| !part.is_message()), "a mail inside a mail was parsed");
-        proof::sole_sender(&mail);
-        Some(proof::passed_dmarc(&mail, &["mx.test"], "example.test"))
+        sole_sender(&mail);
+        Some(passed_dmarc(&mail, &["mx.test"], "example.test"))
     };
     passes(raw);
     let failed = b"Authentication-Results: mx.test; dmarc=fail header.from=example.test\r\n";

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use openclaw_policies::display::{escape, escape_bounded};
 use openclaw_policies::hosts::{HostEntry, HostRules};
 use openclaw_policies::senders::SenderList;
+use openclaw_policies::tools::{Caller, Sender, ToolPolicy};
 use openclaw_policies::{ApprovalsFile, CommandPolicy, CommandRule, Decision, Resolver, matches_wildcard};
 use serde_json::{from_value, json};
 
 use crate::glob::matches_path;
 use crate::{codex, egress};
-use openclaw_policies::tools::{Caller, Sender, ToolPolicy};
 
 /// Every program is in `/usr/bin`, and there are no links.
 struct Flat;

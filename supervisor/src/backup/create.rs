@@ -10,15 +10,13 @@ use flate2::write::GzEncoder;
 use serde::Serialize;
 
 use super::copy::{Copier, Place, Treatment};
-use super::manifest::{self, Manifest, OUTSIDE, STATE};
+use super::manifest::{self, DATABASE, Manifest, OUTSIDE, STATE, is_journal};
 use super::{Progress, STAYING, Scratch, stamp, swap};
 use crate::config::{Secrets, Settings};
 use crate::home::Home;
 
 /// They can be downloaded again.
 const MODELS: &str = "memory/models";
-/// The snapshot stands for them.
-const DATABASE: [&str; 4] = ["state.db", "state.db-wal", "state.db-shm", "state.db-journal"];
 
 /// What a backup will hold. The paths are real ones.
 #[derive(Serialize)]
@@ -74,8 +72,10 @@ impl Contents {
         let is_temporary = ["sessions", "plugins"].iter().any(|top| path.starts_with(top))
             && path.iter().count() == 4
             && path.ends_with("tmp");
-        let is_apart = STAYING.iter().chain(&DATABASE).any(|name| path == Path::new(name));
-        if is_temporary || is_apart || self.left_out.iter().any(|left| left == path) {
+        let entry = Path::new(STATE).join(path);
+        let is_in_snapshot = entry == Path::new(DATABASE) || is_journal(&entry);
+        let stays = STAYING.iter().any(|name| path == Path::new(name));
+        if is_temporary || is_in_snapshot || stays || self.left_out.iter().any(|left| left == path) {
             Treatment::Skip
         } else if path.parent() == Some("memory".as_ref()) && path.extension().is_some_and(|ending| ending == "db") {
             Treatment::Snapshot

@@ -65,13 +65,18 @@ impl Manifest {
 
 /// Whether an archive may hold this entry. What we open ourselves afterwards must not be a link.
 pub fn belongs(name: &Path, kind: EntryType) -> bool {
-    let is_usual = match name {
-        _ if name == Path::new(STATE) || name == Path::new(OUTSIDE) => kind.is_dir(),
-        _ if name == Path::new(DATABASE) => kind.is_file(),
-        _ if JOURNALS.iter().any(|journal| name == Path::new(journal)) => false,
-        _ => kind.is_file() || kind.is_dir() || kind.is_symlink(),
+    let is_usual = if name == Path::new(STATE) || name == Path::new(OUTSIDE) {
+        kind.is_dir()
+    } else if name == Path::new(DATABASE) {
+        kind.is_file()
+    } else {
+        !is_journal(name) && (kind.is_file() || kind.is_dir() || kind.is_symlink())
     };
     is_usual && is_beneath(name) && (name.starts_with(STATE) || name.starts_with(OUTSIDE))
+}
+
+pub fn is_journal(name: &Path) -> bool {
+    JOURNALS.iter().any(|journal| name == Path::new(journal))
 }
 
 /// Whether it names something inside whatever folder it is joined to.

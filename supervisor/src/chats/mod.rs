@@ -32,7 +32,7 @@ pub use link::Link;
 pub use pace::{Lifetime, Pace};
 use parking_lot::Mutex;
 pub use settings::{ChatSettings, approvers, owner_addresses, owners};
-pub use target::{Address, Target};
+pub use target::{Address, Target, sender_id};
 use tokio::sync::{Notify, watch};
 
 use crate::app::App;

@@ -1,22 +1,19 @@
 //! The people who were let in with a pairing code.
 
 use anyhow::Result;
-use openclaw_channels::ADAPTERS;
-use openclaw_channels::config::sender_id;
 use serde_json::Value;
 
 use super::names::account;
 use super::source::{Damage, id, names, read_object, strings};
 use super::{Kind, Pass};
-use crate::chats::AccountId;
+use crate::chats::{AccountId, sender_id};
 use crate::store::{imports, pairings};
 
 pub const FILE_ENDING: &str = "-allowFrom.json";
 
 pub fn import(pass: &mut Pass) -> Result<()> {
     for (account, entry) in read(pass)? {
-        let adapter = ADAPTERS.iter().find(|adapter| adapter.name == account.channel);
-        let sender = match sender_id(&account.channel, adapter, &entry) {
+        let sender = match sender_id(&account.channel, &entry) {
             Ok(sender) if sender != "*" => sender,
             other => {
                 let why = other.err().unwrap_or("a pairing is for one person".into());

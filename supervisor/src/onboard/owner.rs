@@ -3,8 +3,6 @@
 use std::fmt;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use openclaw_channels::ADAPTERS;
-use openclaw_channels::config::sender_id;
 use serde_json::json;
 
 use super::{Changes, Live, Onboarding, Terminal, say};
@@ -90,8 +88,7 @@ impl Owner {
         let named = channels.iter().copied().find(|name| entry.trim().starts_with(&format!("{name}:")));
         let channel = named.or(channel).or(channels.first().copied().filter(|_| channels.len() == 1));
         let channel = channel.context("say on which channel, with --channel or as CHANNEL:ID of one that is set up")?;
-        let adapter = ADAPTERS.iter().find(|adapter| adapter.name == channel);
-        let id = sender_id(channel, adapter, entry).map_err(|problem| anyhow!(problem))?;
+        let id = chats::sender_id(channel, entry).map_err(|problem| anyhow!(problem))?;
         ensure!(id != "*" && !id.contains("${"), "expected the id of one person");
         ensure!(channel != MATRIX || id.starts_with('@') && id.contains(':'), "expected a whole id, as @NAME:HOST");
         Ok(Self { channel: channel.to_owned(), id })
